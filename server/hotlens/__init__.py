@@ -1,0 +1,1 @@
+"""Profiles, traces and generated code on the source lines they belong to."""

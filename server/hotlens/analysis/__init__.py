@@ -1,0 +1,1 @@
+"""Pure questions about placed facts. Private."""

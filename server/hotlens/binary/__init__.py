@@ -1,0 +1,1 @@
+"""ELF, DWARF, unwinding, disassembly and cubins. Private."""

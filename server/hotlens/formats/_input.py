@@ -1,0 +1,137 @@
+"""The one place where a recording's file is opened, decompressed and decoded."""
+
+import io
+import json
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO, cast
+
+from hotlens.model import limits
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.recordings import Head, Kind, Recording
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = [
+    "make_recording",
+    "open_bytes",
+    "open_text",
+    "read_bytes",
+    "read_head",
+    "read_lines",
+    "zstd",
+]
+
+HEAD_BYTES = 16384
+_COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh")
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+
+
+@contextmanager
+def open_bytes(path: str | Path, problems: list[Problem]) -> Iterator[BinaryIO]:
+    """Open a file, through gzip, xz, bzip2 or zstd if need be. Only a plain one can seek.
+
+    A cut or damaged compressed stream ends early, and adds to ``problems``.
+    """
+    # Opened by descriptor because xopen lets a file's name overrule its content.
+    with open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb") as file:
+        if os.fstat(file.fileno()).st_size > limits.STREAM_BYTES:
+            raise HotlensError(_too_large(limits.STREAM_BYTES))
+        if not file.peek(8).startswith(_COMPRESSED):
+            yield file
+            return
+        from xopen import xopen
+
+        with xopen(file, "rb", threads=0) as stream:
+            yield io.BufferedReader(_Unpacked(cast(io.BufferedIOBase, stream), problems))
+
+
+@contextmanager
+def open_text(path: str | Path, problems: list[Problem]) -> Iterator[TextIO]:
+    """Open UTF-8 or UTF-16 text, with or without a BOM; line ends become ``\\n``."""
+    with open_bytes(path, problems) as file:
+        yield _decoded(cast("io.BufferedReader", file))
+
+
+def read_bytes(path: str | Path, problems: list[Problem]) -> bytes:
+    """Return a whole file, decompressed."""
+    with open_bytes(path, problems) as file:
+        whole = io.BytesIO()
+        while piece := file.read(1 << 20):
+            if whole.write(piece) and whole.tell() > limits.WHOLE_BYTES:
+                raise HotlensError(_too_large(limits.WHOLE_BYTES))
+        return whole.getvalue()
+
+
+def read_lines(path: str | Path, problems: list[Problem]) -> Iterator[str]:
+    """Yield a text file's lines. Each ends in ``\\n``, but for a last one that may be cut."""
+    with open_text(path, problems) as file:
+        while line := file.readline(limits.RECORD_CHARACTERS):
+            if len(line) == limits.RECORD_CHARACTERS:
+                raise HotlensError(f"a line is longer than the limit of {len(line):,} characters")
+            yield line
+
+
+def read_head(path: Path) -> Head:
+    """Return the first bytes of a file, for recognition."""
+    with open_bytes(path, []) as file:
+        data = file.read(HEAD_BYTES)
+    text = _decoded(io.BufferedReader(io.BytesIO(data))).read()
+    return Head(path, data, "" if "\0" in text[:256] else text)
+
+
+def make_recording(
+    path: str | Path, format: str, kind: Kind, files: Iterable[str | Path], date: float = 0.0
+) -> Recording:
+    """Describe a recording; without a date of its own it has its newest file's."""
+    names = tuple(sorted(map(str, files)))
+    date = date or max(map(_modified, names))
+    return Recording(path=str(path), format=format, kind=kind, files=names, date=date)
+
+
+def _modified(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return 0.0
+
+
+def _decoded(file: "io.BufferedReader") -> TextIO:
+    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "replace")
+
+
+def _too_large(limit: int) -> str:
+    return f"it holds more than the limit of {limit >> 30} GiB; record a shorter run"
+
+
+class _Unpacked(io.RawIOBase):
+    """A decompressing stream that keeps to the size limit and ends where the damage starts."""
+
+    def __init__(self, stream: io.BufferedIOBase, problems: list[Problem]) -> None:
+        self._stream: io.BufferedIOBase | None = stream
+        self._problems = problems
+        self._size = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        try:
+            data = self._stream.read1(len(buffer)) if self._stream else b""
+        except _DAMAGE as error:
+            cause = f"the compressed data is cut or damaged after {self._size:,} bytes ({error})"
+            self._problems.append(Problem(cause, "copy the file again"))
+            self._stream, data = None, b""
+        self._size += len(data)
+        if self._size > limits.STREAM_BYTES:
+            raise HotlensError(_too_large(limits.STREAM_BYTES))
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,1 @@
+"""Finding recordings, locating their frames, mapping their paths, and the store. Private."""

@@ -1,0 +1,1 @@
+"""The three facts, frames, metrics, problems and answers. Private; does no I/O."""

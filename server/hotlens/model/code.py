@@ -1,0 +1,60 @@
+"""The Code fact: a named range of machine code and the lines that generated it."""
+
+from bisect import bisect_right
+from typing import Literal
+
+from msgspec import Struct
+
+from hotlens.model.frames import SourceLine
+
+
+class Code(Struct, kw_only=True, omit_defaults=True):
+    """A compiled function, a JIT kernel or a GPU kernel. It refers to nothing outside itself."""
+
+    #: Readable; ``<kernel>.<n>`` for a oneDNN kernel.
+    name: str
+    kind: Literal["function", "jit", "gpu"]
+    #: ``x86-64``, ``x86``, ``aarch64``, ``arm``, ``riscv64``, ``sm_90``...; empty if unknown.
+    architecture: str = ""
+    #: The mangled name, where it differs from ``name``.
+    symbol: str = ""
+    #: The binary or dump that holds the code.
+    module: str = ""
+    #: The link-time or load address of offset 0; 0 if unknown.
+    address: int = 0
+    #: Empty where the recording has no bytes (a perf map).
+    data: bytes = b""
+    #: One entry per instruction, ascending. Bytes that none covers are data or padding.
+    offsets: list[int] = []
+    lengths: list[int] = []
+    #: Per instruction, an index into ``stacks``, or -1 if it is untraced. Empty: all untraced.
+    origins: list[int] = []
+    #: The distinct stacks of lines that generated instructions, innermost first.
+    stacks: list[tuple[SourceLine, ...]] = []
+    #: (offset, size) of bytes that control flow reaches but the decoder does not know.
+    undecoded: list[tuple[int, int]] = []
+    #: Per instruction, its text, for architectures that ``binary/`` cannot decode.
+    texts: list[str] = []
+    #: Names for the targets of calls and jumps that leave the code, by target address.
+    targets: dict[int, str] = {}
+    definition: SourceLine | None = None
+    #: What else is known, such as ``layer``, ``primitive``, ``implementation`` and ``shape``.
+    labels: dict[str, str] = {}
+
+    def instruction_at(self, offset: int) -> int | None:
+        """Return the index of the instruction that holds a byte."""
+        index = bisect_right(self.offsets, offset) - 1
+        if index >= 0 and offset < self.offsets[index] + self.lengths[index]:
+            return index
+        return None
+
+    def stack_of(self, instruction: int) -> tuple[SourceLine, ...]:
+        """Return the lines that generated an instruction; empty if it is untraced."""
+        origin = self.origins[instruction] if self.origins else -1
+        return self.stacks[origin] if origin >= 0 else ()
+
+    def set_origins(self, stacks: list[tuple[SourceLine, ...]]) -> None:
+        """Give each instruction its stack, sharing equal ones."""
+        ids: dict[tuple[SourceLine, ...], int] = {}
+        self.origins = [ids.setdefault(stack, len(ids)) if stack else -1 for stack in stacks]
+        self.stacks = list(ids)

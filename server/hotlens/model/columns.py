@@ -1,0 +1,66 @@
+"""Ragged integer columns: many short lists held in two arrays."""
+
+from collections.abc import Collection, Sequence
+from itertools import chain
+
+import numpy as np
+from msgspec import Struct
+
+
+class Ragged(Struct):
+    """Row ``i`` is ``items[starts[i]:starts[i + 1]]``."""
+
+    starts: np.ndarray
+    items: np.ndarray
+
+    @classmethod
+    def from_rows(cls, rows: Collection[Sequence[int]]) -> "Ragged":
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return cls.from_lengths(lengths, np.fromiter(chain.from_iterable(rows), np.int32))
+
+    @classmethod
+    def from_lengths(cls, lengths: np.ndarray, items: np.ndarray) -> "Ragged":
+        starts = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=starts[1:])
+        return cls(starts, items)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def row(self, index: int) -> list[int]:
+        return self.items[self.starts[index] : self.starts[index + 1]].tolist()  # type: ignore[no-any-return]
+
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def owners(self) -> np.ndarray:
+        """Return, for each item, the row that it is in."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths())
+
+    def firsts(self) -> np.ndarray:
+        """Return each row's first item, or -1 for an empty row."""
+        firsts = np.full(len(self), -1, np.int32)
+        filled = self.lengths() > 0
+        firsts[filled] = self.items[self.starts[:-1][filled]]
+        return firsts
+
+    def take(self, rows: np.ndarray) -> "Ragged":
+        """Return the given rows, in the given order."""
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        taken = Ragged.from_lengths(lengths, self.items[:0])
+        positions = np.repeat(self.starts[rows] - taken.starts[:-1], lengths)
+        positions += np.arange(len(positions))
+        taken.items = self.items[positions]
+        return taken
+
+    def expand(self, table: "Ragged") -> "Ragged":
+        """Replace each item by the row of ``table`` that it names."""
+        inner = table.take(self.items)
+        return Ragged(inner.starts[self.starts], inner.items)
+
+
+def add_up(groups: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndarray:
+    """Sum integer weights (1 each if None) by group, exactly: ``bincount`` would use floats."""
+    sums = np.zeros(size, np.int64)
+    np.add.at(sums, groups, 1 if weights is None else weights)
+    return sums

@@ -1,0 +1,123 @@
+"""What every recording is reduced to: code, samples and spans.
+
+These types are written into the store by field name. Add fields with a default; never rename
+one or change its meaning without a migration.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct, field
+
+from hotlens.model.code import Code
+from hotlens.model.columns import Ragged
+from hotlens.model.frames import Frame, Site
+from hotlens.model.metrics import Metric
+from hotlens.model.problems import Problem
+from hotlens.model.recordings import Run, SourceVersion
+
+
+class Weights(Struct):
+    metric: Metric
+    #: One integer per row; None means 1 each.
+    values: np.ndarray | None = None
+
+
+class Samples(Struct, kw_only=True, omit_defaults=True):
+    """Rows of one event, or of several that are measured together."""
+
+    #: Per row, an index into ``Facts.stacks``.
+    stack: np.ndarray
+    #: The first is the one that shares are best taken of (summed periods before counts).
+    weights: list[Weights]
+    #: Per row, a thread id; ``Run.threads`` has the names.
+    thread: np.ndarray | None = None
+    #: Per row, nanoseconds (int64) on the recording's own clock.
+    time: np.ndarray | None = None
+    #: ``stack``: self goes to the innermost workspace line, and total to all of them.
+    #: ``leaf``: only the first frame's first line counts, as self; lines get no total.
+    #: ``call``: the inclusive cost of a call, with the stack (callee, call site). It adds to the
+    #: call site's total and not to the recording's; where a metric has such rows, its ``leaf``
+    #: lines have totals too.
+    #: ``recursive call``: like ``call``, but counted more than once, so the line gets no total.
+    meaning: Literal["stack", "leaf", "call", "recursive call"] = "stack"
+
+
+class Spans(Struct, kw_only=True, omit_defaults=True):
+    """Timed tasks or calls, one row each."""
+
+    #: Per row, an index into ``Facts.frames``.
+    frame: np.ndarray
+    thread: np.ndarray
+    #: int64, in ``unit``.
+    start: np.ndarray
+    end: np.ndarray
+    unit: Literal["ns", "cycles"] = "ns"
+    #: Per row, whether the program created the task itself. None means that all are explicit.
+    explicit: np.ndarray | None = None
+    #: Per-task counters by name.
+    counters: dict[str, np.ndarray] = {}
+
+
+class Remark(Struct, frozen=True, omit_defaults=True):
+    """Something that a recording says about a place, in a sentence."""
+
+    #: An index into ``Facts.frames``.
+    frame: int
+    sentence: str
+    #: A few words for a code lens; empty for none.
+    label: str = ""
+    #: ``warning`` also shows as a diagnostic.
+    severity: Literal["info", "warning"] = "info"
+
+
+class Facts(Struct, kw_only=True, omit_defaults=True):
+    """One recording, as a reader returns it and, once located, as the store keeps it."""
+
+    frames: list[Frame] = []
+    #: Indexes into ``frames``, innermost first. A stack may be empty.
+    stacks: Ragged = field(default_factory=lambda: Ragged.from_rows([]))
+    samples: list[Samples] = []
+    spans: Spans | None = None
+    codes: list[Code] = []
+    #: Whether ``codes`` are the recording's subject, and so give the ``generated`` metric.
+    is_code: bool = False
+    remarks: list[Remark] = []
+    run: Run = field(default_factory=Run)
+    problems: list[Problem] = []
+    #: By recorded path: what the recording knows of a source, then the index's snapshot of it.
+    sources: dict[str, SourceVersion] = {}
+    #: Parallel to ``frames``; filled by the index.
+    sites: list[Site] = []
+
+
+class FactsBuilder:
+    """Interns frames and stacks, for readers whose rows are few enough to visit in Python."""
+
+    def __init__(self) -> None:
+        self._frames: dict[Frame, int] = {}
+        self._stacks: dict[tuple[int, ...], int] = {}
+
+    def frame(self, frame: Frame) -> int:
+        return self._frames.setdefault(frame, len(self._frames))
+
+    def stack(self, frames: Iterable[int]) -> int:
+        """Intern a stack of frame indexes, innermost first."""
+        return self._stacks.setdefault(tuple(frames), len(self._stacks))
+
+    def facts(self) -> Facts:
+        return Facts(frames=list(self._frames), stacks=Ragged.from_rows(self._stacks))
+
+
+def samples_from_rows(
+    stacks: Sequence[int], weights: Mapping[Metric, Sequence[int] | None]
+) -> Samples:
+    """Build sample columns from Python lists."""
+    return Samples(
+        stack=np.array(stacks, np.int32),
+        weights=[
+            Weights(metric, None if values is None else np.array(values, np.int64))
+            for metric, values in weights.items()
+        ],
+    )

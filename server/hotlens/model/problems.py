@@ -1,0 +1,26 @@
+"""What went wrong, in words that a user can act on."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class HotlensError(Exception):
+    """A refusal or an unreadable input. The message is shown as it is, with no traceback.
+
+    A reader's message gives the cause and the remedy; the caller adds the recording's name.
+    """
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    """Something that could not be read or placed, or that was assumed."""
+
+    cause: str
+    remedy: str = ""
+    #: ``partial``: numbers are missing. ``note``: they are all there, with a caveat.
+    severity: Literal["partial", "note"] = "partial"
+    #: The source file or binary that this is about, if it is about one.
+    file: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.remedy}" if self.remedy else self.cause

@@ -1,0 +1,1 @@
+"""Answers as JSON, terminal text, Markdown, SVG and HTML. Private."""

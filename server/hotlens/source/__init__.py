@@ -1,0 +1,1 @@
+"""Source text: reading it, finding definitions, matching lines across edits. Private."""

@@ -1,0 +1,1 @@
+"""An open workspace: selection, cached answers, edits, workers and watching. Private."""

@@ -1,0 +1,25 @@
+import shutil
+
+import pytest
+
+from tests.support import DATA
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path_factory, monkeypatch):
+    """Give each test an empty cache and store."""
+    folder = tmp_path_factory.mktemp("user")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+    return folder
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """Return a function that copies a workspace of tests/data, less its answers."""
+
+    def copy(name, folder=None):
+        answers = shutil.ignore_patterns("expected", "expected.tsv")
+        return shutil.copytree(DATA / name, tmp_path / (folder or name), ignore=answers)
+
+    return copy
