@@ -1,0 +1,44 @@
+"""One interface over the instruction decoders. Offsets count from the start of the code."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Literal, Protocol
+
+Flow = Literal["next", "jump", "branch", "call", "return", "indirect"]
+Syntax = Literal["intel", "att"]
+#: An instruction's length, its flow, and the offset that it names, which may lie outside the
+#: code. A trap counts as a return, because nothing follows it.
+Step = tuple[int, Flow, int | None]
+
+
+class Decoder(Protocol):
+    #: The size of every instruction; 0 where sizes vary.
+    width: int
+
+    def steps(self, offset: int) -> Iterator[Step]:
+        """Decode onwards, until the code ends or an instruction is unknown."""
+
+    def spell(self, offset: int, syntax: Syntax) -> tuple[str, str]:
+        """Return an instruction's mnemonic and its text, in which a target comes last."""
+
+    def reference(self, offset: int) -> int | None:
+        """Return the offset that an instruction addresses relative to itself, if it does."""
+
+
+@cache
+def decoder_for(architecture: str) -> Callable[[bytes], Decoder] | None:
+    """Return what makes a decoder for some bytes; None if the architecture has none."""
+    if architecture in ("x86-64", "x86"):
+        try:
+            from hotlens.binary.decoders.iced import IcedDecoder
+        except ImportError:  # It has no wheel for ARM hosts.
+            pass
+        else:
+            bits = 64 if architecture == "x86-64" else 32
+            return lambda data: IcedDecoder(bits, data)
+    if not architecture or architecture.startswith("sm_"):
+        return None
+    from hotlens.binary.decoders.capstone import MACHINES, CapstoneDecoder
+
+    machine = MACHINES.get(architecture)
+    return (lambda data: CapstoneDecoder(machine, data)) if machine else None

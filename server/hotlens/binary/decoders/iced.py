@@ -1,0 +1,88 @@
+"""x86 through iced-x86, which knows AVX-512, AMX, FP16 and BF16."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from iced_x86 import (
+    Decoder,
+    FlowControl,
+    FormatMnemonicOptions,
+    Formatter,
+    FormatterSyntax,
+    Instruction,
+    MemorySizeOptions,
+    Mnemonic,
+    OpKind,
+)
+
+from hotlens.binary.decoders import Flow, Step, Syntax
+
+_FLOWS: dict[int, Flow] = {
+    FlowControl.UNCONDITIONAL_BRANCH: "jump",
+    FlowControl.INDIRECT_BRANCH: "indirect",
+    FlowControl.CONDITIONAL_BRANCH: "branch",
+    FlowControl.XBEGIN_XABORT_XEND: "branch",
+    FlowControl.CALL: "call",
+    FlowControl.INDIRECT_CALL: "call",
+    FlowControl.RETURN: "return",
+    FlowControl.EXCEPTION: "return",
+}
+_NEAR = (OpKind.NEAR_BRANCH16, OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64)
+
+
+class IcedDecoder:
+    width = 0
+
+    def __init__(self, bits: int, data: bytes) -> None:
+        self._decoder = Decoder(bits, data)
+        self._sign = 1 << bits - 1
+
+    def steps(self, offset: int) -> Iterator[Step]:
+        decoder, plain = self._decoder, FlowControl.NEXT
+        decoder.position = decoder.ip = offset
+        for instruction in decoder:
+            control = instruction.flow_control
+            if control == plain:
+                yield instruction.len, "next", None
+            elif instruction.is_invalid:
+                return
+            elif instruction.op0_kind in _NEAR:
+                yield instruction.len, _FLOWS[control], self._signed(instruction.near_branch_target)
+            elif instruction.mnemonic == Mnemonic.INT3:
+                yield instruction.len, "return", None
+            else:
+                flow = _FLOWS.get(control, "next")
+                yield instruction.len, "next" if flow == "branch" else flow, None
+
+    def spell(self, offset: int, syntax: Syntax) -> tuple[str, str]:
+        instruction = self._at(offset)
+        mnemonic = _formatter("intel").format_mnemonic(
+            instruction, FormatMnemonicOptions.NO_PREFIXES
+        )
+        return mnemonic, _formatter(syntax).format(instruction)
+
+    def reference(self, offset: int) -> int | None:
+        instruction = self._at(offset)
+        if instruction.is_ip_rel_memory_operand:
+            return self._signed(instruction.ip_rel_memory_address)
+        return None
+
+    def _at(self, offset: int) -> Instruction:
+        self._decoder.position = self._decoder.ip = offset
+        return self._decoder.decode()
+
+    def _signed(self, offset: int) -> int:
+        return (offset ^ self._sign) - self._sign
+
+
+@cache
+def _formatter(syntax: Syntax) -> Formatter:
+    """Spell as objdump does, in lower case."""
+    formatter = Formatter(FormatterSyntax.INTEL if syntax == "intel" else FormatterSyntax.GAS)
+    formatter.hex_prefix, formatter.hex_suffix = "0x", ""
+    formatter.uppercase_hex = formatter.small_hex_numbers_in_decimal = False
+    formatter.show_branch_size = formatter.branch_leading_zeros = False
+    formatter.rip_relative_addresses = True
+    if syntax == "intel":
+        formatter.memory_size_options = MemorySizeOptions.ALWAYS
+    return formatter

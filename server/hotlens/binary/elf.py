@@ -1,0 +1,333 @@
+"""ELF files of either class and byte order: sections, segments, symbols and identity."""
+
+import io
+import os
+import stat
+import struct
+import sys
+import weakref
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from hotlens.model import limits
+from hotlens.model.problems import HotlensError
+
+MAGIC = b"\x7fELF"
+SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
+PT_LOAD, PT_NOTE = 1, 4
+_ET_EXEC, _ET_DYN = 2, 3
+_SHF_EXECINSTR, _SHF_COMPRESSED = 0x4, 0x800
+_GPU_MACHINES = (190, 205, 224, 247)  # CUDA, Intel graphics, AMD GPUs and BPF.
+_ARCHITECTURES = {
+    3: "x86",
+    8: "mips",
+    20: "ppc",
+    21: "ppc64",
+    22: "s390x",
+    40: "arm",
+    62: "x86-64",
+    183: "aarch64",
+    243: "riscv64",
+    258: "loongarch64",
+}
+
+
+class ElfError(HotlensError):
+    """The file cannot be opened, is no ELF file, or is cut or damaged."""
+
+
+class Identity(NamedTuple):
+    #: Lower-case hex; empty if there is none.
+    build_id: str
+    architecture: str
+    #: False for a separate debug file.
+    has_code: bool
+    has_dwarf: bool
+    #: The name and CRC-32 of the separate debug file, where ``.gnu_debuglink`` gives them.
+    debuglink: tuple[str, int] | None
+
+
+class Section(NamedTuple):
+    name: str
+    type: int
+    flags: int
+    address: int
+    offset: int
+    #: As stored, which may be compressed.
+    size: int
+    link: int
+    info: int
+
+    @property
+    def is_executable(self) -> bool:
+        return bool(self.flags & _SHF_EXECINSTR)
+
+    @property
+    def is_compressed(self) -> bool:
+        return bool(self.flags & _SHF_COMPRESSED) or self.name.startswith(".zdebug")
+
+
+class Segment(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+
+    @property
+    def is_executable(self) -> bool:
+        return self.type == PT_LOAD and bool(self.flags & 1)
+
+
+class ElfSymbol(NamedTuple):
+    name: str
+    value: int
+    size: int
+    type: int
+    binding: int
+    #: An index into ``Elf.sections``; 0 if the symbol is undefined.
+    section: int
+
+
+class Relocation(NamedTuple):
+    offset: int
+    type: int
+    #: An index into the symbols of the section that the relocations' section links to.
+    symbol: int
+    addend: int
+
+
+def is_program(head: bytes) -> bool:
+    """Say whether a file starts like an executable, library or debug file for a CPU."""
+    if len(head) < 20 or not head.startswith(MAGIC):
+        return False
+    kind, machine = struct.unpack_from(">HH" if head[5] == 2 else "<HH", head, 16)
+    return kind in (_ET_EXEC, _ET_DYN) and machine not in _GPU_MACHINES
+
+
+def architecture_of(e_machine: int) -> str:
+    """Name a machine as ``Code.architecture`` does; empty if it is unknown."""
+    return _ARCHITECTURES.get(e_machine, "")
+
+
+def read_identity(path: str) -> Identity | None:
+    """Identify an executable, library or debug file; None for anything else."""
+    try:
+        elf = Elf(path)
+        if not is_program(elf.read(0, 20)):
+            return None
+        return Identity(elf.build_id, elf.architecture, elf.has_code, elf.has_dwarf, elf.debuglink)
+    except ElfError:
+        return None
+
+
+class Elf:
+    """An ELF file or image. Whatever cannot be read raises ``ElfError``.
+
+    Files are read piece by piece and never mapped: a mapped file that a build truncates would
+    kill the process.
+    """
+
+    def __init__(self, source: str | bytes) -> None:
+        self._file: io.BytesIO | io.FileIO
+        if isinstance(source, bytes):
+            self.path, self._file, self.size = "", io.BytesIO(source), len(source)
+        else:
+            self.path, self._file = source, _open(source)
+            weakref.finalize(self, self._file.close)
+            self._version = self._current_version()
+            self.size = self._version[0]
+        self._unpacked: dict[Section, bytes] = {}
+        head = self.read(0, 16)
+        if not head.startswith(MAGIC):
+            raise ElfError("it is not an ELF file")
+        self.is_64 = head[4] == 2
+        #: For ``struct``: ``<`` or ``>``.
+        self.order = ">" if head[5] == 2 else "<"
+        header = self._unpack("HHIQQQIHHHHHH" if self.is_64 else "HHIIIIIHHHHHH", 16)
+        self.machine: int = header[1]
+        self.flags: int = header[6]
+        self.segments = self._read_segments(header[4], header[8], header[9])
+        try:
+            self.sections = self._read_sections(header[5], *header[10:])
+            self.is_cut = False
+        except ElfError:  # The section headers come last, and code can be read without them.
+            self.sections, self.is_cut = [], True
+        self._by_name = {s.name.replace(".zdebug", ".debug"): s for s in self.sections}
+
+    @property
+    def architecture(self) -> str:
+        name = architecture_of(self.machine)
+        if name == "ppc64" and self.order == "<":
+            return "ppc64le"
+        return "riscv32" if name == "riscv64" and not self.is_64 else name
+
+    @property
+    def has_code(self) -> bool:
+        if self.sections:
+            return any(s.is_executable and s.type != SHT_NOBITS for s in self.sections)
+        return any(s.is_executable and s.file_size for s in self.segments)
+
+    @property
+    def has_dwarf(self) -> bool:
+        return bool(self.section(".debug_info") and self.section(".debug_line"))
+
+    @cached_property
+    def build_id(self) -> str:
+        places = [(s.offset, s.size) for s in self.sections if s.type == SHT_NOTE]
+        places = places or [(s.offset, s.file_size) for s in self.segments if s.type == PT_NOTE]
+        for offset, size in places:
+            notes, at = self.read(offset, min(size, 4096)), 0
+            while at + 12 <= len(notes):
+                name_size, size, kind = struct.unpack_from(self.order + "III", notes, at)
+                start = at + 12 + (name_size + 3 & ~3)
+                if kind == 3 and notes[at + 12 : start] == b"GNU\0":
+                    return notes[start : start + size].hex()
+                at = start + (size + 3 & ~3)
+        return ""
+
+    @property
+    def debuglink(self) -> tuple[str, int] | None:
+        link = self.data(".gnu_debuglink")
+        if len(link) < 8:
+            return None
+        return text_at(link, 0), struct.unpack(self.order + "I", link[-4:])[0]
+
+    @property
+    def debugaltlink(self) -> tuple[str, str] | None:
+        """The path and build id of the file into which dwz moved shared entries."""
+        path, _, build_id = self.data(".gnu_debugaltlink").partition(b"\0")
+        return (path.decode(errors="replace"), build_id.hex()) if build_id else None
+
+    def is_changed(self) -> bool:
+        """Say whether the file was overwritten since it was opened."""
+        return bool(self.path) and self._current_version() != self._version
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return exactly these bytes of the file."""
+        if size > limits.WHOLE_BYTES and offset + size <= self.size:
+            raise ElfError(f"a section is larger than the limit of {limits.WHOLE_BYTES >> 30} GiB")
+        if offset >= 0 and 0 <= size <= self.size - offset:
+            try:
+                self._file.seek(offset)
+                if len(data := self._file.read(size)) == size:
+                    return data
+            except OSError as error:
+                raise ElfError(f"it cannot be read ({error.strerror})") from error
+        raise ElfError("it is cut or damaged")
+
+    def section(self, name: str) -> Section | None:
+        """Find a section that has bytes in this file."""
+        section = self._by_name.get(name)
+        return section if section and section.size and section.type != SHT_NOBITS else None
+
+    def data(self, section: Section | str, start: int = 0, size: int | None = None) -> bytes:
+        """Return a section or a slice of it, decompressed; empty if there is no such section."""
+        found = self.section(section) if isinstance(section, str) else section
+        if found is None or found.type == SHT_NOBITS:
+            return b""
+        if found.is_compressed:
+            if found not in self._unpacked:
+                self._unpacked[found] = self._decompress(found)
+            return self._unpacked[found][start : None if size is None else start + size]
+        left = found.size - start
+        size = left if size is None else min(size, left)
+        return self.read(found.offset + start, size) if size > 0 else b""
+
+    def read_at_address(self, address: int, size: int) -> bytes:
+        """Return the bytes at a link-time address, as far as one segment holds them."""
+        for segment in self.segments:
+            inside = address - segment.address
+            if segment.type == PT_LOAD and 0 <= inside < segment.file_size:
+                return self.read(segment.offset + inside, min(size, segment.file_size - inside))
+        return b""
+
+    def symbols(self, table: Section) -> list[ElfSymbol]:
+        """Return every entry of a symbol table, in order."""
+        names = self.data(self.linked(table))
+        rows = self._rows("IBxHQQ" if self.is_64 else "IIIBxH", self.data(table))
+        if not self.is_64:
+            rows = ((name, info, index, value, size) for name, value, size, info, index in rows)
+        return [
+            ElfSymbol(text_at(names, name), value, size, info & 15, info >> 4, index)
+            for name, info, index, value, size in rows
+        ]
+
+    def relocations(self, table: Section) -> list[Relocation]:
+        """Return the entries of a ``SHT_REL`` or ``SHT_RELA`` section."""
+        layout, bits = ("QQq", 32) if self.is_64 else ("IIi", 8)
+        rows = self._rows(layout if table.type == SHT_RELA else layout[:2], self.data(table))
+        return [Relocation(r[0], r[1] % (1 << bits), r[1] >> bits, sum(r[2:])) for r in rows]
+
+    def linked(self, section: Section) -> Section:
+        if section.link >= len(self.sections):
+            raise ElfError(f"its section {section.name} is damaged")
+        return self.sections[section.link]
+
+    def _current_version(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
+
+    def _unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        layout = self.order + layout
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
+
+    def _rows(self, layout: str, data: bytes) -> Iterator[tuple[Any, ...]]:
+        row = struct.Struct(self.order + layout)
+        return row.iter_unpack(data[: len(data) - len(data) % row.size])
+
+    def _read_segments(self, offset: int, size: int, count: int) -> list[Segment]:
+        data = self.read(offset, size * count)
+        if self.is_64:
+            return [Segment(*row) for row in self._rows("IIQQ8xQQ8x", data)]
+        return [Segment(r[0], r[5], *r[1:5]) for r in self._rows("III4xIII4x", data)]
+
+    def _read_sections(self, offset: int, size: int, count: int, names: int) -> list[Section]:
+        if not offset:
+            return []
+        layout = "IIQQQQII16x" if self.is_64 else "IIIIIIII8x"
+        first = self._unpack(layout, offset)  # It holds the numbers that do not fit in 16 bits.
+        rows = list(self._rows(layout, self.read(offset, size * (count or first[5]))))
+        names = first[6] if names == 0xFFFF else names
+        strings = self.read(*rows[names][4:6]) if names < len(rows) else b""
+        return [Section(text_at(strings, row[0]), *row[1:]) for row in rows]
+
+    def _decompress(self, section: Section) -> bytes:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        stored = memoryview(self.read(section.offset, section.size))
+        try:
+            if section.flags & _SHF_COMPRESSED:
+                header = struct.Struct(self.order + ("I4xQ8x" if self.is_64 else "II4x"))
+                (method, size), stored = header.unpack_from(stored), stored[header.size :]
+            else:
+                method, size, stored = 1, struct.unpack_from(">4xQ", stored)[0], stored[12:]
+            if size > limits.WHOLE_BYTES:
+                raise ElfError(f"{section.name} unpacks to over {limits.WHOLE_BYTES >> 30} GiB")
+            if method == 1:
+                return zlib.decompressobj().decompress(stored, size + 1)
+            # lld writes several frames, which only the file interface reads through.
+            return zstd.ZstdFile(io.BytesIO(stored)).read(size)
+        except (struct.error, zlib.error, zstd.ZstdError, EOFError) as error:
+            raise ElfError(f"its compressed section {section.name} is damaged") from error
+
+
+def text_at(data: bytes, offset: int) -> str:
+    """Return the zero-terminated string at an offset."""
+    return data[offset : max(data.find(0, offset), offset)].decode(errors="replace")
+
+
+def _open(path: str) -> io.FileIO:
+    try:
+        # A recording may name a device or a pipe, and opening one can block.
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise ElfError("it is not a file")
+        return io.FileIO(path)
+    except (OSError, ValueError) as error:
+        raise ElfError(f"it cannot be opened ({getattr(error, 'strerror', error)})") from error
