@@ -1,0 +1,116 @@
+"""A jitdump's debug records as line tables."""
+
+import struct
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hotlens.formats.jitdump import v8
+from hotlens.formats.jitdump.records import Jitdump, Load
+from hotlens.model.frames import SourceLine
+from hotlens.model.metrics import counted
+from hotlens.model.problems import Problem
+
+#: V8 and LLVM add this to each address: the ELF header that older perf put before the code.
+_SHIFT = 0x40
+_COUNT_BYTES, _ENTRY_BYTES = 8, 16
+
+
+class LineTable(NamedTuple):
+    """Each line holds from its offset to the next. None: the line is not certain."""
+
+    offsets: list[int]
+    lines: list[SourceLine | None]
+
+    def at(self, offset: int) -> tuple[SourceLine, ...]:
+        index = bisect_right(self.offsets, offset) - 1
+        line = self.lines[index] if index >= 0 else None
+        return (line,) if line else ()
+
+
+class LineTables:
+    """The lines that a jitdump makes certain. What it had to assume goes to its problems."""
+
+    def __init__(self, dump: Jitdump, source_text: Callable[[str], str | None]) -> None:
+        self._dump = dump
+        self._entries: dict[Load, list[v8.Entry]] = {}
+        self._read_entries()
+        self._shift = self._find_shift()
+        functions = {load: f for load in dump.loads if dump.is_v8 and (f := v8.function(load.name))}
+        self._functions = functions
+        self._scripts = v8.Scripts(
+            [(f, self._entries.get(load, [])) for load, f in functions.items()], source_text
+        )
+
+    def of(self, load: Load) -> LineTable:
+        function = self._functions.get(load)
+        table: dict[int, SourceLine | None] = {}
+        if function is None or function.is_optimised:
+            for entry in self._entries.get(load, ()):
+                if function:
+                    line = self._scripts.line(function, entry)
+                else:
+                    line = SourceLine(entry.file, entry.line, load.name) if entry.line else None
+                table[entry.offset - self._shift] = line
+        offsets = sorted(offset for offset in table if 0 <= offset < len(load.data))
+        return LineTable(offsets, [table[offset] for offset in offsets])
+
+    def _read_entries(self) -> None:
+        damaged = 0
+        for load in self._dump.loads:
+            if load.debug:
+                entries = self._dump.is_v8 and self._stepped(load)
+                if (entries := entries or self._walked(load)) is None:
+                    damaged += 1
+                else:
+                    self._entries[load] = entries
+        if damaged:
+            cause = f"skipped {counted(damaged, 'damaged line table')}"
+            self._dump.problems.append(Problem(cause, "record again"))
+
+    def _stepped(self, load: Load) -> list[v8.Entry] | None:
+        """Read entries whose file names are freed memory as long as the script's name (V8 11)."""
+        if not (function := v8.function(load.name)):
+            return None
+        (count,) = struct.unpack_from(self._dump.byte_order + "Q", load.debug)
+        unpack = struct.Struct(self._dump.byte_order + "QII").unpack_from
+        # V8 holds a name in Latin-1 where it can.
+        for length in (len(function.script.encode()), len(function.script)):
+            step = _ENTRY_BYTES + length + 1
+            end = _COUNT_BYTES + count * step
+            if 0 <= len(load.debug) - end < 8:
+                fields = (unpack(load.debug, at) for at in range(_COUNT_BYTES, end, step))
+                entries = [v8.Entry(a - load.address, line, c, "") for a, line, c in fields]
+                if all(0 <= entry.offset < 1 << 32 for entry in entries):
+                    return entries
+        return None
+
+    def _walked(self, load: Load) -> list[v8.Entry] | None:
+        (count,) = struct.unpack_from(self._dump.byte_order + "Q", load.debug)
+        unpack = struct.Struct(self._dump.byte_order + "QII").unpack_from
+        entries, position, file = [], _COUNT_BYTES, ""
+        for _ in range(count):
+            end = load.debug.find(0, position + _ENTRY_BYTES)
+            if end < 0:
+                return None
+            address, line, column = unpack(load.debug, position)
+            if (name := load.debug[position + _ENTRY_BYTES : end]) != b"\xff":
+                file = name.decode(errors="replace")
+            entries.append(v8.Entry(address - load.address, line, column, file))
+            position = end + 1
+        return entries
+
+    def _find_shift(self) -> int:
+        """Decide which convention the addresses follow. Most code has an entry at offset 0."""
+        tables = [(load, [e.offset for e in found]) for load, found in self._entries.items()]
+        first = min((o for _, offsets in tables for o in offsets if o >= 0), default=0)
+        if first < _SHIFT:
+            return 0
+        is_past = any(offset > len(load.data) for load, offsets in tables for offset in offsets)
+        if first == _SHIFT or is_past or self._dump.is_v8:
+            return _SHIFT
+        is_llvm = "llvm-IR-jit" in self._dump.path
+        convention = "64 bytes too high, as LLVM writes them" if is_llvm else "exact"
+        cause = f"no line table starts at its code's start, so addresses were taken as {convention}"
+        self._dump.problems.append(Problem(cause, severity="note"))
+        return _SHIFT if is_llvm else 0

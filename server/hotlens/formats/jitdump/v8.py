@@ -1,0 +1,196 @@
+"""V8's names for code, and which script a position in optimised code belongs to.
+
+V8 gives code that was inlined from another script that script's line and column under the
+outer script's name. Two kinds of evidence tell such positions apart: baseline code inlines
+nothing, so its positions are its own script's; and the source says where a token can start.
+"""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import accumulate
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from hotlens.model.frames import SourceLine
+
+_NAME = re.compile(
+    r"(?:JS|LazyCompile|Function|Script|Eval):([~^*+]?)'?(.*?):(\d{1,9})(?::(\d{1,9}))?"
+)
+_SCRIPT_START = re.compile(r" (?=/|file:|node:|[A-Za-z]:\\)")
+_RUNTIME = ("Builtin:", "BytecodeHandler:", "Stub:", "Handler:", "RegExp", "LoadIC:", "StoreIC:")
+#: Brackets and separators, and the comments, strings and regular expressions that hide them.
+_TOKEN = re.compile(
+    r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?"""
+    r"|`(?:\\[\s\S]|[^`\\])*+`?"
+    r"|(?:(?<=[(,=:])|(?<=[(,=:&|] ))/(?:\\.|\[(?:\\.|[^\]\\\n])*+\]?|[^/\\\n])++/?"
+    r"|[(){}\[\];,]"
+)
+
+
+class Entry(NamedTuple):
+    """A row of a debug record."""
+
+    offset: int
+    line: int
+    column: int
+    #: Empty where the name in the record cannot be trusted.
+    file: str
+
+
+class Function(NamedTuple):
+    name: str
+    #: A path, a ``file://`` URL or ``node:...``.
+    script: str
+    line: int
+    column: int
+    #: Other tiers' line tables hold bytecode offsets in place of addresses.
+    is_optimised: bool
+
+    def at(self, line: int) -> SourceLine:
+        return SourceLine(_path(self.script), line, self.name or "(anonymous)", self.line)
+
+
+def function(name: str) -> Function | None:
+    """Parse a name such as ``JS:*sieve /src/main.js:6:15``."""
+    match = _NAME.fullmatch(name)
+    if not match or " " not in match[2]:
+        return None
+    parts = _SCRIPT_START.split(match[2], maxsplit=1)
+    own_name, script = parts if len(parts) == 2 else match[2].rsplit(" ", 1)
+    return Function(own_name, script, int(match[3]), int(match[4] or 1), match[1] in ("*", "+"))
+
+
+def is_runtime(name: str) -> bool:
+    """Return whether a name is that of V8's own code, which has no line of the user's."""
+    parsed = function(name)
+    return parsed.script.startswith("node:") if parsed else name.startswith(_RUNTIME)
+
+
+class Scripts:
+    """What a jitdump and the workspace know about the scripts' positions."""
+
+    def __init__(
+        self,
+        loads: Iterable[tuple[Function, list[Entry]]],
+        source_text: Callable[[str], str | None],
+    ) -> None:
+        self._source_text = source_text
+        self._texts: dict[str, _Text | None] = {}
+        self._functions: dict[str, dict[tuple[int, int], Function]] = defaultdict(dict)
+        #: By (line, column) and script, the function whose baseline code has that position.
+        self._baseline: dict[tuple[int, int], dict[str, Function]] = defaultdict(dict)
+        self._optimised: dict[tuple[int, int], set[str]] = defaultdict(set)
+        for loaded, entries in loads:
+            self._functions[loaded.script][loaded.line, loaded.column] = loaded
+            for _, line, column, _ in entries:
+                if loaded.is_optimised:
+                    self._optimised[line, column].add(loaded.script)
+                else:
+                    self._baseline[line, column][loaded.script] = loaded
+
+    def line(self, outer: Function, entry: Entry) -> SourceLine | None:
+        """Return the line of an entry of optimised code, or None if it is not certain."""
+        if entry.file not in ("", outer.script) and entry.file in self._functions:
+            owner = self._owner(entry.file, entry)
+            return owner.at(entry.line) if owner else SourceLine(_path(entry.file), entry.line)
+        own = self._owner(outer.script, entry)
+        position = entry.line, entry.column
+        if position == (outer.line, outer.column):
+            return outer.at(entry.line)
+        baseline = self._baseline.get(position, {})
+        scripts = {*baseline, *self._optimised.get(position, ())} - {outer.script}
+        rivals = [rival for script in scripts if (rival := self._owner(script, entry))]
+        if own is None:
+            return rivals[0].at(entry.line) if len(rivals) == 1 else None
+        if own[:4] == outer[:4] and outer.script in baseline:
+            # Two scripts may share a position by chance. The rival counts if it is called here.
+            rivals = [rival for rival in rivals if self._names(outer, rival)]
+        else:
+            rivals = [
+                rival
+                for rival in rivals
+                if self._names(outer, rival) or not rival.script.startswith("node:")
+            ]
+        return None if rivals else own.at(entry.line)
+
+    def _owner(self, script: str, entry: Entry) -> Function | None:
+        """Return the function of a script that can have this position, if a loaded one can."""
+        if found := self._baseline.get((entry.line, entry.column), {}).get(script):
+            return found
+        text = self._text(script)
+        return text.function_at(entry.line, entry.column) if text else None
+
+    def _names(self, outer: Function, other: Function) -> bool:
+        text = self._text(outer.script)
+        return text is None or other.name.rpartition(".")[2] in text.words(outer)
+
+    def _text(self, script: str) -> "_Text | None":
+        if script not in self._texts:
+            text = None if script.startswith("node:") else self._source_text(_path(script))
+            functions = self._functions[script].values()
+            self._texts[script] = None if text is None else _Text(text, functions)
+        return self._texts[script]
+
+
+class _Text:
+    """A script's source, with the extents of its loaded functions."""
+
+    def __init__(self, text: str, functions: Iterable[Function]) -> None:
+        self._text = text
+        self._lines = text.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        self._words: dict[Function, set[str]] = {}
+        self._functions = {
+            start: function
+            for function in functions
+            if (start := self._index(function.line, function.column)) is not None
+        }
+        self._order = sorted(self._functions)
+        self._ends = {start: self._end(start) for start in self._order}
+
+    def function_at(self, line: int, column: int) -> Function | None:
+        """Return the innermost loaded function around a position where a token starts or ends."""
+        index = self._index(line, column)
+        if index is None:
+            return None
+        pair = self._text[max(index - 1, 0) : index + 1]
+        if index and (not pair.strip() or re.fullmatch(r"[\w$]{2}", pair)):
+            return None
+        for at in reversed(range(bisect_right(self._order, index))):
+            if index <= self._ends[self._order[at]]:
+                return self._functions[self._order[at]]
+        return None
+
+    def words(self, function: Function) -> set[str]:
+        if function not in self._words:
+            start = self._index(function.line, function.column) or 0
+            text = self._text[start : self._ends.get(start)]
+            self._words[function] = set(re.findall(r"[\w$]+", text))
+        return self._words[function]
+
+    def _index(self, line: int, column: int) -> int | None:
+        if not (1 <= line <= len(self._lines) and column >= 1):
+            return None
+        text = self._lines[line - 1]
+        if not text.isascii():  # Columns count UTF-16 units.
+            units = text.encode("utf-16-le", "replace") + b"\0\0"
+            if 2 * column > len(units):
+                return None
+            column = len(units[: 2 * column - 2].decode("utf-16-le", "ignore")) + 1
+        return self._starts[line - 1] + column - 1 if column <= len(text) + 1 else None
+
+    def _end(self, start: int) -> int:
+        """Find the end of the function whose parameters start here; at 0, of the script."""
+        depth = 0
+        for token in _TOKEN.finditer(self._text, start) if start else ():
+            mark = token[0]
+            depth += (mark in "({[") - (mark in ")}]")
+            if depth < 0 or (depth == 0 and mark in "};,"):
+                return token.end()
+        return len(self._text)
+
+
+def _path(script: str) -> str:
+    return unquote(urlsplit(script).path) if script.startswith("file:///") else script

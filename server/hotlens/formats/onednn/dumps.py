@@ -1,0 +1,154 @@
+"""The kernels of one oneDNN run, with their emitters and their owners."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from hotlens.binary.disassembly import decode, guess_architecture
+from hotlens.formats._input import read_bytes
+from hotlens.formats.onednn.files import KernelFiles, kernel_files, latest_log
+from hotlens.formats.onednn.log import Log
+from hotlens.formats.onednn.names import split_name
+from hotlens.formats.onednn.owners import owner_by_time, owners_by_order, timed_loads
+from hotlens.formats.onednn.traces import Traces
+from hotlens.model.code import Code
+from hotlens.model.facts import Facts, FactsBuilder, Remark
+from hotlens.model.frames import Site, SourceLine
+from hotlens.model.metrics import counted
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.recordings import Recording, Surroundings
+
+_ISAS = {"x86-64": "Intel|AVX|SSE", "aarch64": "AArch64|SVE|ASIMD", "riscv64": "RISC-V|RVV"}
+#: The bytes that Xbyak may write before its hook runs.
+_X86_PREFIXES = bytes([0x66, 0x67, 0xF0, 0xF2, 0xF3, 0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65, 0x0F])
+_X86_PREFIXES += bytes(range(0x40, 0x50))
+
+
+def read_facts(recording: Recording, around: Surroundings) -> Facts:
+    problems: list[Problem] = []
+    log = latest_log(recording, problems)
+    kernels = kernel_files(recording, log, problems)
+    codes, traced, traces = _read_kernels(kernels, problems, around)
+    codes += _find_owners(codes, log, around)
+    if not (codes or log.built or log.executions or log.refusals):
+        raise HotlensError(str(problems[0]) if problems else _no_dumps())
+    architecture = traces.architecture or _architecture(log, codes)
+    for index, code in enumerate(codes):
+        if index % 256 == 0:
+            around.progress("Decoding kernels", index / len(codes))
+        code.architecture = architecture
+        offsets = traced.get(code.module, {})
+        if offsets and _decode_traced(code, offsets, traces):
+            continue
+        if offsets:
+            cause = f"the traces of {code.name} do not fit its instructions, and were not used"
+            problems.append(Problem(cause, "dump each run into an empty folder"))
+        decode(code)
+    facts = _remarks(log)
+    facts.codes, facts.is_code = codes, True
+    facts.problems = problems + _notes(codes, len(traced), log)
+    return facts
+
+
+def _read_kernels(
+    kernels: list[KernelFiles], problems: list[Problem], around: Surroundings
+) -> tuple[list[Code], dict[str, dict[int, int]], Traces]:
+    """Return the codes, their stack ids by dump and offset, and the stacks."""
+    codes, traced, traces = [], {}, Traces(problems)
+    for index, kernel in enumerate(kernels):
+        if index % 256 == 0:
+            around.progress("Reading dumps", index / len(kernels))
+        try:
+            if not (data := read_bytes(kernel.dump, problems)):
+                raise HotlensError("its dump is empty")
+            codes.append(Code(name=kernel.name, kind="jit", module=kernel.dump, data=data))
+            if kernel.traces:
+                traced[kernel.dump] = traces.read(kernel.traces)
+                if not traced[kernel.dump]:
+                    raise HotlensError(f"{Path(kernel.traces).name} holds no traces")
+        except (HotlensError, OSError) as error:
+            problems.append(Problem(f"{kernel.name}: {error}", "copy or record it again"))
+    if kernels:
+        traces.resolve(Path(kernels[0].dump).parent, around)
+    return codes, traced, traces
+
+
+def _find_owners(codes: list[Code], log: Log, around: Surroundings) -> list[Code]:
+    """Label the codes, and return the run's kernels that only its jitdumps hold."""
+    by_order = owners_by_order(log, [code.name for code in codes])
+    unloaded: dict[tuple[str, bytes], list[Code]] = defaultdict(list)
+    for code in reversed(codes):
+        code.labels = by_order.get(code.name, {})
+        unloaded[split_name(code.name)[0], code.data].append(code)
+    by_name = {(code.name, code.data): code for code in codes}
+    undumped = []
+    for timed in timed_loads(log, around):
+        load = timed.load
+        # Loads without numbers come in the order of the dumps' numbers.
+        twins = unloaded.get((load.name, load.data))
+        loaded = twins.pop() if twins else by_name.pop((load.name, load.data), None)
+        if loaded is None:
+            loaded = Code(name=load.name, kind="jit", module=timed.dump.path, data=load.data)
+            undumped.append(loaded)
+        loaded.address = load.address
+        loaded.labels = owner_by_time(log, timed, loaded.labels)
+    return undumped
+
+
+def _architecture(log: Log, codes: list[Code]) -> str:
+    for architecture, pattern in _ISAS.items():
+        if re.search(pattern, log.isa):
+            return architecture
+    return guess_architecture(codes[0].data) if codes else ""
+
+
+def _decode_traced(code: Code, traced: dict[int, int], traces: Traces) -> bool:
+    """Decode a kernel and give it its stacks, unless the traces are another kernel's."""
+    if max(traced) >= len(code.data):
+        return False
+    decode(code, traced)
+    stacks: list[tuple[SourceLine, ...]] = [()] * len(code.offsets)
+    misfits = 0
+    for offset in sorted(traced):
+        if (index := code.instruction_at(offset)) is not None:
+            stacks[index] = stacks[index] or traces.stacks[traced[offset]]
+            misfits += bool(code.data[code.offsets[index] : offset].strip(_X86_PREFIXES))
+    if misfits > len(traced) // 20:
+        return False
+    code.set_origins(stacks)
+    return True
+
+
+def _remarks(log: Log) -> Facts:
+    """Put each reason for passing over an implementation on the oneDNN line that gave it."""
+    builder, remarks = FactsBuilder(), []
+    for refusal, count in log.refusals.most_common():
+        frame = builder.frame(Site(lines=(SourceLine(refusal.file, refusal.line),)))
+        passed_over = refusal.implementation or "an implementation"
+        times = counted(count, "time")
+        sentence = f"oneDNN passed over {passed_over} for {refusal.primitive} ({times})"
+        remarks.append(Remark(frame, f"{sentence}: {refusal.reason}", f"passed over {times}"))
+    facts = builder.facts()
+    facts.remarks = remarks
+    return facts
+
+
+def _notes(codes: list[Code], traced: int, log: Log) -> list[Problem]:
+    notes = []
+    if not codes:
+        notes.append(Problem(_no_dumps(), severity="note"))
+    elif traced < len(codes):
+        cause = f"no traces for {len(codes) - traced:,} of {counted(len(codes), 'kernel')}"
+        remedy = "for source lines, run a Debug build of OpenVINO under `hotlens record --jit`"
+        notes.append(Problem(f"{cause} (release builds write none)", remedy, "note"))
+    if unknown := [code.name for code in codes if code.undecoded]:
+        cause = f"bytes that the decoder does not know in {counted(len(unknown), 'kernel')}"
+        notes.append(Problem(f"{cause}, such as {unknown[0]}, are not counted as instructions"))
+    if log.is_interleaved or any(code.labels.get("owner") == "guess" for code in codes):
+        cause = "the order of the log's lines only suggests which primitive owns a kernel"
+        notes.append(Problem(cause, "`hotlens record --jit` ties them by time", "note"))
+    return notes
+
+
+def _no_dumps() -> str:
+    return "found no dumps of this run; run the program under `hotlens record --jit`"
