@@ -7,7 +7,7 @@ import struct
 import sys
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -245,8 +245,8 @@ class Elf:
                 return self.read(segment.offset + inside, min(size, segment.file_size - inside))
         return b""
 
-    def symbols(self, table: Section) -> list[ElfSymbol]:
-        """Return every entry of a symbol table, in order."""
+    def symbols(self, table: Section, sections: Container[int] | None = None) -> list[ElfSymbol]:
+        """Return the entries of a symbol table in order: all, or those in some sections."""
         names = self.data(self.linked(table))
         rows = self._rows("IBxHQQ" if self.is_64 else "IIIBxH", self.data(table))
         if not self.is_64:
@@ -254,6 +254,7 @@ class Elf:
         return [
             ElfSymbol(text_at(names, name), value, size, info & 15, info >> 4, index)
             for name, info, index, value, size in rows
+            if sections is None or index in sections
         ]
 
     def relocations(self, table: Section) -> list[Relocation]:

@@ -29,8 +29,8 @@ _AARCH64 = (
     r"|(?P<branch>bc?\.|[ct]bn?z)"
 )
 _ARM = (
-    r"(?P<return>bx lr|pop .*pc|udf)|(?P<call>blx? )|(?P<jump>bx? )"
-    r"|(?P<branch>b(?:eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le) )"
+    r"(?P<return>bx lr|pop\S* .*pc|udf)|(?P<call>blx? )|(?P<jump>b(?:x|\.w)? )"
+    r"|(?P<branch>cbn?z|b(?:eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)\b)"
 )
 _RISCV = (
     r"(?:c\.)?(?:(?P<return>ret|jr ra$|ebreak|unimp)|(?P<call>jal)|(?P<jump>jr? )"
@@ -44,6 +44,7 @@ MACHINES = {
     "x86": Machine(cs.CS_ARCH_X86, cs.CS_MODE_32, 0, _X86),
     "aarch64": Machine(cs.CS_ARCH_ARM64, cs.CS_MODE_ARM, 4, _AARCH64),
     "arm": Machine(cs.CS_ARCH_ARM, cs.CS_MODE_ARM, 4, _ARM),
+    "thumb": Machine(cs.CS_ARCH_ARM, cs.CS_MODE_THUMB, 0, _ARM),
     "riscv64": Machine(cs.CS_ARCH_RISCV, cs.CS_MODE_RISCV64 | cs.CS_MODE_RISCVC, 0, _RISCV, True),
     "riscv32": Machine(cs.CS_ARCH_RISCV, cs.CS_MODE_RISCV32 | cs.CS_MODE_RISCVC, 0, _RISCV, True),
     "ppc": Machine(cs.CS_ARCH_PPC, cs.CS_MODE_32 | _BIG, 4, _POWER),

@@ -1,0 +1,245 @@
+"""A unit of ``.debug_line``: its files, and its program, which runs one sequence at a time."""
+
+import posixpath
+import re
+import struct
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from hotlens.binary.dwarf.encoding import FORM_STRING, Encoding, Layout, initial_length, sleb, uleb
+
+_END_SEQUENCE, SET_ADDRESS, _SET_DISCRIMINATOR = 1, 2, 4
+_PATH, _DIRECTORY, _TIMESTAMP, _SIZE, _MD5 = 1, 2, 3, 4, 5
+_FIXED_ADVANCE_PC = 9
+
+
+class SourceFile(NamedTuple):
+    path: str
+    #: Empty or 0 where the compiler does not give them.
+    md5: str = ""
+    size: int = 0
+    modified: int = 0
+
+
+class Extended(NamedTuple):
+    """A ``SET_ADDRESS`` or a vendor's extended opcode."""
+
+    opcode: int
+    #: The position of its operands in the table's data.
+    position: int
+    #: The index of the first row after it.
+    row: int
+
+
+class Rows(NamedTuple):
+    """One sequence. A row holds up to the next one's address, and the last up to ``end``."""
+
+    addresses: list[int]
+    files: list[int]
+    lines: list[int]
+    end: int
+    extended: list[Extended]
+    #: Where the next sequence starts in the table's data.
+    next_position: int
+
+
+class LineTable:
+    def __init__(
+        self,
+        data: bytes,
+        offset: int,
+        encoding: Encoding,
+        directory: str = "",
+        string: Callable[[int, Any], str] | None = None,
+    ) -> None:
+        """Read the header at an offset of ``data``.
+
+        ``directory`` is the compiler's, and ``string`` resolves a form and a value that refer to
+        another section. A bare ``.debug_line`` of DWARF 4 or less needs neither.
+        """
+        self._data, self._directory, self._string = data, directory, string
+        end, offset_code, position = initial_length(data, offset, encoding.order)
+        #: Where the next table starts.
+        self.end = min(end, len(data))
+        version, position = encoding.unpack("H", data, position)
+        if not 2 <= version <= 5:
+            raise ValueError(f"line tables of version {version} are unknown")
+        self._encoding = encoding._replace(offset=offset_code, version=version)
+        length, position = encoding.unpack(offset_code, data, position + 2 * (version >= 5))
+        self._program = position + length
+        self._step = data[position]
+        position += 2 + (version >= 4)
+        line_base, line_range, opcode_base = struct.unpack_from("bBB", data, position)
+        self._special = _special_opcodes(self._step, line_base, line_range, opcode_base)
+        self._operands = data[position + 3 : position + 2 + opcode_base]
+        position += 2 + opcode_base
+        self._directories: list[dict[int, Any]] = []
+        self._files: list[dict[int, Any]] = []
+        self._resolved: dict[int, SourceFile] = {}
+        (self._read_names if version >= 5 else self._read_old_names)(position)
+
+    def file(self, index: int) -> SourceFile:
+        """Return the file that rows and entries name by this number; an empty path if none."""
+        if index not in self._resolved:
+            self._resolved[index] = self._resolve(index)
+        return self._resolved[index]
+
+    def files(self) -> list[SourceFile]:
+        return [self.file(index) for index in range(len(self._files))]
+
+    def files_read(self) -> list[SourceFile]:
+        return list(self._resolved.values())
+
+    def sequences(self) -> Iterator[Rows]:
+        position = self._program
+        while position < self.end:
+            rows = self.run(position)
+            position = rows.next_position
+            yield rows
+
+    def starts(self) -> list[tuple[int, int]]:
+        """Return each sequence's first address and its position, without running any."""
+        data, skip = self._data, _skipper(self._operands).match
+        starts = []
+        position = start = self._program
+        is_new = True
+        while position < self.end:
+            position = skip(data, position, self.end).end()  # type: ignore[union-attr]
+            if position < self.end and data[position] == 0:
+                length, position = uleb(data, position + 1)
+                if data[position] == _END_SEQUENCE:
+                    start, is_new = position + length, True
+                elif data[position] == SET_ADDRESS and is_new:
+                    starts.append((self._address(position + 1, length - 1), start))
+                    is_new = False
+                position += length
+            elif skip(data, position, self.end).end() == position:  # type: ignore[union-attr]
+                break
+        return starts
+
+    def run(self, position: int) -> Rows:
+        """Run the sequence that starts at a position."""
+        data, special, end = self._data, self._special, self.end
+        opcode_base = len(self._operands) + 1
+        addresses: list[int] = []
+        files: list[int] = []
+        lines: list[int] = []
+        extended = []
+        address, file, line = 0, 1, 1
+        while position < end:
+            opcode = data[position]
+            position += 1
+            if opcode >= opcode_base or opcode == 1:
+                address_step, line_step = special[opcode]
+                address += address_step
+                line += line_step
+                addresses.append(address)
+                files.append(file)
+                lines.append(line)
+            elif opcode == 5:  # set_column
+                position = position + 1 if data[position] < 0x80 else uleb(data, position)[1]
+            elif opcode == 6:  # negate_stmt
+                pass
+            elif opcode == 3:
+                value, position = sleb(data, position)
+                line += value
+            elif opcode == 4:
+                file, position = uleb(data, position)
+            elif opcode == 0:
+                length, position = uleb(data, position)
+                opcode = data[position]
+                position += length
+                if opcode == _END_SEQUENCE:
+                    break
+                if opcode == SET_ADDRESS:
+                    address = self._address(position - length + 1, length - 1)
+                if opcode != _SET_DISCRIMINATOR:
+                    extended.append(Extended(opcode, position - length + 1, len(addresses)))
+            elif opcode == 2:
+                value, position = uleb(data, position)
+                address += value * self._step
+            elif opcode == 8:  # const_add_pc
+                address += special[255][0]
+            elif opcode == _FIXED_ADVANCE_PC:
+                value, position = self._encoding.unpack("H", data, position)
+                address += value
+            else:
+                for _ in range(self._operands[opcode - 1]):
+                    position = uleb(data, position)[1]
+        return Rows(addresses, files, lines, address, extended, position)
+
+    def _address(self, position: int, size: int) -> int:
+        data = self._data[position : position + min(size, 8)]
+        return int.from_bytes(data, "big" if self._encoding.order == ">" else "little")
+
+    def _read_names(self, position: int) -> None:
+        data = self._data
+        self._forms = []
+        for entries in (self._directories, self._files):
+            kinds, forms = [], []
+            position += 1
+            for _ in range(data[position - 1]):
+                kind, position = uleb(data, position)
+                form, position = uleb(data, position)
+                kinds.append(kind)
+                forms.append(form)
+            self._forms.append(dict(zip(kinds, forms, strict=True)).get(_PATH, FORM_STRING))
+            layout = Layout(forms, self._encoding)
+            count, position = uleb(data, position)
+            for _ in range(min(count, self.end - position)):
+                values, position = layout.read(data, position)
+                entries.append(dict(zip(kinds, values, strict=True)))
+
+    def _read_old_names(self, position: int) -> None:
+        """Before DWARF 5, both lists count from 1 and end in an empty name."""
+        self._forms = [FORM_STRING, FORM_STRING]
+        for entries, n_numbers in ((self._directories, 0), (self._files, 3)):
+            layout = Layout([FORM_STRING] + [0x0F] * n_numbers, self._encoding)
+            entries.append({_PATH: b""})
+            while self._data[position]:
+                values, position = layout.read(self._data, position)
+                entries.append(dict(enumerate(values, _PATH)))
+            position += 1
+
+    def _resolve(self, index: int) -> SourceFile:
+        if not 0 <= index < len(self._files) or not (name := self._name(self._files[index], 1)):
+            return SourceFile("")
+        entry = self._files[index]
+        folder_index = entry.get(_DIRECTORY, 0)
+        folder = self._name(self._directories[folder_index], 0)
+        # In DWARF 5 the first directory is the compiler's, which may itself be relative.
+        is_whole = self._encoding.version >= 5 and folder_index == 0 and folder
+        path = posixpath.normpath(posixpath.join("" if is_whole else self._directory, folder, name))
+        md5 = entry.get(_MD5, b"")
+        md5 = md5.hex() if any(md5) else ""
+        return SourceFile(path, md5, entry.get(_SIZE, 0), entry.get(_TIMESTAMP) or 0)
+
+    def _name(self, entry: dict[int, Any], table: int) -> str:
+        if self._forms[table] == FORM_STRING or not self._string:
+            return str(entry[_PATH], "utf-8", "replace")
+        return self._string(self._forms[table], entry[_PATH])
+
+
+@cache
+def _special_opcodes(
+    step: int, line_base: int, line_range: int, opcode_base: int
+) -> list[tuple[int, int]]:
+    """Per opcode that makes a row, how far it moves the address and the line."""
+    moves = (divmod(adjusted, line_range) for adjusted in range(256 - opcode_base))
+    return [(0, 0)] * opcode_base + [(step * address, line_base + line) for address, line in moves]
+
+
+@cache
+def _skipper(operands: bytes) -> re.Pattern[bytes]:
+    """Match opcodes up to an extended one that matters, many times faster than running them."""
+    by_count: dict[int, bytes] = {0: rb"\x%02x-\xff" % (len(operands) + 1)}
+    for opcode, count in enumerate(operands, 1):
+        if opcode != _FIXED_ADVANCE_PC:
+            by_count[count] = by_count.get(count, b"") + rb"\x%02x" % opcode
+    plain = b"[%s]*+" % by_count.pop(0)
+    number = rb"[\x80-\xff]*+."
+    others = [b"[%s]%s" % (opcodes, number * count) for count, opcodes in by_count.items()]
+    others += [rb"\0\2\4.", rb"\x09.."]
+    # The bound keeps the matcher's stack small.
+    return re.compile(b"%s(?:(?:%s)%s){0,1000}" % (plain, b"|".join(others), plain), re.DOTALL)

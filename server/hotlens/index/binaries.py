@@ -1,0 +1,250 @@
+"""Finding the binary and the debug information that a recording names."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain
+from pathlib import Path, PurePath, PurePosixPath
+
+from hotlens.binary.elf import Identity, read_identity
+from hotlens.model.frames import Module
+from hotlens.model.problems import Problem
+from hotlens.model.recordings import FoundBinary
+
+_SYSTEM = re.compile(
+    r"^\[|^/(?:usr/)?(?:lib\w*|s?bin|share)/|^/(?:nix/store|gnu/store|snap|system|apex)/"
+    r"|/(?:(?:site|dist)-packages|node_modules|\.rustup|\.pyenv|\.nvm|(?:ana|mini)?conda\d?)/"
+    r"|(?:^|/)(?:node|java|python[\d.]*)$"
+    r"|(?:^|/)(?:ld-[\w.-]*|lib(?:c|m|dl|rt|pthread|stdc\+\+|c\+\+|gcc_s|[gi]?omp5?|python[\d.]*)"
+    r"(?:-[\d.]+)?)\.so[\d.]*$"
+)
+_DEBUG_FOLDER = "usr/lib/debug"
+
+
+def is_system(path: str) -> bool:
+    """Say whether a recorded path belongs to the system or a package, and not to the user."""
+    return bool(_SYSTEM.search(path))
+
+
+class BinaryFinder:
+    """Finds the modules of one recording. ``binaries`` are the workspace's ELF files."""
+
+    def __init__(
+        self,
+        root: Path,
+        binaries: Sequence[str],
+        recording: str,
+        sysroot: Path | None = None,
+        path_map: Mapping[str, str] = {},
+        debuginfod: bool = False,
+    ) -> None:
+        self._root, self._binaries, self._sysroot = root, binaries, sysroot
+        self._folder = Path(recording if os.path.isdir(recording) else os.path.dirname(recording))
+        self._path_map, self._debuginfod = path_map, debuginfod
+        self._identity = cache(read_identity)
+        self._answers: dict[Module, tuple[FoundBinary | None, Problem | None]] = {}
+
+    def find(self, module: Module) -> tuple[FoundBinary | None, Problem | None]:
+        """Return the module's files, and what the user should know about them."""
+        if module not in self._answers:
+            path = module.path.removesuffix(" (deleted)")
+            has_id = module.build_id.strip("0")
+            self._answers[module] = (
+                self._by_id(path, module.build_id) if has_id else self._by_path(path)
+            )
+        return self._answers[module]
+
+    def _by_id(self, recorded: str, build_id: str) -> tuple[FoundBinary | None, Problem | None]:
+        namesakes = self._namesakes(recorded)
+        named = [*self._mapped(recorded), *namesakes, *self._as_recorded(recorded)]
+        places = chain(
+            named, self._binaries, self._id_places(build_id), self._fetched(build_id, "executable")
+        )
+        for path, identity in self._with_id(places, build_id):
+            if identity.has_code:
+                found = FoundBinary(path, self._debug_file(path, identity, recorded), True)
+                return found, None if found.debug_path else _no_debug_info(recorded, path)
+        for path, identity in self._with_id(
+            chain(self._binaries, self._id_places(build_id)), build_id
+        ):
+            if identity.has_dwarf:
+                cause = f"only the debug file of {recorded} was found, and it has no code"
+                return FoundBinary(path, path, True), _problem(recorded, cause, _COPY, path)
+        for path in named:
+            if (other := self._identity(path)) and other.has_code:
+                cause = (
+                    f"{self._shown(path)} was rebuilt or replaced since the recording: its build id "
+                    f"is {other.build_id[:12] or 'missing'}, not {build_id[:12]}"
+                )
+                return None, _problem(recorded, cause, f"record again, or {_COPY}", path)
+        return None, self._missing(recorded, named)
+
+    def _by_path(self, recorded: str) -> tuple[FoundBinary | None, Problem | None]:
+        namesakes = self._with_code(self._namesakes(recorded))
+        best = [p for p in namesakes if self._fit(p, recorded) == self._fit(namesakes[0], recorded)]
+        as_recorded = self._with_code(self._as_recorded(recorded))
+        # A namesake yields to the recorded file unless it lies where a moved tree would have it.
+        if best and (as_recorded or is_system(recorded)) and not self._is_copy(best[0], recorded):
+            best = []
+        best = self._with_code(self._mapped(recorded))[:1] or best or as_recorded[:1]
+        identities = [identity for path in best if (identity := self._identity(path))]
+        if not identities:
+            return None, self._missing(
+                recorded, chain(self._namesakes(recorded), self._as_recorded(recorded))
+            )
+        if len({i.build_id or path for path, i in zip(best, identities, strict=True)}) > 1:
+            cause = f"{recorded} may be any of {', '.join(map(self._shown, best))}"
+            return None, _problem(
+                recorded, cause, "say which with path_map in hotlens.toml", recorded
+            )
+        path = best[0]
+        found = FoundBinary(path, self._debug_file(path, identities[0], recorded), False)
+        cause = f"{self._shown(path)} is unverified: the recording has no build id for it"
+        note = Problem(cause, "if it was rebuilt since, record again", "note", path)
+        return found, note if found.debug_path else _no_debug_info(
+            recorded, path, "unverified and "
+        )
+
+    def _debug_file(self, path: str, identity: Identity, recorded: str) -> str | None:
+        if identity.has_dwarf:
+            return path
+        name, checksum = identity.debuglink or ("", 0)
+        linked = list(self._link_places(path, recorded, PurePosixPath(name).name)) if name else []
+        if build_id := identity.build_id:
+            places = chain(
+                linked,
+                self._id_places(build_id),
+                self._binaries,
+                self._fetched(build_id, "debuginfo"),
+            )
+            for place, other in self._with_id(places, build_id):
+                if other.has_dwarf:
+                    return place
+        for place in linked:
+            if (
+                (linked_identity := self._identity(place))
+                and linked_identity.has_dwarf
+                and _crc(place) == checksum
+            ):
+                return place
+        return None
+
+    def _namesakes(self, recorded: str) -> list[str]:
+        """Return the workspace's files of the same name, the likeliest first."""
+        name = os.sep + PurePosixPath(recorded).name
+        paths = sorted(path for path in self._binaries if path.endswith(name))
+        return sorted(paths, key=lambda path: self._fit(path, recorded), reverse=True)
+
+    def _fit(self, path: str, recorded: str) -> tuple[int, bool, int, int]:
+        """Rank by the common suffix, then by nearness to the recording."""
+        parts = PurePath(path).parts
+        suffix = _common(parts[::-1], PurePosixPath(recorded).parts[::-1])
+        shared = _common(parts, self._folder.parts)
+        return suffix, shared + suffix >= len(parts), shared, -len(parts)
+
+    def _is_copy(self, path: str, recorded: str) -> bool:
+        suffix, is_above_recording, _, _ = self._fit(path, recorded)
+        return suffix > 2 or (is_above_recording and (suffix > 1 or not is_system(recorded)))
+
+    def _mapped(self, recorded: str) -> Iterator[str]:
+        """Yield where the user's settings put a path."""
+        path = PurePosixPath(recorded)
+        for prefix in sorted(self._path_map, key=len, reverse=True):
+            if path.is_relative_to(prefix):
+                yield str(self._root / self._path_map[prefix] / path.relative_to(prefix))
+        if self._sysroot:
+            yield str(self._sysroot / recorded.lstrip("/"))
+
+    def _as_recorded(self, recorded: str) -> Iterator[str]:
+        if not recorded.startswith("["):
+            yield os.path.normpath(self._folder / recorded)
+
+    def _debug_folders(self) -> list[Path]:
+        return [root / _DEBUG_FOLDER for root in (self._sysroot, Path("/")) if root]
+
+    def _id_places(self, build_id: str) -> Iterator[str]:
+        """Yield the files that build-id folders and perf's cache would have."""
+        perf_cache = os.environ.get("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
+        for spelling in _spellings(build_id):
+            for folder in (*self._debug_folders(), self._root / ".debug", Path(perf_cache)):
+                stem = str(folder / ".build-id" / spelling[:2] / spelling[2:])
+                yield from (stem + end for end in (".debug", "", "/elf", "/debug", "/vdso"))
+
+    def _link_places(self, path: str, recorded: str, name: str) -> Iterator[str]:
+        for folder in (Path(path).parent, Path(os.path.realpath(path)).parent):
+            yield from (str(folder / name), str(folder / ".debug" / name))
+        for folder in self._debug_folders():
+            yield str(folder / os.path.dirname(recorded).lstrip("/") / name)
+        yield from self._namesakes(name)
+
+    def _fetched(self, build_id: str, kind: str) -> Iterator[str]:
+        if self._debuginfod:
+            from hotlens.index.debuginfod import fetch
+
+            yield from filter(None, (fetch(spelling, kind) for spelling in _spellings(build_id)))
+
+    def _with_id(self, paths: Iterable[str], build_id: str) -> Iterator[tuple[str, Identity]]:
+        for path in paths:
+            if (identity := self._identity(path)) and _padded(identity.build_id) == _padded(
+                build_id
+            ):
+                yield path, identity
+
+    def _with_code(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if (identity := self._identity(path)) and identity.has_code]
+
+    def _missing(self, recorded: str, tried: Iterable[str]) -> Problem:
+        for path in tried:
+            if os.path.isfile(path) and not self._identity(path):
+                cause = f"{self._shown(path)} is damaged, unreadable or not an ELF binary"
+                return _problem(recorded, cause, _COPY, path)
+        return _problem(recorded, f"the binary {recorded} was not found", _COPY, recorded)
+
+    def _shown(self, path: str) -> str:
+        is_inside = Path(path).is_relative_to(self._root)
+        return Path(path).relative_to(self._root).as_posix() if is_inside else path
+
+
+_COPY = "copy the recorded build into the workspace or under --sysroot"
+
+
+def _problem(recorded: str, cause: str, remedy: str, file: str) -> Problem:
+    return Problem(cause, remedy, "note" if is_system(recorded) else "partial", file)
+
+
+def _no_debug_info(recorded: str, path: str, also: str = "") -> Problem:
+    cause = f"{os.path.basename(recorded)} {'is ' if also else ''}{also}has no debug information"
+    if is_system(recorded):
+        return _problem(recorded, cause, "for its own lines, install its debug package", path)
+    remedy = "build it with -g and record again, or put its debug file in the workspace"
+    return _problem(recorded, cause, remedy, path)
+
+
+def _padded(build_id: str) -> str:
+    """perf keeps 20 bytes of every build id."""
+    return build_id.lower().ljust(40, "0")[:40]
+
+
+def _spellings(build_id: str) -> list[str]:
+    """Return a build id and the shorter ones that it may be padded from."""
+    if not re.fullmatch("[0-9a-f]{4,}", build_id):
+        return []
+    shorter = [build_id[:n] for n in (16, 32) if n < len(build_id) and not build_id[n:].strip("0")]
+    return [*shorter, build_id]
+
+
+def _common(first: Sequence[str], second: Sequence[str]) -> int:
+    return len(os.path.commonprefix([first, second]))
+
+
+def _crc(path: str) -> int | None:
+    checksum = 0
+    try:
+        with open(path, "rb") as file:
+            while piece := file.read(1 << 20):
+                checksum = zlib.crc32(piece, checksum)
+    except OSError:
+        return None
+    return checksum

@@ -1,0 +1,61 @@
+"""Downloading binaries and debug files by build id from the servers in ``DEBUGINFOD_URLS``."""
+
+import os
+import tempfile
+from http.client import HTTPException
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+from platformdirs import user_cache_path
+
+from hotlens.binary.elf import Elf, ElfError
+from hotlens.model import limits
+
+_TIMEOUT_SECONDS = 30
+#: Servers that did not answer, so that one costs a single timeout and not one per library.
+_unreachable: set[str] = set()
+
+
+def fetch(build_id: str, kind: str) -> str | None:
+    """Return the cached ``executable`` or ``debuginfo`` file, downloading it if need be."""
+    path = _fetch(build_id, kind)
+    try:
+        link = Elf(path).debugaltlink if path else None
+    except ElfError:
+        return None
+    if link:  # The DWARF reader looks for it in the same build-id folder.
+        _fetch(link[1], "debuginfo")
+    return path
+
+
+def _fetch(build_id: str, kind: str) -> str | None:
+    name = build_id[2:] + (".debug" if kind == "debuginfo" else "")
+    path = user_cache_path("hotlens") / "debuginfod" / ".build-id" / build_id[:2] / name
+    for server in os.environ.get("DEBUGINFOD_URLS", "").split():
+        if (
+            path.exists()
+            or server in _unreachable
+            or not server.startswith(("http://", "https://"))
+        ):
+            continue
+        try:
+            _download(f"{server.rstrip('/')}/buildid/{build_id}/{kind}", path, build_id)
+        except (HTTPError, ElfError):
+            continue
+        except (OSError, HTTPException, ValueError):
+            _unreachable.add(server)
+    return str(path) if path.exists() else None
+
+
+def _download(url: str, path: Path, build_id: str) -> None:
+    """Keep the file only if it is whole and has the build id that was asked for."""
+    with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            partial = Path(folder, "download")
+            with partial.open("wb") as file:
+                while file.tell() <= limits.STREAM_BYTES and (piece := response.read(1 << 20)):
+                    file.write(piece)
+            if not response.length and Elf(str(partial)).build_id == build_id:
+                partial.replace(path)

@@ -1,0 +1,212 @@
+"""Locating the frames that are addresses in compiled binaries."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from hotlens.binary.names import demangle, matches
+from hotlens.binary.program import Program, Symbol
+from hotlens.index.binaries import is_system
+from hotlens.model.code import Code
+from hotlens.model.facts import Facts
+from hotlens.model.frames import ElfAddress, FileOffset, Frame, KnownAddress, Module, Site
+from hotlens.model.problems import Problem
+from hotlens.model.recordings import FoundBinary, SourceVersion, Surroundings
+
+Address = FileOffset | ElfAddress
+
+#: An unverified binary is refused when more than this share of at least so many addresses fall
+#: in the middle of its instructions. In another x86 build, about half do.
+_MISFIT_SHARE, _MISFIT_EVIDENCE = 0.2, 10
+
+
+def locate_addresses(facts: Facts, around: Surroundings, remembered: Facts | None) -> None:
+    """Fill in the sites of address frames, and add the code and checksums that they lead to.
+
+    ``remembered`` is the store's version of the same recording. What it knows wins over the
+    binaries of today, so that a rebuild never shifts its lines.
+    """
+    modules: dict[Module, dict[int, Address]] = {}
+    for index, frame in enumerate(facts.frames):
+        address = frame.address if isinstance(frame, KnownAddress) else frame
+        if isinstance(address, Address):
+            modules.setdefault(address.module, {})[index] = address
+    memory = _Memory(facts, remembered or Facts())
+    leaves = set(facts.stacks.firsts().tolist()) if modules else set()
+    for done, (module, addresses) in enumerate(modules.items()):
+        around.progress(f"reading {os.path.basename(module.path)}", done / len(modules))
+        if memory.has_lines(addresses):
+            addresses = {i: address for i, address in addresses.items() if not memory.restore(i)}
+            if not addresses:
+                continue
+        found = around.binary(module)
+        sites = _locate(facts, module, found, addresses, leaves) if found else None
+        for index in addresses:
+            if sites:
+                facts.sites[index] = _merged(facts.frames[index], sites[index])
+            elif not memory.restore(index):
+                reason = _reason(module, "is missing or is not the recorded build")
+                site = Site(module=module.path, unresolved=reason)
+                facts.sites[index] = _merged(facts.frames[index], site)
+
+
+def codes_in_binary(found: FoundBinary, name: str) -> list[Code]:
+    """Return the functions that a symbol or a demangled name means, sampled or not."""
+    program = Program(found)
+    symbols = {s.address: s for s in program.symbols() if matches(name, demangle(s.name), s.name)}
+    symbols |= {symbol.address: symbol for symbol in program.symbols_named(name)}
+    return program.codes(list(symbols.values()))
+
+
+def codes_at_line(
+    found: FoundBinary, is_wanted_file: Callable[[str], bool], line: int
+) -> list[Code]:
+    """Return the functions that hold a line's code; the test is given recorded paths."""
+    program = Program(found)
+    return program.codes(program.symbols_at_line(is_wanted_file, line))
+
+
+def _locate(
+    facts: Facts, module: Module, found: FoundBinary, frames: dict[int, Address], leaves: set[int]
+) -> dict[int, Site] | None:
+    """Return a site for every frame; None if the binary turns out to be another build."""
+    program = Program(found)
+    addresses = {index: _link_address(program, frame) for index, frame in frames.items()}
+    symbols = {a: program.symbol_at(a) for a in set(addresses.values()) if a is not None}
+    sampled = {addresses[index] for index in leaves.intersection(frames)}
+    wanted = {s for a, s in symbols.items() if s and (found.debug_path or a in sampled)}
+    codes = dict(zip(sorted(wanted), program.codes(sorted(wanted)), strict=True))
+    if not found.is_verified and not _fits(addresses.values(), symbols, codes):
+        cause = (
+            f"{found.path} is not the recorded build: the recorded addresses do not fit its code"
+        )
+        severity = "note" if is_system(module.path) else "partial"
+        remedy = "record again, or copy the recorded build into the workspace"
+        facts.problems.append(Problem(cause, remedy, severity, found.path))  # type: ignore[arg-type]
+        return None
+    sites = _sites(program, found, symbols, codes)
+    numbers: dict[Symbol, int] = {}
+    for address, site in sorted(sites.items()):
+        symbol = symbols[address]
+        if symbol and (site.lines or address in sampled) and codes[symbol].data:
+            if symbol not in numbers:
+                numbers[symbol] = len(facts.codes)
+                facts.codes.append(codes[symbol])
+    lack = "has no debug information" if not found.debug_path else ""
+    if any(problem.severity == "partial" for problem in program.problems):
+        lack = "could not be read in full"
+    for address, site in sites.items():
+        if (symbol := symbols[address]) in numbers:
+            site = replace(site, code=numbers[symbol], offset=address - symbol.address)
+        sites[address] = (
+            site if site.lines or not lack else replace(site, unresolved=_reason(module, lack))
+        )
+    for path, md5 in program.checksums().items():
+        version = facts.sources.setdefault(path, SourceVersion())
+        version.md5 = version.md5 or md5
+    facts.problems += [
+        replace(p, severity="note") if is_system(module.path) else p for p in program.problems
+    ]
+    no_code = Site(module=found.path, unresolved=_reason(module, "has no code at this address"))
+    return {index: no_code if a is None else sites[a] for index, a in addresses.items()}
+
+
+def _link_address(program: Program, frame: Address) -> int | None:
+    if isinstance(frame, ElfAddress):
+        return frame.address - frame.is_return
+    return program.address_of_offset(frame.offset - frame.is_return)
+
+
+def _sites(
+    program: Program,
+    found: FoundBinary,
+    symbols: dict[int, Symbol | None],
+    codes: dict[Symbol, Code],
+) -> dict[int, Site]:
+    """Take an address's lines from its instruction, so that the DWARF is read only once."""
+    sites, others = {}, []
+    for address, symbol in symbols.items():
+        code = codes.get(symbol) if symbol else None
+        if code and (instruction := code.instruction_at(address - code.address)) is not None:
+            sites[address] = Site(code.stack_of(instruction), code.name, found.path)
+        else:
+            others.append(address)
+    for address, lines in zip(others, program.lines_at(others), strict=True):
+        symbol = symbols[address]
+        name = demangle(symbol.name) if symbol else lines[-1].function if lines else ""
+        sites[address] = Site(lines, name, found.path)
+    return sites
+
+
+def _fits(
+    addresses: Iterable[int | None], symbols: dict[int, Symbol | None], codes: dict[Symbol, Code]
+) -> bool:
+    """A sample is at an instruction's first byte, and a caller at its last."""
+    verdicts = []
+    for address in addresses:
+        symbol = None if address is None else symbols[address]
+        if address is None:
+            verdicts.append(False)
+        elif symbol and (code := codes.get(symbol)):
+            offset = address - code.address
+            if (index := code.instruction_at(offset)) is not None:
+                verdicts.append(offset - code.offsets[index] in (0, code.lengths[index] - 1))
+    misfits = verdicts.count(False)
+    return len(verdicts) < _MISFIT_EVIDENCE or misfits <= _MISFIT_SHARE * len(verdicts)
+
+
+def _reason(module: Module, lack: str) -> str:
+    """A system library is outside the workspace, whatever it lacks."""
+    return "" if is_system(module.path) else f"{os.path.basename(module.path)} {lack}"
+
+
+def _merged(frame: Frame, site: Site) -> Site:
+    """What the recording itself says of an address stands."""
+    if not isinstance(frame, KnownAddress):
+        return site
+    known = frame.site
+    has_lines = any(line.line for line in known.lines)
+    return replace(
+        site,
+        lines=known.lines if has_lines else site.lines or known.lines,
+        function=known.function or site.function,
+        module=known.module or site.module,
+        unresolved="" if has_lines or site.lines else site.unresolved or known.unresolved,
+    )
+
+
+class _Memory:
+    """Brings sites back from an earlier reading, with their codes and sources."""
+
+    def __init__(self, facts: Facts, earlier: Facts) -> None:
+        self._facts, self._earlier = facts, earlier
+        self._sites = dict(zip(earlier.frames, earlier.sites, strict=False))
+        self._codes = {-1: -1}
+
+    def has_lines(self, indexes: Iterable[int]) -> bool:
+        """Say whether a binary once gave lines for any of these frames."""
+        frames = (self._facts.frames[index] for index in indexes)
+        return any(
+            site.lines and (site.code >= 0 or not isinstance(frame, KnownAddress))
+            for frame in frames
+            if (site := self._sites.get(frame))
+        )
+
+    def restore(self, index: int) -> bool:
+        """Restore a frame's site, unless it is new or was unresolved."""
+        site = self._sites.get(self._facts.frames[index])
+        if not site or site.unresolved:
+            return False
+        if site.code not in self._codes:
+            code = self._earlier.codes[site.code]
+            self._codes[site.code] = len(self._facts.codes)
+            self._facts.codes.append(code)
+            self._restore_sources([line.file for stack in code.stacks for line in stack])
+        self._restore_sources([line.file for line in site.lines])
+        self._facts.sites[index] = replace(site, code=self._codes[site.code])
+        return True
+
+    def _restore_sources(self, paths: Sequence[str]) -> None:
+        sources = self._earlier.sources
+        self._facts.sources.update((path, sources[path]) for path in paths if path in sources)
