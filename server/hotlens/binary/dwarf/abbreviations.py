@@ -27,7 +27,7 @@ _STANDARD = {0x2007: AT_LINKAGE_NAME, 0x2130: AT_DWO_NAME, 0x2133: AT_ADDR_BASE}
 
 _LEB = rb"[\x80-\xff]{0,19}+[\x00-\x7f]"
 _DECLARATION = re.compile(
-    rb"(?!\0)(%s)(%s[\0\1](?:(?!\0)%s(?:\x21|(?!\x21))%s)*\0\0)" % ((_LEB,) * 4)
+    rb"(?!\0)(%s)(%s[\x00\x01](?:(?!\0)%s(?:\x21|(?!\x21))%s)*\0\0)" % ((_LEB,) * 4)
 )
 
 #: An entry's attribute values by attribute.

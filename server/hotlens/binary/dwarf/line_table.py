@@ -240,6 +240,6 @@ def _skipper(operands: bytes) -> re.Pattern[bytes]:
     plain = b"[%s]*+" % by_count.pop(0)
     number = rb"[\x80-\xff]*+."
     others = [b"[%s]%s" % (opcodes, number * count) for count, opcodes in by_count.items()]
-    others += [rb"\0\2\4.", rb"\x09.."]
+    others += [rb"\x00\x02\x04.", rb"\x09.."]
     # The bound keeps the matcher's stack small.
     return re.compile(b"%s(?:(?:%s)%s){0,1000}" % (plain, b"|".join(others), plain), re.DOTALL)
