@@ -1,0 +1,234 @@
+"""Call-frame information: how, at one address, the caller's registers are recovered."""
+
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from hotlens.binary.dwarf.encoding import Encoding, initial_length, sleb, uleb
+
+#: ``at``: saved at the frame address plus an offset; ``value``: that sum itself.
+How = Literal["at", "value", "register", "at expression", "expression", "undefined"]
+
+_POINTER_CODES = {2: "H", 3: "I", 4: "Q", 0xA: "h", 0xB: "i", 0xC: "q"}
+_PC_RELATIVE = 0x10
+#: A version, any pointer to ``.eh_frame`` in 4 bytes, a 4-byte count, and 4-byte distances.
+_USUAL_INDEX = (b"\x01\x1b\x03\x3b", b"\x01\x03\x03\x3b")
+#: Per opcode, its operands: unsigned, signed, a block, or a ``struct`` code.
+_OPERANDS = {
+    **{0x00: "", 0x02: "B", 0x03: "H", 0x04: "I", 0x05: "uu", 0x06: "u", 0x07: "u", 0x08: "u"},
+    **{0x09: "uu", 0x0A: "", 0x0B: "", 0x0C: "uu", 0x0D: "u", 0x0E: "u", 0x0F: "b", 0x10: "ub"},
+    **{0x11: "us", 0x12: "us", 0x13: "s", 0x14: "uu", 0x15: "us", 0x16: "ub", 0x2D: "", 0x2E: "u"},
+}
+_SET_LOC, _ADVANCE, _OFFSET, _RESTORE = 0x01, 0x02, 0x05, 0x06
+
+
+class Row(NamedTuple):
+    #: The canonical frame address: a register and an offset, or an expression.
+    frame_address: tuple[int, int] | bytes
+    #: Registers that are not listed keep their value.
+    registers: dict[int, tuple[How, int | bytes]]
+    return_register: int
+    is_signal: bool
+
+
+class _Common(NamedTuple):
+    """A common information entry."""
+
+    code_factor: int
+    data_factor: int
+    return_register: int
+    pointer_encoding: int
+    augmentation: bytes
+    start: int
+    end: int
+
+
+class CallFrames:
+    """One ``.eh_frame`` or ``.debug_frame`` section. Damage raises one of ``DAMAGE``."""
+
+    def __init__(
+        self,
+        data: bytes,
+        address: int | None,
+        encoding: Encoding,
+        index: bytes = b"",
+        index_address: int = 0,
+    ) -> None:
+        """``address`` is None for ``.debug_frame``; ``index`` is ``.eh_frame_hdr``."""
+        self._data, self._address, self._encoding = data, address, encoding
+        self._index, self._index_address = index, index_address
+        self._commons: dict[int, _Common] = {}
+
+    def row_at(self, address: int) -> Row | None:
+        starts, offsets, base, shift = self._table
+        if (found := bisect_right(starts, address - base) - 1) < 0:
+            return None
+        common, start, size, position, end = self._description(offsets[found] + shift)
+        if not start <= address < start + size:
+            return None
+        if common.augmentation.startswith(b"z"):
+            position = sum(uleb(self._data, position))
+        state = _State(common)
+        state.run(self._instructions(common, common.start, common.end), start, address)
+        state.initial = dict(state.registers)
+        state.run(self._instructions(common, position, end), start, address)
+        frame_address = state.expression or (state.register, state.offset)
+        return Row(
+            frame_address, state.registers, common.return_register, b"S" in common.augmentation
+        )
+
+    @cached_property
+    def _table(self) -> tuple[Sequence[int], Sequence[int], int, int]:
+        """The descriptions' first addresses and positions, and what each of those counts from."""
+        if self._index.startswith(_USUAL_INDEX) and self._address is not None:
+            count = self._encoding.unpack("I", self._index, 8)[0]
+            words = struct.unpack_from(f"{self._encoding.order}{2 * count}i", self._index, 12)
+            return words[::2], words[1::2], self._index_address, self._index_address - self._address
+        entries, position = [], 0
+        while position + 8 <= len(self._data):
+            end, common, _ = self._header(position)
+            # Removed code is left at address 0.
+            if common is not None and (start := self._description(position)[1]):
+                entries.append((start, position))
+            position = end
+        entries.sort()
+        return [start for start, _ in entries], [position for _, position in entries], 0, 0
+
+    def _header(self, position: int) -> tuple[int, int | None, int]:
+        """Return an entry's end, its common entry's position (None if it is one), and its body."""
+        end, code, position = initial_length(self._data, position, self._encoding.order)
+        if end == position:
+            return end, None, end
+        common, body = self._encoding.unpack(code, self._data, position)
+        if self._address is None:
+            return end, None if common in (2**32 - 1, 2**64 - 1) else common, body
+        return end, position - common if common else None, body
+
+    def _description(self, position: int) -> tuple[_Common, int, int, int, int]:
+        end, at, position = self._header(position)
+        if at is None:
+            raise ValueError("a frame description is missing")
+        if at not in self._commons:
+            self._commons[at] = self._common(at)
+        common = self._commons[at]
+        start, position = self._pointer(common.pointer_encoding, position)
+        size, position = self._pointer(common.pointer_encoding & 15, position)
+        return common, start, size, position, end
+
+    def _common(self, position: int) -> _Common:
+        data = self._data
+        end, _, position = self._header(position)
+        version, augmentation = data[position], data[position + 1 : data.index(0, position + 1)]
+        position += len(augmentation) + 2 + 2 * (version >= 4)
+        code_factor, position = uleb(data, position)
+        data_factor, position = sleb(data, position)
+        register, start = uleb(data, position) if version > 1 else (data[position], position + 1)
+        pointers = 0
+        if augmentation.startswith(b"z"):
+            size, position = uleb(data, start)
+            start = position + size
+            for letter in augmentation.decode():
+                if letter == "R":
+                    pointers = data[position]
+                if letter == "P":
+                    position = self._pointer(data[position], position + 1)[1]
+                position += letter in "RL"
+        return _Common(code_factor, data_factor, register, pointers, augmentation, start, end)
+
+    def _pointer(self, kind: int, position: int) -> tuple[int, int]:
+        if kind & 7 == 1:
+            value, end = (sleb if kind & 8 else uleb)(self._data, position)
+        else:
+            code = _POINTER_CODES.get(kind & 15, self._encoding.address)
+            value, end = self._encoding.unpack(code, self._data, position)
+        if kind & 0x70 == _PC_RELATIVE:
+            value += (self._address or 0) + position
+        return value, end
+
+    def _instructions(
+        self, common: _Common, position: int, end: int
+    ) -> Iterator[tuple[int, list[int], bytes]]:
+        """Yield each opcode, in its long form, with its numbers and its block."""
+        data = self._data
+        while position < end:
+            opcode, block = data[position], b""
+            position += 1
+            numbers = [opcode & 0x3F] if opcode >> 6 else []
+            if opcode >> 6:
+                opcode, operands = ((_ADVANCE, ""), (_OFFSET, "u"), (_RESTORE, ""))[
+                    (opcode >> 6) - 1
+                ]
+            else:
+                operands = "p" if opcode == _SET_LOC else _OPERANDS[opcode]
+            for kind in operands:
+                if kind in "usb":
+                    value, position = (sleb if kind == "s" else uleb)(data, position)
+                elif kind == "p":
+                    value, position = self._pointer(common.pointer_encoding, position)
+                else:
+                    value, position = self._encoding.unpack(kind, data, position)
+                if kind == "b":
+                    block, position = data[position : position + value], position + value
+                numbers.append(value)
+            yield opcode, numbers, block
+
+
+class _State:
+    def __init__(self, common: _Common) -> None:
+        self._common = common
+        self.register = self.offset = 0
+        self.expression = b""
+        self.registers: dict[int, tuple[How, int | bytes]] = {}
+        self.initial = self.registers
+        self._remembered: list[tuple[int, int, bytes, dict[int, tuple[How, int | bytes]]]] = []
+
+    def run(
+        self, instructions: Iterator[tuple[int, list[int], bytes]], location: int, address: int
+    ) -> None:
+        for opcode, numbers, block in instructions:
+            if _SET_LOC <= opcode <= 0x04:
+                is_set = opcode == _SET_LOC
+                location = (
+                    numbers[0] if is_set else location + numbers[0] * self._common.code_factor
+                )
+                if location > address:
+                    return
+            else:
+                self._apply(opcode, numbers, block)
+
+    def _apply(self, opcode: int, numbers: list[int], block: bytes) -> None:
+        factor, registers = self._common.data_factor, self.registers
+        match opcode:
+            case 0x05 | 0x11:  # offset
+                registers[numbers[0]] = "at", numbers[1] * factor
+            case 0x14 | 0x15:  # val_offset
+                registers[numbers[0]] = "value", numbers[1] * factor
+            case 0x06 if numbers[0] in self.initial:  # restore
+                registers[numbers[0]] = self.initial[numbers[0]]
+            case 0x06 | 0x08:  # same_value
+                registers.pop(numbers[0], None)
+            case 0x07:
+                registers[numbers[0]] = "undefined", 0
+            case 0x09:
+                registers[numbers[0]] = "register", numbers[1]
+            case 0x10:
+                registers[numbers[0]] = "at expression", block
+            case 0x16:
+                registers[numbers[0]] = "expression", block
+            case 0x0A:  # remember_state
+                self._remembered.append(
+                    (self.register, self.offset, self.expression, dict(registers))
+                )
+            case 0x0B:  # restore_state
+                self.register, self.offset, self.expression, self.registers = self._remembered.pop()
+            case 0x0C | 0x12:  # def_cfa
+                self.register, self.expression = numbers[0], b""
+                self.offset = numbers[1] * (factor if opcode == 0x12 else 1)
+            case 0x0D:  # def_cfa_register
+                self.register, self.expression = numbers[0], b""
+            case 0x0E | 0x13:  # def_cfa_offset
+                self.offset = numbers[0] * (factor if opcode == 0x13 else 1)
+            case 0x0F:  # def_cfa_expression
+                self.expression = block
