@@ -54,7 +54,7 @@ class Collector:
 
     def facts(self, spaces: Spaces, deferred: dict[int, tuple[int, ...]]) -> Facts:
         stacks, (pids, tids) = Stacks(self._header, spaces), unpaired(self._tasks.keys())
-        samples, names = [], set()
+        samples, names = [], set[str]()
         for event in self.events():
             table = self._tables[event]
             chain, task, time = table.chain.array(), table.task.array(), table.time.array()

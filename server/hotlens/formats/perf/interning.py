@@ -60,7 +60,9 @@ class Numbering:
             numbers, slots = numbers[is_left], (slots[is_left] + 1) % len(self._slots)
 
     def _home(self, keys: np.ndarray) -> np.ndarray:
-        return (mixed(keys) >> np.uint64(65 - len(self._slots).bit_length())).view(np.int64)
+        slots = mixed(keys)
+        slots >>= np.uint64(65 - len(self._slots).bit_length())
+        return slots.view(np.int64)
 
 
 class RowHasher:
@@ -84,7 +86,7 @@ class RowHasher:
 
 
 def mixed(values: np.ndarray) -> np.ndarray:
-    result = values * np.uint64(_BASE)
+    result: np.ndarray = values * np.uint64(_BASE)
     result ^= result >> _HALF
     result *= np.uint64(_BASE)
     return result

@@ -63,8 +63,7 @@ class Journal:
         problems = []
         # Since 6.1 perf repeats the buffer's losses as lost samples, so the two are not added.
         if n_lost := max(self._counts[_LOST], self._counts[_LOST_SAMPLES]):
-            cause = f"the kernel lost {counted(n_lost, 'record')} while recording"
-            problems.append(Problem(cause, "record with a lower -F or a larger buffer (-m)"))
+            problems.append(lost_records(n_lost))
         if self.n_damaged:
             cause = f"damage left {counted(self.n_damaged, 'record')} unreadable"
             problems.append(Problem(cause, "copy the file again, or record again"))
@@ -123,3 +122,8 @@ class Journal:
 
     def _unpack(self, layout: str, record: bytes) -> tuple[int, ...]:
         return struct.unpack_from(self._header.order + layout, record)
+
+
+def lost_records(count: int) -> Problem:
+    cause = f"the kernel lost {counted(count, 'record')} while recording"
+    return Problem(cause, "record with a lower -F or a larger buffer (-m)")

@@ -30,11 +30,14 @@ def describe_run(header: Header, journal: Journal, sampled: list[Event]) -> Run:
         wall, own = header.moment
         run.date = wall / 1e9
         run.wall_clock_offset = wall - own if run.is_monotonic else None
-    if names := ", ".join(dict.fromkeys(event.name for event in sampled if event.has_skid)):
-        run.caveats = [
-            f"Not a precise event ({names}): a sample can land a few instructions after its cause."
-        ]
+    run.caveats = skid_caveats([event.name for event in sampled if event.has_skid])
     return run
+
+
+def skid_caveats(imprecise: list[str]) -> list[str]:
+    names = ", ".join(dict.fromkeys(imprecise))
+    caveat = f"Not a precise event ({names}): a sample can land a few instructions after its cause."
+    return [caveat] if names else []
 
 
 def replaced_binaries(header: Header) -> list[Problem]:

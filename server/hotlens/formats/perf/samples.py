@@ -77,7 +77,8 @@ def read_columns(batch: Batch, event: Event, at: np.ndarray) -> Columns:
         return values.astype(np.int64, copy=False)
 
     def count(where: np.ndarray) -> np.ndarray:
-        return np.minimum(words.take(where, mode="clip"), _MOST).astype(np.int64)
+        counts: np.ndarray = np.minimum(words.take(where, mode="clip"), _MOST)
+        return counts.view(np.int64)
 
     pid = tid = zeros.astype(np.int32)
     if word := event.word_of(events.TID):

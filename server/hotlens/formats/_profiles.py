@@ -1,0 +1,84 @@
+"""What the readers and writers of other profilers' files have in common."""
+
+import json
+import re
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from hotlens.formats._input import read_bytes
+from hotlens.model.frames import Site, SourceLine
+from hotlens.model.metrics import Metric
+from hotlens.model.problems import HotlensError, Problem
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from hotlens.model.facts import Facts
+
+NANOSECONDS = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
+NO_LINES = "the profile names no source line"
+
+_T = TypeVar("_T")
+
+
+def read_json(path: str, shape: type[_T], problems: list[Problem]) -> _T:
+    data = read_bytes(path, problems)
+    try:
+        return msgspec.json.decode(data.decode(json.detect_encoding(data), "replace"), type=shape)
+    except msgspec.ValidationError as error:
+        raise HotlensError(f"it does not fit its format ({error}); record it again") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        cause = f"its JSON is cut or damaged ({error})"
+        raise HotlensError(f"{cause}; wait for the profiler to finish, or copy it again") from None
+
+
+def path_of(location: str) -> str:
+    """Turn a ``file://`` URL into a path; anything else stays as it is."""
+    if not location.startswith("file://"):
+        return location
+    from urllib.parse import unquote
+
+    path = unquote(re.split("[?#]", location)[0].removeprefix("file://").removeprefix("localhost"))
+    return path[1:] if re.match("/[A-Za-z]:", path) else path
+
+
+def line_number(recorded: int | None) -> int:
+    """Return a line, or 0 for one that no file has."""
+    return recorded if recorded and 0 < recorded < 1 << 31 else 0
+
+
+def named_site(function: str, file: str = "", line: int = 0) -> Site:
+    """Make a frame of what a profile says: a name, and perhaps a file and a line."""
+    if not file:
+        return Site(function=function, unresolved=NO_LINES)
+    if file.startswith("<") and file.endswith(">"):  # Python's <string> and <frozen os>.
+        return Site(function=function, module=file)
+    return Site((SourceLine(file, line_number(line), function),), function)
+
+
+def weights_by_stack(facts: "Facts") -> "dict[Metric, np.ndarray]":
+    """Return each metric's sum for every stack. Inclusive costs of calls are left out."""
+    from hotlens.model.columns import add_up
+
+    sums: dict[Metric, np.ndarray] = {}
+    for samples in facts.samples:
+        if samples.meaning in ("stack", "leaf"):
+            for weights in samples.weights:
+                added = add_up(samples.stack, weights.values, len(facts.stacks))
+                sums[weights.metric] = sums.get(weights.metric, 0) + added
+    if not sums:
+        raise HotlensError("it has no samples to export; select a profile with --only")
+    return sums
+
+
+def exported_frames(facts: "Facts", site: Site) -> tuple[SourceLine, ...]:
+    """Return a site's frames, innermost first; there is at least one, and each has a name."""
+    module = re.split(r"[/\\]", site.module)[-1].strip("[]") or "unknown"
+    name = site.function or f"[{module}]"
+    lines = [msgspec.structs.replace(line, function=line.function or name) for line in site.lines]
+    # The lines that emitted a kernel's instruction are shown inside the kernel.
+    is_generated = site.code >= 0 and facts.codes[site.code].kind == "jit"
+    if not lines or (is_generated and lines[-1].function not in name):
+        lines.append(SourceLine("", 0, name))
+    return tuple(lines)

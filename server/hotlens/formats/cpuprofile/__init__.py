@@ -1,0 +1,28 @@
+"""V8's ``.cpuprofile``, from ``node --cpu-prof``, Chrome's DevTools and Deno."""
+
+import re
+from typing import TYPE_CHECKING
+
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+# The first key keeps out traces and heap profiles, which hold call frames too.
+_START = r'\s*\{\s*"(nodes|head|startTime|endTime|samples|timeDeltas|title|typeId|uid|\$\w+)"'
+_NODES = r'"nodes"\s*:\s*\[\s*\{[^{}]*"callFrame"\s*:|"head"\s*:\s*\{[^{}]*"hitCount"\s*:'
+
+
+def _recognise(head: Head) -> bool:
+    if not re.match(_START, head.text):
+        return False
+    return head.path.suffix == ".cpuprofile" or bool(re.search(_NODES, head.text))
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.cpuprofile.reader import read
+
+    return read(recording.path, around)
+
+
+FORMATS = [Format("cpuprofile", "cpu", _recognise, _read, usual_names=("*.cpuprofile",))]

@@ -1,0 +1,92 @@
+"""Whose lines a node's ticks are on.
+
+V8 puts the ticks of an inlined function on its caller's node, with the callee's line numbers
+and the caller's file. A line outside the caller's own text gives that away.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from hotlens.formats.cpuprofile.script import Extent, Script
+from hotlens.formats.cpuprofile.tree import Function, Node
+
+#: V8 inlines no deeper than this.
+_INLINING_DEPTH = 6
+
+
+class Owners:
+    def __init__(self, nodes: list[Node], source_text: Callable[[str], str | None]) -> None:
+        self._script = cache(lambda file: _script(file, source_text))
+        self._anywhere = cache(lambda line: self._spanning(self._functions, line))
+        self._functions = list(dict.fromkeys(node.function for node in nodes))
+
+    def of(self, node: Node) -> dict[int, Function | None]:
+        """Return the function that each ticked line is in; None where that is not certain."""
+        own = node.function
+        strays = [line for line in node.ticks if line and not self._may_hold(own, line)]
+        owners: dict[int, Function | None] = dict.fromkeys(node.ticks, own)
+        if not strays:
+            return owners
+        below = _below(node)
+        for line in strays:
+            found = self._spanning(below, line) or self._named(own, line)
+            if not found and self._extent(own) is None:  # Without sources, only starts are known.
+                found = [function for function in below if 0 < function.line <= line]
+            owners[line] = _innermost(found or self._anywhere(line))
+        # A function of another file that is known to be inlined here may own other lines too.
+        guests = {owner for owner in owners.values() if owner and owner.file != own.file}
+        for line in node.ticks.keys() - strays:
+            if self._spanning(guests, line):
+                owners[line] = None
+        return owners
+
+    def _may_hold(self, function: Function, line: int) -> bool:
+        if self._extent(function) is None:
+            return line >= function.line
+        return bool(self._spanning([function], line))
+
+    def _spanning(self, functions: Iterable[Function], line: int) -> list[Function]:
+        return [
+            function
+            for function in functions
+            if (extent := self._extent(function))
+            and line in extent.lines
+            and (script := self._script(function.file))
+            and script.has_code(line)
+        ]
+
+    def _named(self, caller: Function, line: int) -> list[Function]:
+        """Find a callee in the same file that was inlined everywhere, and so has no node."""
+        script, extent = self._script(caller.file), self._extent(caller)
+        if not script or not extent or not script.has_code(line):
+            return []
+        return [
+            Function(name, caller.file, callee.lines.start, 0)
+            for callee, name in script.callees(extent).items()
+            if line in callee.lines
+        ]
+
+    def _extent(self, function: Function) -> Extent | None:
+        script = self._script(function.file)
+        return script.function_at(function.line, function.column) if script else None
+
+
+def _script(file: str, source_text: Callable[[str], str | None]) -> Script | None:
+    text = source_text(file) if file and not file.startswith("node:") else None
+    return None if text is None else Script(text)
+
+
+def _below(node: Node) -> set[Function]:
+    functions, level = set(), node.children
+    for _ in range(_INLINING_DEPTH):
+        functions |= {child.function for child in level}
+        level = [child for parent in level for child in parent.children]
+    return functions
+
+
+def _innermost(functions: list[Function]) -> Function | None:
+    # A script's top level spans every line, and is never inlined.
+    inlinable = [function for function in functions if (function.line, function.column) != (1, 0)]
+    if len({function.file for function in inlinable}) != 1:
+        return None
+    return max(inlinable, key=lambda function: (function.line, function.column))

@@ -1,0 +1,43 @@
+"""The text that ``perf script`` prints."""
+
+import re
+from typing import TYPE_CHECKING
+
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+_FRAME = r"[0-9a-f]{1,16} (?:\S.* )?\((?:/.*|\[.*\]|inlined)\)"
+#: A frame with its binary, alone or after a sample's fields; or any frame in perf's own columns.
+_SAMPLE = (
+    rf"(?m)^(?:[ \t]+|.*[\w/]: +|.*\d {{2,}}){_FRAME} *$"
+    r"|^\t(?=[ 0-9a-f]{16}(?: |$)) *[0-9a-f]+(?<=[ 0-9a-f]{16})(?: \S.*)?$"
+    r"|^.* \d+\.\d{6}(?:\d{3})?: +(?:\d+ +)?\S+: +[0-9a-f]{4,16} \S+\+0x[0-9a-f]+$"
+)
+#: What ``--header`` and ``--show-mmap-events`` add, which can fill the head of a file.
+_PREAMBLE = r"# ========\n# captured on|.* PERF_RECORD_(?:MMAP2?|COMM|FORK)\b.*\n.* PERF_RECORD_"
+
+
+def _recognise(head: Head) -> bool:
+    text = head.text
+    if re.match(_PREAMBLE, text[:2000]) and "# Overhead" not in text and "# Children" not in text:
+        return "PERF_RECORD_" in text or not re.search(r"(?m)^[^#\n]", text) or _has_samples(text)
+    return ("\n\t" in text or ")\n" in text or "+0x" in text) and _has_samples(text)
+
+
+def _has_samples(text: str) -> bool:
+    """Tell a profile from a document or a log that quotes a few of its lines."""
+    lines = [line for line in text.split("\n")[:200] if line.strip() and line[0] != "#"]
+    lines = [line[:2000] for line in lines if "PERF_RECORD_" not in line]
+    n_frames = sum(bool(re.match(_SAMPLE, line)) for line in lines if re.search("[0-9]", line))
+    return "```" not in text and n_frames >= max(len(lines) / 4, 1)
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.perf_script.reader import read
+
+    return read(recording.path, around)
+
+
+FORMATS = [Format("perf-script", "cpu", _recognise, _read, is_weak=True)]

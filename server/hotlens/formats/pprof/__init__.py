@@ -1,0 +1,103 @@
+"""pprof's ``profile.proto``, as Go, gperftools' pprof and many others write it."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, BinaryIO
+
+from hotlens.formats._input import HEAD_BYTES, make_recording
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+_SAMPLE_TYPE, _STRING, _TIME, _PERIOD_TYPE = 1, 6, 9, 11
+#: For each of a profile's messages, the last field number and the fields that may have a length.
+_MESSAGES = {1: (2, ()), 2: (3, (1, 2, 3)), 3: (10, ()), 4: (5, (4,)), 5: (5, ()), 11: (2, ())}
+_NUMBERS = (7, 8, 9, 10, 12, 13, 14, 15)
+
+
+def write(facts: "Facts", out: BinaryIO) -> None:
+    """Write located facts as a gzipped profile, with one sample type for each metric."""
+    from hotlens.formats.pprof import writer
+
+    writer.write(facts, out)
+
+
+def _recognise(head: Head) -> bool:
+    """There is no magic number: every field in the head must fit the schema."""
+    numbers, has_empty_string = [], False
+    try:
+        for number, value in _fields(head.data):
+            if not _fits(number, value):
+                return False
+            if number == _STRING and _STRING not in numbers:
+                has_empty_string = value == b""
+            numbers.append(number)
+    except ValueError:
+        return False
+    except EOFError:
+        pass
+    if _STRING in numbers and not has_empty_string:
+        return False
+    if _SAMPLE_TYPE in numbers and (has_empty_string or _PERIOD_TYPE in numbers):
+        return True
+    return len(numbers) > 20 and (_SAMPLE_TYPE in numbers or len(head.data) == HEAD_BYTES)
+
+
+def _fits(number: int, value: int | bytes) -> bool:
+    if isinstance(value, int):
+        return number in _NUMBERS
+    if number not in _MESSAGES:
+        return number in (_STRING, 13)
+    last, with_length = _MESSAGES[number]
+    try:
+        return all(
+            n <= last and (isinstance(v, int) or n in with_length) for n, v in _fields(value)
+        )
+    except EOFError:
+        return False
+
+
+def _group(heads: Sequence[Head]) -> list[Recording]:
+    return [make_recording(h.path, "pprof", "cpu", [h.path], _date(h.data)) for h in heads]
+
+
+def _date(data: bytes) -> float:
+    try:
+        return next((v / 1e9 for n, v in _fields(data) if n == _TIME and isinstance(v, int)), 0.0)
+    except EOFError:
+        return 0.0
+
+
+def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
+    """Yield the fields of a message's start, which the protobuf library cannot do."""
+    at = 0
+    while at < len(data):
+        tag, at = _varint(data, at)
+        if tag < 8 or tag & 7 not in (0, 2):
+            raise ValueError
+        value, at = _varint(data, at)
+        if tag & 7 == 0:
+            yield tag >> 3, value
+            continue
+        at += value
+        if at > len(data):
+            raise EOFError
+        yield tag >> 3, data[at - value : at]
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 127) << 7 * index
+        if byte < 128:
+            return value, at + index + 1
+    raise EOFError
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.pprof.reader import read
+
+    return read(recording.path)
+
+
+FORMATS = [Format("pprof", "cpu", _recognise, _read, _group, ("*.pprof",), is_weak=True)]

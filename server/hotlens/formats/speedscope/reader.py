@@ -1,0 +1,128 @@
+"""Reading a speedscope file. Its profiles, one per thread, are added up unit by unit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from hotlens.formats._profiles import NANOSECONDS, named_site, path_of, read_json
+from hotlens.model import limits
+from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
+from hotlens.model.metrics import Metric, counted
+from hotlens.model.problems import HotlensError, Problem
+
+_FIRST_LINES = "Every function has one line in this file: it may be the first, not the running one."
+
+
+class _Frame(Struct):
+    name: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class _Event(Struct):
+    type: Literal["O", "C"]
+    at: float
+    frame: int
+
+
+class _Profile(Struct):
+    type: Literal["sampled", "evented"]
+    name: str | None = None
+    unit: str = "none"
+    samples: list[list[int]] = []
+    weights: list[float] = []
+    events: list[_Event] = []
+
+
+class _Shared(Struct):
+    frames: list[_Frame]
+
+
+class _File(Struct):
+    shared: _Shared
+    profiles: list[_Profile]
+
+
+@dataclass
+class _Rows:
+    stacks: list[int] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)
+    threads: list[int] = field(default_factory=list)
+
+
+def read(path: str) -> Facts:
+    problems: list[Problem] = []
+    file, builder = read_json(path, _File, problems), FactsBuilder()
+    sites = [
+        named_site(f.name or "", path_of(f.file or ""), f.line or 0) for f in file.shared.frames
+    ]
+    frames = dict(enumerate(map(builder.frame, sites)))
+    tables: dict[tuple[Metric, bool], _Rows] = {}
+    n_bad = 0
+    for thread, profile in enumerate(file.profiles):
+        is_sampled = profile.type == "sampled"
+        rows = tables.setdefault((_metric(profile.unit), is_sampled), _Rows())
+        scale = NANOSECONDS.get(profile.unit, 1)
+        n_bad += abs(len(profile.samples) - len(profile.weights))
+        sampled = zip(profile.samples, profile.weights, strict=False)
+        for stack, weight in sampled if is_sampled else _intervals(profile.events):
+            if weight < 0 or not all(map(frames.__contains__, stack)):
+                n_bad += 1
+                continue
+            rows.stacks.append(builder.stack(map(frames.__getitem__, reversed(stack))))
+            rows.weights.append(weight * scale)
+            rows.threads.append(thread)
+    facts = builder.facts()
+    facts.samples = [_samples(*key, rows, problems) for key, rows in tables.items() if rows.stacks]
+    if not facts.samples:
+        raise HotlensError("it holds no samples; profile for longer, or at a higher rate")
+    if n_bad:
+        cause = f"left out {counted(n_bad, 'sample')} with no valid weight or frame"
+        problems.append(Problem(cause, "record it again"))
+    facts.run.threads = {
+        n: profile.name or f"profile {n}" for n, profile in enumerate(file.profiles)
+    }
+    lines = {line for site in sites for line in site.lines if line.line}
+    if lines and len(lines) == len({(line.file, line.function) for line in lines}):
+        facts.run.caveats = [_FIRST_LINES]
+    facts.problems = problems
+    return facts
+
+
+def _metric(unit: str) -> Metric:
+    if unit in NANOSECONDS:
+        return Metric("time", "ns")
+    return Metric("memory", "bytes") if unit == "bytes" else Metric("weight", "count")
+
+
+def _intervals(events: list[_Event]) -> Iterator[tuple[list[int], float]]:
+    """Yield the open frames, root first, for each stretch of time between two events."""
+    stack: list[int] = []
+    now = 0.0
+    for event in events:
+        if stack and event.at != now:
+            yield stack, event.at - now
+        now = event.at
+        if event.type == "O":
+            stack.append(event.frame)
+        elif event.frame in stack:
+            del stack[-1 - stack[::-1].index(event.frame)]
+        if len(stack) > 20 * limits.NESTING:
+            raise HotlensError("its frames open and never close; record it again")
+
+
+def _samples(metric: Metric, is_sampled: bool, rows: _Rows, problems: list[Problem]) -> Samples:
+    if not sum(rows.weights) < 1 << 62:
+        raise HotlensError("its weights are too large to be real; record it again")
+    exact = np.array(rows.weights)
+    rounded = np.rint(exact)
+    if metric.unit != "ns" and not np.allclose(exact, rounded):
+        problems.append(Problem("its fractional weights were rounded", severity="note"))
+    weights = [Weights(metric, rounded.astype(np.int64))]
+    if is_sampled:
+        weights.append(Weights(Metric(metric.name, "samples")))
+    stacks, threads = np.array(rows.stacks, np.int32), np.array(rows.threads, np.int32)
+    return Samples(stack=stacks, weights=weights, thread=threads)
