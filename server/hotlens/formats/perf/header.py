@@ -39,6 +39,10 @@ class Header:
     #: One moment, in nanoseconds since 1970 and on the samples' clock.
     moment: tuple[int, int] | None = None
 
+    @property
+    def has_stack_copies(self) -> bool:
+        return any(event.has_stack_copy for event in self.events)
+
     def add_record(self, kind: int, record: bytes) -> None:
         """Take in one of ``HEADER_RECORDS``."""
         if kind == _ATTR:

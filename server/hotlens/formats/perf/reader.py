@@ -28,8 +28,11 @@ def read(recording: Recording, around: Surroundings) -> Facts:
         for position, batch in source.batches(problems):
             for kind, word, record in batch.others:
                 journal.add(kind, record, position + word)
-            collector.add(batch, None if journal.is_timed else position)
+            if not header.has_stack_copies:
+                collector.add(batch, None if journal.is_timed else position)
         spaces = Spaces(journal.changes)
+        if header.has_stack_copies:
+            collector = _unwound(source, header, journal, spaces, around, problems)
     journal.n_damaged += collector.n_damaged
     problems += journal.problems()
     if not (sampled := collector.events()):
@@ -43,6 +46,25 @@ def read(recording: Recording, around: Surroundings) -> Facts:
         for samples in facts.samples:
             samples.time = None
     return facts
+
+
+def _unwound(
+    source: "_Source",
+    header: Header,
+    journal: Journal,
+    spaces: Spaces,
+    around: Surroundings,
+    problems: list[Problem],
+) -> Collector:
+    """Unwinding needs the mappings, which can come after a sample, so it takes a second pass."""
+    from hotlens.formats.perf.unwinding import Unwinding
+
+    unwinding = Unwinding(header, spaces, around)
+    collector = Collector(header, unwinding.chains)
+    for position, batch in source.batches(problems):
+        collector.add(batch, None if journal.is_timed else position)
+    problems += unwinding.problems()
+    return collector
 
 
 class _Source:

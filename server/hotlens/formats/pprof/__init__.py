@@ -97,7 +97,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 def _read(recording: Recording, around: Surroundings) -> "Facts":
     from hotlens.formats.pprof.reader import read
 
-    return read(recording.path)
+    return read(recording.path, around)
 
 
 FORMATS = [Format("pprof", "cpu", _recognise, _read, _group, ("*.pprof",), is_weak=True)]

@@ -1,5 +1,6 @@
 """Reading a pprof profile. Its lines are final, and so are its callers' addresses."""
 
+import os
 import re
 from array import array
 from typing import Any
@@ -15,6 +16,7 @@ from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.frames import FileOffset, Frame, KnownAddress, Module, Site, SourceLine
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.recordings import Surroundings
 
 _UNITS = {
     **{name: ("ns", scale) for name, scale in NANOSECONDS.items()},
@@ -23,12 +25,12 @@ _UNITS = {
 _DAMAGED = "the profile is cut or damaged; wait for the program to finish, or copy it again"
 
 
-def read(path: str) -> Facts:
+def read(path: str, around: Surroundings) -> Facts:
     problems: list[Problem] = []
     profile = new_profile()
     try:
         profile.ParseFromString(read_bytes(path, problems))
-        names = _Names(profile)
+        names = _Names(profile, {os.path.basename(file) for file in around.binaries()})
         types = [(names.text(t.type), names.text(t.unit)) for t in profile.sample_types]
         builder = FactsBuilder()
         frame_by_id = {place.id: builder.frame(names.frame(place)) for place in profile.locations}
@@ -80,7 +82,8 @@ def _told_apart(weights: list[Weights]) -> list[Weights]:
 class _Names:
     """A profile's tables. A reference to nothing raises ``LookupError``."""
 
-    def __init__(self, profile: Any) -> None:
+    def __init__(self, profile: Any, binaries: set[str]) -> None:
+        self._binaries = binaries
         self._strings = {i: str(s, "utf-8", "replace") for i, s in enumerate(profile.strings)}
         self._functions = {function.id: function for function in profile.functions}
         self._mappings = {mapping.id: mapping for mapping in profile.mappings}
@@ -94,10 +97,14 @@ class _Names:
         module = self.text(mapping.filename) if mapping else ""
         function = lines[-1].function if lines else ""
         if any(line.file for line in lines):
-            return Site(tuple(lines), function, module)
-        if module.startswith("["):
+            site = Site(tuple(lines), function, module)
+            # The binary would only add instructions, so it is not asked for unless it is there.
+            if os.path.basename(module) not in self._binaries:
+                return site
+        elif module.startswith("["):
             return Site((), function, "[kernel]" if module.startswith("[kernel") else module)
-        site = Site((), function, module, unresolved=NO_LINES)
+        else:
+            site = Site((), function, module, unresolved=NO_LINES)
         if not mapping or not module or location.address < max(mapping.memory_start, 1):
             return site
         # Go's own build ids, which it falls back on, are not the ELF note's.
@@ -106,7 +113,7 @@ class _Names:
             Module(module, build_id if re.fullmatch("[0-9a-f]+", build_id) else ""),
             (location.address - mapping.memory_start + mapping.file_offset) % (1 << 64),
         )
-        return KnownAddress(address, site) if function else address
+        return KnownAddress(address, site) if lines else address
 
     def _line(self, line: Any) -> SourceLine:
         function = self._functions[line.function_id]
