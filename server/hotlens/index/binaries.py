@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path, PurePath, PurePosixPath
 
 from hotlens.binary.elf import Identity, read_identity
@@ -75,8 +75,8 @@ class BinaryFinder:
         for path in named:
             if (other := self._identity(path)) and other.has_code:
                 cause = (
-                    f"{self._shown(path)} was rebuilt or replaced since the recording: its build id "
-                    f"is {other.build_id[:12] or 'missing'}, not {build_id[:12]}"
+                    f"{self._shown(path)} was rebuilt or replaced since the recording: "
+                    f"its build id is {other.build_id[:12] or 'missing'}, not {build_id[:12]}"
                 )
                 return None, _problem(recorded, cause, f"record again, or {_COPY}", path)
         return None, self._missing(recorded, named)
@@ -236,7 +236,7 @@ def _spellings(build_id: str) -> list[str]:
 
 
 def _common(first: Sequence[str], second: Sequence[str]) -> int:
-    return len(os.path.commonprefix([first, second]))
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))
 
 
 def _crc(path: str) -> int | None:

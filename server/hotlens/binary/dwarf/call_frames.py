@@ -15,11 +15,14 @@ _POINTER_CODES = {2: "H", 3: "I", 4: "Q", 0xA: "h", 0xB: "i", 0xC: "q"}
 _PC_RELATIVE = 0x10
 #: A version, any pointer to ``.eh_frame`` in 4 bytes, a 4-byte count, and 4-byte distances.
 _USUAL_INDEX = (b"\x01\x1b\x03\x3b", b"\x01\x03\x03\x3b")
-#: Per opcode, its operands: unsigned, signed, a block, or a ``struct`` code.
+#: Per opcode, its operands: unsigned, signed, a block, a pointer, or a ``struct`` code.
 _OPERANDS = {
-    **{0x00: "", 0x02: "B", 0x03: "H", 0x04: "I", 0x05: "uu", 0x06: "u", 0x07: "u", 0x08: "u"},
-    **{0x09: "uu", 0x0A: "", 0x0B: "", 0x0C: "uu", 0x0D: "u", 0x0E: "u", 0x0F: "b", 0x10: "ub"},
-    **{0x11: "us", 0x12: "us", 0x13: "s", 0x14: "uu", 0x15: "us", 0x16: "ub", 0x2D: "", 0x2E: "u"},
+    **dict.fromkeys((0x00, 0x0A, 0x0B, 0x2D), ""),
+    **dict.fromkeys((0x06, 0x07, 0x08, 0x0D, 0x0E, 0x2E), "u"),
+    **dict.fromkeys((0x05, 0x09, 0x0C, 0x14), "uu"),
+    **dict.fromkeys((0x11, 0x12, 0x15), "us"),
+    **dict.fromkeys((0x10, 0x16), "ub"),
+    **dict(zip((0x01, 0x02, 0x03, 0x04, 0x0F, 0x13), "pBHIbs", strict=True)),
 }
 _SET_LOC, _ADVANCE, _OFFSET, _RESTORE = 0x01, 0x02, 0x05, 0x06
 
@@ -161,7 +164,7 @@ class CallFrames:
                     (opcode >> 6) - 1
                 ]
             else:
-                operands = "p" if opcode == _SET_LOC else _OPERANDS[opcode]
+                operands = _OPERANDS[opcode]
             for kind in operands:
                 if kind in "usb":
                     value, position = (sleb if kind == "s" else uleb)(data, position)

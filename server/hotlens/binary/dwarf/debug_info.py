@@ -193,7 +193,7 @@ class DebugInfo:
             following = bisect_right(firsts, first)
             end = firsts[following] if following < len(firsts) else self._file.live.stop
             if held := addresses[bisect_left(addresses, first) : bisect_left(addresses, end)]:
-                rows = table.run(position)
+                rows = table.run(position, held[-1])
                 for address in held:
                     row = bisect_right(rows.addresses, address) - 1
                     if row >= 0 and address < rows.end:

@@ -118,8 +118,12 @@ class LineTable:
                 break
         return starts
 
-    def run(self, position: int) -> Rows:
-        """Run the sequence that starts at a position."""
+    def run(self, position: int, until: int = 1 << 64) -> Rows:
+        """Run the sequence that starts at a position, or its rows up to an address.
+
+        Most of the time spent on DWARF is spent here, so the opcodes are tried by frequency and
+        short numbers are read in place.
+        """
         data, special, end = self._data, self._special, self.end
         opcode_base = len(self._operands) + 1
         addresses: list[int] = []
@@ -130,22 +134,35 @@ class LineTable:
         while position < end:
             opcode = data[position]
             position += 1
-            if opcode >= opcode_base or opcode == 1:
+            if opcode >= opcode_base or opcode == 1:  # A special opcode, or copy.
                 address_step, line_step = special[opcode]
-                address += address_step
                 line += line_step
+                if address_step:
+                    address += address_step
+                    if address > until:
+                        break
                 addresses.append(address)
                 files.append(file)
                 lines.append(line)
-            elif opcode == 5:  # set_column
-                position = position + 1 if data[position] < 0x80 else uleb(data, position)[1]
+            elif opcode == 5 and data[position] < 0x80:  # set_column
+                position += 1
+            elif opcode == 3:  # advance_line
+                if (low := data[position]) < 0x80:
+                    line += (low ^ 0x40) - 0x40
+                    position += 1
+                elif (high := data[position + 1]) < 0x80:
+                    line += ((high ^ 0x40) - 0x40) * 0x80 + low - 0x80
+                    position += 2
+                else:
+                    value, position = sleb(data, position)
+                    line += value
+            elif opcode == 4:  # set_file
+                file = data[position]
+                position += 1
+                if file >= 0x80:
+                    file, position = uleb(data, position - 1)
             elif opcode == 6:  # negate_stmt
                 pass
-            elif opcode == 3:
-                value, position = sleb(data, position)
-                line += value
-            elif opcode == 4:
-                file, position = uleb(data, position)
             elif opcode == 0:
                 length, position = uleb(data, position)
                 opcode = data[position]
@@ -156,7 +173,7 @@ class LineTable:
                     address = self._address(position - length + 1, length - 1)
                 if opcode != _SET_DISCRIMINATOR:
                     extended.append(Extended(opcode, position - length + 1, len(addresses)))
-            elif opcode == 2:
+            elif opcode == 2:  # advance_pc
                 value, position = uleb(data, position)
                 address += value * self._step
             elif opcode == 8:  # const_add_pc

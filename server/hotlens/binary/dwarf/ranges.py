@@ -60,8 +60,8 @@ def read_old_range_list(
     pair = struct.Struct(encoding.order + 2 * encoding.address)
     selects_base = (1 << 4 * pair.size) - 1
     ranges = []
-    for start, end in iter(lambda: pair.unpack_from(data, position), (0, 0)):
-        position += pair.size
+    while (entry := pair.unpack_from(data, position)) != (0, 0):
+        (start, end), position = entry, position + pair.size
         if start == selects_base:
             base = end if end == 0 or end in live else None
         elif base is not None and start < end and base + start in live:
