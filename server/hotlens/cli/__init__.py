@@ -1,1 +1,67 @@
 """The command line: a thin shell over an open workspace. Private."""
+
+import importlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from hotlens.model.problems import HotlensError
+from hotlens.render.plain import printable
+
+#: Each is the click command of that name in the module of that name, imported when it is run.
+_COMMANDS = (
+    "status",
+    "lines",
+    "annotate",
+    "code",
+    "functions",
+    "kernels",
+    "diff",
+    "record",
+    "report",
+    "pack",
+    "merge",
+    "export",
+    "cache",
+    "demo",
+    "serve",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HotlensError as error:
+            raise click.ClickException(printable(str(error), keep="\n")) from None
+        except BrokenPipeError:  # click ends quietly on this.
+            raise
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(printable(f"{where}{error.strerror or error}")) from None
+
+
+@click.group("hotlens", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="hotlens")
+def _hotlens() -> None:
+    """Show profiles, traces and generated code on the source lines they belong to."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    _hotlens(prog_name="hotlens")

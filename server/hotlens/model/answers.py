@@ -157,8 +157,6 @@ class Link(Struct, frozen=True, array_like=True):
     #: Its line, if that lies in the workspace.
     file: str | None = None
     line: int | None = None
-    #: For a caller of an emitting line: the instructions generated on its behalf.
-    instructions: int = 0
     #: The callee is a runtime's spin or wait loop.
     is_waiting: bool = False
 
@@ -221,6 +219,9 @@ class Snapshot(Struct, kw_only=True):
     #: Most important kind first.
     shown: list[Shown] = []
     baseline: list[Shown] = []
+    #: The baseline against the shown recording of its kind, whose path is ``compared``.
+    comparison: "Comparison | None" = None
+    compared: str = ""
     #: About the workspace itself: its settings, unreadable folders, the cache.
     problems: list[Problem] = []
 

@@ -26,6 +26,12 @@ class Instruction(Struct, frozen=True, kw_only=True):
     values: Values
     #: The offset that it jumps to within the code.
     target: int | None = None
+    #: As ``binary.disassembly`` names it: ``next``, ``jump``, ``branch``, ``call``, ``return``...
+    flow: str = "next"
+
+    @property
+    def falls_through(self) -> bool:
+        return self.flow in ("next", "branch", "call")
 
 
 class Gap(Struct, frozen=True):
@@ -57,3 +63,5 @@ class Listing(Struct, kw_only=True):
     #: By file and recorded line, the text of the lines that ``frames`` name.
     source_lines: dict[str, dict[int, str]] = {}
     notes: list[str] = []
+    #: Only some of the instructions are listed.
+    is_excerpt: bool = False

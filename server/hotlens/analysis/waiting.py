@@ -1,0 +1,30 @@
+"""Telling a threading runtime's spinning from work."""
+
+import os
+import re
+
+from hotlens.model.frames import Site
+
+_WAITS = {
+    "OpenMP": re.compile(
+        r"__kmp\w*(wait|barrier|yield|suspend|pause)|kmp_flag\w*(<.*>)?::wait|__kmp_x86_pause"
+        r"|gomp_\w*(barrier_wait|sem_wait)|^GOMP_barrier|^do_(spin|wait)$"
+    ),
+    "TBB": re.compile(
+        r"tbb::.*(receive_or_steal_task|_waiter::pause|waiter_base::pause|machine_pause"
+        r"|prolonged_pause|stealing_loop_backoff|atomic_backoff|spin_wait)"
+    ),
+}
+_RUNTIMES = {"OpenMP": re.compile(r"lib(g|i)?omp[\d.-]"), "TBB": re.compile(r"libtbb[\d.-]")}
+
+
+def waiting_label(site: Site) -> str | None:
+    """Name the wait that a frame is part of, if it is."""
+    names = [site.function, *(line.function for line in site.lines)]
+    for runtime, wait in _WAITS.items():
+        if any(map(wait.search, names)):
+            return f"waiting in {runtime}"
+    for runtime, library in _RUNTIMES.items():
+        if not site.function and library.match(os.path.basename(site.module)):
+            return f"waiting or scheduling in {runtime} (its runtime has no symbols)"
+    return None

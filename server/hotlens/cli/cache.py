@@ -1,0 +1,50 @@
+"""``hotlens cache``."""
+
+import click
+
+from hotlens.cli._shared import print_json, print_lines
+from hotlens.index import cache as answers
+from hotlens.index.folders import cache_folder, clear_folder, folder_size
+from hotlens.index.store import Store
+from hotlens.model.metrics import counted, format_value
+
+
+@click.command()
+@click.option("--clear", is_flag=True, help="Delete the cache, which is rebuilt as needed.")
+@click.option("--prune", is_flag=True, help="Drop the store's entries whose recordings are gone.")
+@click.option(
+    "--clear-store",
+    is_flag=True,
+    help="Delete the store. Recordings whose binaries were rebuilt since lose their lines.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def cache(clear: bool, prune: bool, clear_store: bool, as_json: bool) -> None:
+    """Show or clear the cache and the store."""
+    store = Store()
+    if clear:
+        clear_folder(cache_folder())
+    if prune:
+        store.prune(grace_seconds=0)
+    if clear_store:
+        clear_folder(store.folder)
+    cached, stored = folder_size(cache_folder()), folder_size(store.folder)
+    entries = len(store.entries())
+    if as_json:
+        print_json(
+            {
+                "cache": {
+                    "path": str(cache_folder()),
+                    "bytes": cached,
+                    "limit": answers.LIMIT_BYTES,
+                },
+                "store": {"path": str(store.folder), "bytes": stored, "recordings": entries},
+            }
+        )
+    else:
+        limit = format_value(answers.LIMIT_BYTES, "bytes")
+        print_lines(
+            [
+                f"cache  {cache_folder()}: {format_value(cached, 'bytes')} of {limit}",
+                f"store  {store.folder}: {format_value(stored, 'bytes')}, {counted(entries, 'recording')}",
+            ]
+        )

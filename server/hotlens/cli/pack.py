@@ -1,0 +1,31 @@
+"""``hotlens pack``."""
+
+import os
+
+import click
+
+from hotlens.cli._shared import Request, output_option, report_written, workspace_options
+from hotlens.model.problems import HotlensError
+
+
+@click.command()
+@click.argument("recording", required=False, type=click.Path())
+@output_option("The pack [default: the recording's name with .hotlens].")
+@click.option("--no-sources", is_flag=True, help="Leave out the snapshots of the source files.")
+@workspace_options
+def pack(request: Request, recording: str | None, output: str | None, no_sources: bool) -> None:
+    """Write a recording as one small file that opens without its binaries.
+
+    The pack holds the resolved frames, the sampled code and the sources that they name.
+    """
+    from hotlens.workspace import packing
+
+    if recording:
+        request.select(recording)
+    shown = request.snapshot().shown
+    if not shown or (len(shown) > 1 and request.selection.only):
+        raise HotlensError(f"name one recording to pack, not {len(shown)}; see `hotlens status`")
+    output = output or f"{os.path.basename(shown[0].recording.path)}.hotlens"
+    with request.output(output) as file:
+        packing.pack(request.workspace, shown[0].recording, file, with_sources=not no_sources)
+    report_written(request, output, [shown[0].recording])

@@ -1,0 +1,100 @@
+"""Hotlens's own file: a store entry, a pack or a merged recording.
+
+Layout: ``MAGIC``, u32 version, u32 header size, the header as JSON, then one zstd stream holding
+u64 size, the facts as MessagePack, and the bytes of their columns. Little-endian throughout.
+"""
+
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from hotlens.formats._input import make_recording, open_bytes
+from hotlens.model import limits
+from hotlens.model.frames import Module
+from hotlens.model.problems import HotlensError
+from hotlens.model.recordings import Format, Head, Kind, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+MAGIC = b"\x89HOTLENS"
+VERSION = 1
+PREFIX = struct.Struct("<8sII")
+
+
+class Requests(Struct, kw_only=True, omit_defaults=True):
+    """What reading a recording asked of the workspace, to tell when another try could do better."""
+
+    #: The index's revision at the time.
+    revision: int = 0
+    #: Modules that were not found with debug information, and whether their code was found.
+    modules: list[tuple[Module, bool]] = []
+    #: By format, or ``binaries``, a digest of the files that there were.
+    listings: dict[str, str] = {}
+    #: By recorded path: empty for a source that has a snapshot, else a digest of the file tried.
+    sources: dict[str, str] = {}
+
+
+class Header(Struct, kw_only=True, omit_defaults=True):
+    """What can be known without loading the facts."""
+
+    #: The format and kind of the recording that the facts came from.
+    format: str
+    kind: Kind
+    date: float
+    #: The source paths that it names, each with some of its functions.
+    source_files: dict[str, list[str]] = {}
+    #: Recorded paths of binaries, and where they were found, relative to the workspace.
+    anchors: dict[str, str] = {}
+    #: Differs whenever the facts do.
+    token: str = ""
+    requests: Requests | None = None
+
+
+def read_header(file: BinaryIO) -> Header:
+    """Read up to the start of the facts."""
+    try:
+        magic, version, size = PREFIX.unpack(file.read(PREFIX.size))
+        if magic != MAGIC or size > limits.WHOLE_BYTES >> 4:
+            raise HotlensError("it is not a Hotlens pack")
+        if version > VERSION:
+            raise HotlensError(f"its format version is {version}; upgrade Hotlens to read it")
+        return msgspec.json.decode(file.read(size), type=Header)
+    except (struct.error, ValueError, msgspec.DecodeError) as error:
+        raise HotlensError(f"its header is cut or damaged ({error}); copy it again") from None
+
+
+def _group(heads: Sequence[Head]) -> list[Recording]:
+    return [_describe(head) for head in heads]
+
+
+def _describe(head: Head) -> Recording:
+    try:
+        with open_bytes(head.path, []) as file:
+            header = read_header(file)
+    except (HotlensError, OSError):  # Reading it will say why.
+        return make_recording(head.path, "pack", "cpu", [head.path])
+    return make_recording(head.path, "pack", header.kind, [head.path], header.date)
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.pack.codec import read_facts
+
+    with open_bytes(recording.path, []) as file:
+        read_header(file)
+        return read_facts(file)
+
+
+FORMATS = [
+    Format(
+        "pack",
+        "cpu",
+        recognise=lambda head: head.data.startswith(MAGIC),
+        read=_read,
+        group=_group,
+        usual_names=("*.hotlens",),
+    )
+]

@@ -1,0 +1,68 @@
+"""Facts to and from the body of a pack. Columns are streamed, so they are never held twice."""
+
+import math
+from typing import BinaryIO
+
+import msgspec
+import numpy as np
+
+from hotlens.formats._input import zstd
+from hotlens.formats.pack import MAGIC, PREFIX, VERSION, Header
+from hotlens.model import limits
+from hotlens.model.facts import Facts
+from hotlens.model.problems import HotlensError
+
+_PIECE = 1 << 20
+
+
+def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> None:
+    columns: list[np.ndarray] = []
+
+    def describe(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        assert isinstance(value, np.ndarray), type(value)
+        columns.append(value)
+        return len(columns) - 1, value.dtype.str, value.shape
+
+    body = msgspec.msgpack.encode(facts, enc_hook=describe)
+    head = msgspec.json.encode(header)
+    file.write(PREFIX.pack(MAGIC, VERSION, len(head)) + head)
+    parameters = zstd.CompressionParameter
+    options: dict[int, int] = {parameters.compression_level: level, parameters.checksum_flag: 1}
+    with zstd.ZstdFile(file, "wb", options=options) as stream:
+        stream.write(len(body).to_bytes(8, "little"))
+        stream.write(body)
+        for piece in _pieces([np.ascontiguousarray(column) for column in columns]):
+            stream.write(piece)
+
+
+def read_facts(file: BinaryIO) -> Facts:
+    """Read what follows the header."""
+    columns: dict[int, np.ndarray] = {}
+
+    def allocate(_: type, value: tuple[int, str, list[int]]) -> np.ndarray:
+        position, spelling, shape = value
+        dtype = np.dtype(spelling)
+        if dtype.kind not in "biuf" or math.prod(shape) > limits.WHOLE_BYTES:
+            raise ValueError("a column is not a plain array")
+        return columns.setdefault(position, np.empty(shape, dtype))
+
+    try:
+        with zstd.ZstdFile(file) as stream:
+            size = int.from_bytes(stream.read(8), "little")
+            if size > limits.WHOLE_BYTES:
+                raise ValueError("its size is beyond the limit")
+            facts = msgspec.msgpack.decode(stream.read(size), type=Facts, dec_hook=allocate)
+            for piece in _pieces([columns[position] for position in sorted(columns)]):
+                if stream.readinto(piece) < len(piece):
+                    raise EOFError("it ends within a column")
+            stream.read(1)  # Reaching the end checks the checksum.
+    except (EOFError, ValueError, msgspec.DecodeError, zstd.ZstdError) as error:
+        raise HotlensError(f"it is cut or damaged ({error}); copy it again") from None
+    return facts
+
+
+def _pieces(columns: list[np.ndarray]) -> list[memoryview]:
+    views = [column.reshape(-1).view(np.uint8).data for column in columns]
+    return [view[at : at + _PIECE] for view in views for at in range(0, len(view), _PIECE)]

@@ -1,0 +1,93 @@
+"""The cache: answers that can be rebuilt. It is bounded, and its failures cost only time."""
+
+import hashlib
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from hotlens.index.folders import cache_folder
+from hotlens.model.problems import Problem
+
+LIMIT_BYTES = 512 << 20
+_SCHEMA = """CREATE TABLE IF NOT EXISTS answers
+    (key TEXT PRIMARY KEY, used REAL, size INTEGER, checksum INTEGER, value BLOB)"""
+_EVICT = """DELETE FROM answers WHERE key IN (SELECT key FROM
+    (SELECT key, sum(size) OVER (ORDER BY used DESC) AS kept FROM answers) WHERE kept > ?)"""
+#: A hit is written down at most this often, so that reading seldom takes the write lock.
+_USE_INTERVAL = 3600
+
+_T = TypeVar("_T")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+def file_signature(path: str) -> tuple[int, ...]:
+    """Return something that changes whenever a file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.path = cache_folder() / "answers.sqlite"
+        #: Set while answers cannot be kept.
+        self.problem: Problem | None = None
+
+    def get(self, key: object, type: type[_T], compute: Callable[[], _T]) -> _T:
+        """Return the answer under a key, whose ``repr`` must cover all that it depends on."""
+        name, now = digest(_program_signature(), key), time.time()
+        query = "SELECT used, checksum, value FROM answers WHERE key = ?"
+        for used, checksum, value in self._execute((query, name)):
+            with suppress(msgspec.DecodeError, TypeError):
+                if zlib.crc32(value) == checksum:
+                    if now - used > _USE_INTERVAL:
+                        self._execute(("UPDATE answers SET used = ? WHERE key = ?", now, name))
+                    return msgspec.msgpack.decode(value, type=type)
+        answer = compute()
+        with suppress(UnicodeEncodeError):  # A file name that is not UTF-8.
+            value = msgspec.msgpack.encode(answer)
+            row = name, now, len(value) + 100, zlib.crc32(value), value
+            self._execute(("REPLACE INTO answers VALUES (?,?,?,?,?)", *row), (_EVICT, LIMIT_BYTES))
+        return answer
+
+    def _execute(self, *statements: tuple[Any, ...]) -> list[Any]:
+        rows = []
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with closing(sqlite3.connect(self.path, timeout=5)) as database, database:
+                database.execute("PRAGMA synchronous = OFF")
+                database.execute(_SCHEMA)
+                for text, *values in statements:
+                    rows = database.execute(text, values).fetchall()
+            self.problem = None
+        except (OSError, sqlite3.OperationalError) as error:
+            cause = f"the cache {self.path} cannot be written ({error}), so answers take longer"
+            self.problem = Problem(cause, "free some space, or set XDG_CACHE_HOME", "note")
+        except sqlite3.DatabaseError:  # Corrupt: start again.
+            with suppress(OSError):
+                self.path.unlink()
+        return rows
+
+
+@cache
+def _program_signature() -> float:
+    """Change with every installation, so that no answer outlives the code that made it."""
+    return max(
+        os.stat(os.path.join(folder, name)).st_mtime
+        for folder, _, names in os.walk(Path(__file__).parent.parent)
+        for name in names
+        if name.endswith(".py")
+    )

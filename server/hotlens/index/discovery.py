@@ -1,0 +1,233 @@
+"""Finding a workspace's recordings, binaries and source files, from names and first bytes."""
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from re import Pattern
+
+from hotlens.binary.elf import is_program
+from hotlens.formats import all_formats
+from hotlens.formats._input import make_recording, read_head
+from hotlens.index.patterns import any_of, matches_any
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.recordings import Format, Head, Recording
+
+#: The format of a file that should be a recording, by its name or because the user named it.
+UNKNOWN = "unknown"
+SKIPPED_FOLDERS = frozenset(
+    ".git .hg .svn __pycache__ node_modules site-packages .mypy_cache .ruff_cache".split()
+)
+#: Files with these endings are not opened unless the user names them.
+SKIPPED_SUFFIXES = tuple(
+    "." + suffix
+    for suffix in """
+     + suffix     for suffix in [          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,          ,          ,          ,
+    ,          ,          ,          ,          ,          ,
+    """.split()
+)
+#: A quick scan opens this many files besides those with a recording's usual name, and none in a
+#: folder that holds more than this many.
+_QUICK_FILES = 400
+
+_Signature = tuple[int, int]
+
+
+@dataclass
+class Inventory:
+    """What a scan found."""
+
+    #: Newest first.
+    recordings: list[Recording] = field(default_factory=list)
+    binaries: list[str] = field(default_factory=list)
+    #: The names in each of the workspace's own folders, by relative path ending in ``/``.
+    folders: dict[str, list[str]] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    #: False if a quick scan left files unopened.
+    is_complete: bool = True
+
+    def files_named(self, names: Collection[str]) -> dict[str, list[str]]:
+        """Return the relative paths of the workspace's files that have these names."""
+        wanted, found = set(names), defaultdict(list)
+        for folder, present in self.folders.items():
+            for name in wanted.intersection(present):
+                found[name].append(folder + name)
+        return found
+
+
+class Scanner:
+    """Scans folders, and opens a file again only when it has changed."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = str(root)
+        self._seen: dict[str, tuple[_Signature, str, Head | None]] = {}
+
+    def scan(
+        self, others: Sequence[Path], exclude: tuple[str, ...], *, is_quick: bool = False
+    ) -> Inventory:
+        """Scan the workspace, and other folders and files that the user named."""
+        inventory = Inventory()
+        named = {str(path) for path in others if path.is_file()}
+        # A named file's neighbours may be part of its recording, or its binary.
+        paths = {str(path): None for name in named for path in _files_in(Path(name).parent)}
+        paths.update(dict.fromkeys(named))
+        budget = _QUICK_FILES
+        tops = [self._root, *(str(path) for path in others if path.is_dir())]
+        for folder, names in self._walk(tops, exclude, inventory):
+            if is_quick and (budget <= 0 or len(names) > _QUICK_FILES):
+                inventory.is_complete = False
+                likely = _with_usual_names(names)
+            else:
+                likely = [name for name in names if not name.endswith(SKIPPED_SUFFIXES)]
+                budget -= len(likely)
+            paths.update((os.path.join(folder, name), None) for name in likely)
+        self._sort(paths, named, inventory)
+        return inventory
+
+    def _walk(
+        self, tops: list[str], exclude: tuple[str, ...], inventory: Inventory
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Yield each folder once, with its files: shallow ones first, linked ones last."""
+        queue = deque([(tops[0], "", True)])
+        later = deque((top, "", False) for top in tops[1:])
+        visited = set()
+        while queue or later:
+            folder, relative, is_own = (queue or later).popleft()
+            try:
+                status = os.stat(folder)
+                if (identity := (status.st_dev, status.st_ino or folder)) in visited:
+                    continue
+                visited.add(identity)
+                with os.scandir(folder) as listing:
+                    entries = list(listing)
+            except OSError as error:
+                cause = f"the folder {folder} was not searched: {error.strerror}"
+                inventory.problems.append(Problem(cause, severity="note"))
+                continue
+            if exclude:
+                entries = [e for e in entries if not matches_any(relative + e.name, exclude)]
+            names = [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
+            if len(names) < len(entries):
+                for entry in entries:
+                    inner = (entry.path, f"{relative}{entry.name}/")
+                    if entry.name in SKIPPED_FOLDERS:
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
+                        queue.append((*inner, is_own))
+                    elif entry.is_symlink() and os.path.isfile(entry):
+                        names.append(entry.name)
+                    elif entry.is_symlink() and self._is_worth_following(entry.path):
+                        later.append((*inner, False))
+            if is_own:
+                inventory.folders[relative] = names
+            yield folder, names
+
+    def _is_worth_following(self, link: str) -> bool:
+        return os.path.isdir(link) and not Path(self._root).is_relative_to(os.path.realpath(link))
+
+    def _sort(self, paths: Iterable[str], named: Collection[str], inventory: Inventory) -> None:
+        heads: dict[str, list[Head]] = defaultdict(list)
+        seen, self._seen = self._seen, {}
+        for path in paths:
+            try:
+                status = os.stat(path)
+            except OSError:
+                continue
+            signature = (status.st_size, status.st_mtime_ns)
+            known = seen.get(path)
+            if not known or known[0] != signature:
+                known = (signature, *_identify(Path(path)))
+            _, verdict, head = self._seen[path] = known
+            if head:
+                heads[verdict].append(head)
+            if verdict == "program" or (head and is_program(head.data)):
+                inventory.binaries.append(path)
+            if not head and (path in named or (not verdict and _usual_format(path))):
+                usual = _usual_format(path)
+                kind = usual.kind if usual else "companion"
+                inventory.recordings.append(make_recording(path, UNKNOWN, kind, [path]))
+        for name, its_heads in heads.items():
+            inventory.recordings += _group(all_formats()[name], its_heads)
+        # A file without a signature, such as one of a folder-mode perf.data, may be another's part.
+        parts = {f for r in inventory.recordings if r.format != UNKNOWN for f in r.files}
+        inventory.recordings = sorted(
+            (r for r in inventory.recordings if r.format != UNKNOWN or r.path not in parts),
+            key=lambda recording: (-recording.date, recording.path),
+        )
+
+
+def why_unknown(path: str) -> str:
+    """Say why a file is not read as a recording."""
+    try:
+        head = read_head(Path(path))
+    except OSError as error:
+        return f"it cannot be opened: {error.strerror}; check its permissions"
+    if not head.data:
+        return "the file is empty; record again, or wait for the recorder to finish"
+    if is_program(head.data):
+        return "it is a program, not a recording; profile it with `hotlens record -- PROGRAM`"
+    usual = _usual_format(path)
+    expected = f"a {usual.name} recording" if usual else "a recording"return f"it is not {expected} in any format that Hotlens reads; record it again"
+
+
+def _identify(path: Path) -> tuple[str, Head | None]:
+    """Return a recording's format and head, else ``program`` or nothing."""
+    try:
+        head = read_head(path)
+    except (OSError, HotlensError):
+        return "", None
+    for format in all_formats().values():
+        if format.recognise(head):
+            return format.name, head
+    return "program" if is_program(head.data) else "", None
+
+
+def _group(format: Format, heads: list[Head]) -> list[Recording]:
+    if format.group:
+        return format.group(heads)
+    return [make_recording(head.path, format.name, format.kind, [head.path]) for head in heads]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    try:
+        return [
+            p for p in folder.iterdir() if not p.name.endswith(SKIPPED_SUFFIXES) and p.is_file()
+        ]
+    except OSError:
+        return []
+
+
+def _usual_format(path: str) -> Format | None:
+    name = os.path.basename(path)
+    return next((format for format, usual in _usual_names() if usual.match(name)), None)
+
+
+@cache
+def _usual_names() -> list[tuple[Format, Pattern[str]]]:
+    return [(format, any_of(list(format.usual_names))) for format in all_formats().values()]
+
+
+def _with_usual_names(names: list[str]) -> list[str]:
+    """Pick the names that recordings usually have, without a regular expression for each."""
+    joined = "/".join(names)
+    usual = [usual for format, usual in _usual_names() if any(w in joined for w in _words(format))]
+    return [name for pattern in usual for name in names if pattern.match(name)]
+
+
+def _words(format: Format) -> list[str]:
+    """Return the longest literal part of each of a format's usual names."""
+    wildcards = str.maketrans("?[]", "***")
+    return [max(name.translate(wildcards).split("*"), key=len) for name in format.usual_names]

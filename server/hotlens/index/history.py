@@ -1,0 +1,77 @@
+"""Earlier versions of a file, from git.
+
+Only plumbing commands are used, with fetching off: they run nothing that a repository configures.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+_MOST_VERSIONS = 60
+
+
+class Revision(NamedTuple):
+    commit: str
+    #: Seconds since 1970.
+    date: int
+    data: bytes
+
+
+def revisions(file: str) -> list[Revision]:
+    """Return a file's distinct versions on all branches and in the reflog, newest first."""
+    path = Path(file)
+    options = ("--all", "--reflog", "--full-history", "--timestamp", f"-n{_MOST_VERSIONS}")
+    rows = [row.split() for row in _git(path, "rev-list", *options, "--", path.name).splitlines()]
+    blobs = _blobs(path, [commit.decode() for _, commit in rows])
+    return [
+        Revision(commit.decode(), int(date), data)
+        for (date, commit), data in zip(rows, blobs, strict=False)
+        if data is not None
+    ]
+
+
+def checked_out_at(file: str, date: float) -> bytes | None:
+    """Return the committed version of a file on the branch that was checked out at a moment."""
+    path = Path(file)
+    for entry in _git(path, "rev-parse", "--git-path", "logs/HEAD").splitlines():
+        try:
+            log = (path.parent / os.fsdecode(entry)).read_bytes().splitlines()
+        except OSError:
+            break
+        for fields in (row.partition(b"\t")[0].split() for row in reversed(log)):
+            if len(fields) > 3 and fields[-2].isdigit() and int(fields[-2]) <= date:
+                return next(iter(_blobs(path, [fields[1].decode(errors="replace")])), None)
+    commit = _git(path, "rev-list", "-n1", f"--min-age={int(date)}", "HEAD").decode().split()
+    return next(iter(_blobs(path, commit)), None)
+
+
+def _blobs(path: Path, commits: list[str]) -> list[bytes | None]:
+    if not commits:
+        return []
+    names = b"".join(os.fsencode(f"{commit}:./{path.name}\n") for commit in commits)
+    output = _git(path, "cat-file", "--batch", stdin=names)
+    blobs: list[bytes | None] = []
+    at = 0
+    while (end := output.find(b"\n", at)) >= 0:
+        size = output[at:end].rpartition(b" ")[2]
+        blobs.append(output[end + 1 : end + 1 + int(size)] if size.isdigit() else None)
+        at = end + 1 + (int(size) + 1 if size.isdigit() else 0)
+    return blobs
+
+
+def _git(path: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    if not any((folder / ".git").exists() for folder in path.parents):
+        return b""
+    guards = ("-c", "core.fsmonitor=false", "--literal-pathspecs")
+    try:
+        return subprocess.run(
+            ["git", "-C", str(path.parent), *guards, *arguments],
+            input=stdin,
+            capture_output=True,
+            env={**os.environ, "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""},
+            timeout=20,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return b""

@@ -1,0 +1,146 @@
+"""What a reader gets when it asks the workspace for a file, and the record of what it asked."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hotlens.formats.pack import Requests
+from hotlens.index.binaries import BinaryFinder
+from hotlens.index.cache import digest
+from hotlens.index.discovery import Inventory
+from hotlens.index.paths import PathMapper
+from hotlens.index.patterns import matches_any
+from hotlens.index.settings import Settings
+from hotlens.model.frames import Module
+from hotlens.model.problems import Problem
+from hotlens.model.recordings import FoundBinary, Recording
+from hotlens.source.text import read_source
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+#: Raise this when a reader is corrected: stored recordings are then read again.
+REVISION = 1
+_BINARIES = "binaries"
+
+Progress = Callable[[str, float | None], None]
+
+
+@dataclass
+class Environment:
+    """A workspace as one scan found it."""
+
+    root: Path
+    settings: Settings
+    inventory: Inventory
+    sysroot: Path | None
+    debuginfod: bool
+    progress: Progress
+
+    @cached_property
+    def mapper(self) -> PathMapper:
+        return PathMapper(self.root, self.inventory, self.settings)
+
+
+@dataclass
+class RecordingSurroundings:
+    """``Surroundings`` for one recording."""
+
+    environment: Environment
+    recording: Recording
+    facts_of: "Callable[[Recording], Facts]"
+    requests: Requests = field(default_factory=lambda: Requests(revision=REVISION))
+    anchors: dict[str, str] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    _found: dict[Module, FoundBinary | None] = field(default_factory=dict)
+    _texts: dict[str, str | None] = field(default_factory=dict)
+
+    def could_improve_on(self, earlier: Requests | None) -> bool:
+        """Tell whether any request of an earlier reading now has another answer."""
+        if earlier is None or earlier.revision < REVISION:
+            return True
+        for module, had_code in earlier.modules:
+            found, _ = self._finder.find(module)
+            if found and (found.debug_path or not had_code):
+                return True
+        return any(self._digest(name) != old for name, old in earlier.listings.items())
+
+    def binary(self, module: Module) -> FoundBinary | None:
+        if module not in self._found:
+            found, problem = self._finder.find(module)
+            self._found[module] = found
+            if problem:
+                self.problems.append(problem)
+            if not found or not found.debug_path:
+                self.requests.modules.append((module, bool(found)))
+            if found and Path(found.path).is_relative_to(root := self.environment.root):
+                self.anchors[module.path] = Path(found.path).relative_to(root).as_posix()
+        return self._found[module]
+
+    def binaries(self) -> Sequence[str]:
+        self.requests.listings[_BINARIES] = self._digest(_BINARIES)
+        return self.environment.inventory.binaries
+
+    def recordings(self, format: str) -> Sequence[Recording]:
+        self.requests.listings[format] = self._digest(format)
+        return self._recordings(format)
+
+    def facts(self, recording: Recording) -> "Facts":
+        # It may lack a binary that turns up later.
+        self.binaries()
+        return self.facts_of(recording)
+
+    def source_text(self, recorded_path: str) -> str | None:
+        if recorded_path not in self._texts:
+            mapping = self.environment.mapper.map({recorded_path: []}, self.recording.path, {})
+            file = mapping.files.get(recorded_path)
+            self._texts[recorded_path] = read_source(file) if file else None
+        return self._texts[recorded_path]
+
+    def source_files(self) -> Sequence[str]:
+        environment = self.environment
+        return [
+            str(environment.root / folder / name)
+            for folder, names in environment.inventory.folders.items()
+            for name in names
+            if not matches_any(folder + name, environment.settings.libraries)
+        ]
+
+    def progress(self, message: str, fraction: float | None = None) -> None:
+        self.environment.progress(f"{os.path.basename(self.recording.path)}: {message}", fraction)
+
+    @cached_property
+    def _finder(self) -> BinaryFinder:
+        environment = self.environment
+        return BinaryFinder(
+            environment.root,
+            environment.inventory.binaries,
+            self.recording.path,
+            environment.sysroot,
+            environment.settings.path_map,
+            environment.debuginfod,
+        )
+
+    def _recordings(self, format: str) -> list[Recording]:
+        own = Path(self.recording.path).parts
+        return sorted(
+            (r for r in self.environment.inventory.recordings if r.format == format),
+            key=lambda r: -len(os.path.commonprefix([own, Path(r.path).parts])),
+        )
+
+    def _digest(self, name: str) -> str:
+        if name == _BINARIES:
+            files = self.environment.inventory.binaries
+        else:
+            files = [file for recording in self._recordings(name) for file in recording.files]
+        return digest(sorted((os.path.basename(file), _size(file)) for file in files))
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0

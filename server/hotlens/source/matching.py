@@ -1,0 +1,188 @@
+"""Matching the lines of two versions of a file.
+
+Lines are compared without white space. Equal lines pair first; then, within what changed, lines
+that were only wrapped differently; then moved lines; then lines that resemble each other.
+"""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from hotlens.source.text import split_lines
+
+#: How far ahead a wrapped or edited line's partner is looked for.
+_WINDOW = 40
+_LEAST_SIMILARITY = 0.6
+#: Shorter lines, such as ``}`` and ``else``, are too common to be evidence on their own.
+_TELLING_LENGTH = 6
+
+
+class Match(NamedTuple):
+    #: 1-based, in the new text.
+    line: int
+    is_edited: bool
+
+
+class _Block(NamedTuple):
+    old: range
+    new: range
+
+
+class LineMap:
+    """Where each line of an old text is in a new one."""
+
+    def __init__(self, old: str, new: str) -> None:
+        self._is_same = old == new
+        #: Per old line, its 0-based new line, or -1.
+        self._forward: list[int] = []
+        self._edited: set[int] = set()
+        if not self._is_same:
+            self._old, self._new = _keys(old), _keys(new)
+            self._match()
+
+    def forward(self, line: int) -> Match | None:
+        """Return the place of an old line; None if it was deleted."""
+        if self._is_same:
+            return Match(line, False)
+        if not 0 < line <= len(self._forward) or self._forward[line - 1] < 0:
+            return None
+        return Match(self._forward[line - 1] + 1, line - 1 in self._edited)
+
+    def backward(self, line: int) -> list[int]:
+        """Return the old lines that a new line holds: several if they were joined."""
+        if self._is_same:
+            return [line]
+        found, at = [], 0
+        for _ in range(self._forward.count(line - 1) if line > 0 else 0):
+            at = self._forward.index(line - 1, at) + 1
+            found.append(at)
+        return found
+
+    def _match(self) -> None:
+        self._forward = [-1] * len(self._old)
+        self._is_taken = bytearray(len(self._new))
+        blocks = list(self._pair_equal())
+        for block in blocks:
+            self._pair_rewrapped(block)
+        self._pair_moved(blocks)
+        for block in blocks:
+            self._pair_edited(block)
+
+    def _pair(self, old: int, new: int) -> None:
+        self._forward[old] = new
+        self._is_taken[new] = True
+
+    def _free(self, block: _Block) -> tuple[list[int], list[int]]:
+        return (
+            [i for i in block.old if self._forward[i] < 0 and self._old[i]],
+            [j for j in block.new if not self._is_taken[j] and self._new[j]],
+        )
+
+    def _pair_equal(self) -> Iterator[_Block]:
+        """Pair the runs of equal lines, and yield what lies between them."""
+        from rapidfuzz.distance import Indel
+
+        old = new = 0
+        for start, new_start, size in Indel.opcodes(self._old, self._new).as_matching_blocks():
+            if size > 3 or any(len(k) >= _TELLING_LENGTH for k in self._old[start : start + size]):
+                yield _Block(range(old, start), range(new, new_start))
+                old, new = start + size, new_start + size
+                self._forward[start:old] = range(new_start, new)
+                self._is_taken[new_start:new] = b"\1" * size
+        yield _Block(range(old, len(self._old)), range(new, len(self._new)))
+
+    def _pair_rewrapped(self, block: _Block) -> None:
+        olds, news = self._free(block)
+        # Formatters add and drop trailing commas as they wrap.
+        old_keys = [self._old[i].replace(",", "") for i in olds]
+        new_keys = [self._new[j].replace(",", "") for j in news]
+        i = j = 0
+        while i < len(olds):
+            # A short line may pair only with the very next one.
+            reach = _WINDOW if len(old_keys[i]) >= _TELLING_LENGTH else 1
+            for start in range(j, min(j + reach, len(news))):
+                if sizes := _equal_runs(old_keys, i, new_keys, start):
+                    ends = list(accumulate(map(len, new_keys[start : start + sizes[1]])))
+                    offset = 0
+                    for k in range(i, i + sizes[0]):
+                        within = min(bisect_right(ends, offset), sizes[1] - 1)
+                        self._pair(olds[k], news[start + within])
+                        offset += len(old_keys[k])
+                    i, j = i + sizes[0] - 1, start + sizes[1]
+                    for taken in news[start:j]:
+                        self._is_taken[taken] = True
+                    break
+            i += 1
+
+    def _pair_moved(self, blocks: list[_Block]) -> None:
+        """Pair lines that occur once in each text, and their equal neighbours."""
+        free = [self._free(block) for block in blocks]
+        arrivals = {self._new[j]: j for _, news in free for j in news}
+        moved = [i for olds, _ in free for i in olds if self._old[i] in arrivals]
+        counts = Counter(self._old + self._new) if moved else Counter()
+        for start in moved:
+            key = self._old[start]
+            if len(key) < _TELLING_LENGTH or counts[key] != 2 or self._forward[start] >= 0:
+                continue
+            self._pair(start, arrivals[key])
+            for step in (-1, 1):
+                i, j = start + step, arrivals[key] + step
+                while self._is_free_and_equal(i, j):
+                    self._pair(i, j)
+                    i, j = i + step, j + step
+
+    def _is_free_and_equal(self, old: int, new: int) -> bool:
+        return (
+            0 <= old < len(self._old)
+            and 0 <= new < len(self._new)
+            and self._forward[old] < 0
+            and not self._is_taken[new]
+            and self._old[old] == self._new[new]
+        )
+
+    def _pair_edited(self, block: _Block) -> None:
+        from rapidfuzz.distance import Indel
+
+        olds, news = self._free(block)
+        if len(olds) == len(news) == 1:  # Replaced where it stood, however much it changed.
+            pairs = [(olds[0], news[0])]
+        else:
+            scored = [
+                (-score, abs(a - b), i, news[b])
+                for a, i in enumerate(olds)
+                for b in range(max(0, a - _WINDOW), min(len(news), a + _WINDOW))
+                if (score := Indel.normalized_similarity(self._old[i], self._new[news[b]]))
+                >= _LEAST_SIMILARITY
+            ]
+            pairs = [(i, j) for _, _, i, j in sorted(scored)]
+        for i, j in pairs:
+            if self._forward[i] < 0 and not self._is_taken[j]:
+                self._pair(i, j)
+                if self._old[i] != self._new[j]:
+                    self._edited.add(i)
+
+
+@lru_cache(maxsize=32)
+def match_lines(old: str, new: str) -> LineMap:
+    return LineMap(old, new)
+
+
+@lru_cache(maxsize=16)
+def _keys(text: str) -> list[str]:
+    return split_lines(text.replace(" ", "").replace("\t", ""))
+
+
+def _equal_runs(old: list[str], i: int, new: list[str], j: int) -> tuple[int, int] | None:
+    """Return the sizes of the shortest runs from ``i`` and ``j`` that spell the same text."""
+    left, right, m, n = old[i], new[j], 1, 1
+    while left != right:
+        if right.startswith(left) and i + m < len(old) and m < _WINDOW:
+            left, m = left + old[i + m], m + 1
+        elif left.startswith(right) and j + n < len(new) and n < _WINDOW:
+            right, n = right + new[j + n], n + 1
+        else:
+            return None
+    return m, n

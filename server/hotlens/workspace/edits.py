@@ -1,0 +1,130 @@
+"""A snapshot's numbers on today's text. Edits are applied here, when a question is asked."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+from msgspec import structs
+
+from hotlens.model.answers import (
+    Change,
+    Definition,
+    FileCosts,
+    Finding,
+    LineCost,
+    LineDetail,
+    Shown,
+    Snapshot,
+)
+from hotlens.model.listings import Listing, Origin
+from hotlens.source.matching import LineMap, Match, match_lines
+from hotlens.source.text import read_source
+
+
+@dataclass(frozen=True)
+class LineNumbers:
+    """What one recording says of one of today's lines."""
+
+    shown: Shown
+    file: str
+    #: Today's line; None if it has been deleted.
+    line: int | None
+    #: The recorded lines that it holds: several if they have been joined.
+    recorded_lines: tuple[int, ...]
+    cost: LineCost
+    #: The line has been edited since the recording.
+    is_old: bool
+
+    @property
+    def detail(self) -> LineDetail:
+        details = self.shown.details.get(self.file, {})
+        return next((details[n] for n in self.recorded_lines if n in details), LineDetail())
+
+
+@dataclass
+class FileView:
+    """Everything about one file, by today's 1-based lines."""
+
+    #: Per line, one entry per recording, in the snapshot's order.
+    lines: dict[int, list[LineNumbers]] = field(default_factory=dict)
+    definitions: dict[int, list[tuple[Shown, Definition]]] = field(default_factory=dict)
+    findings: dict[int, list[tuple[Shown, Finding]]] = field(default_factory=dict)
+    #: Against the baseline, one entry per metric.
+    changes: dict[int, list[Change]] = field(default_factory=dict)
+
+
+def view_file(snapshot: Snapshot, file: str, text: str | None = None) -> FileView:
+    """Return a file's numbers on its text: an editor's buffer or, by default, the saved file."""
+    view = FileView()
+    text = (read_source(file) or "") if text is None else text
+    for shown in snapshot.shown:
+        costs, matched = shown.summary.files.get(file, FileCosts()), line_map(shown, file, text)
+        for numbers in _moved_lines(shown, file, matched):
+            if numbers.line:
+                view.lines.setdefault(numbers.line, []).append(numbers)
+        for definition in costs.definitions:
+            if match := matched.forward(definition.line):
+                view.definitions.setdefault(match.line, []).append((shown, definition))
+        for finding in costs.findings:
+            if match := matched.forward(finding.line):
+                view.findings.setdefault(match.line, []).append((shown, finding))
+        if snapshot.comparison and shown.recording.path == snapshot.compared:
+            for change in snapshot.comparison.lines:
+                if change.file == file and change.line and (match := matched.forward(change.line)):
+                    view.changes.setdefault(match.line, []).append(change)
+    return view
+
+
+def saved_lines(shown: Shown, file: str) -> list[LineNumbers]:
+    """Return one recording's numbers on a saved file, with those of deleted lines."""
+    return list(_moved_lines(shown, file, line_map(shown, file)))
+
+
+def line_map(shown: Shown, file: str, text: str | None = None) -> LineMap:
+    """Match a file's recorded version with a text, by default the saved file's."""
+    text = (read_source(file) or "") if text is None else text
+    version = shown.sources.get(file)
+    return match_lines(text if version is None or version.text is None else version.text, text)
+
+
+def line_today(shown: Shown, file: str, line: int, text: str | None = None) -> Match | None:
+    """Follow one recorded line; None if it has been deleted."""
+    return line_map(shown, file, text).forward(line)
+
+
+def origin_follower(snapshot: Snapshot) -> Callable[[Listing, Origin], Match | None]:
+    """Return a function that finds the lines that listings name in today's saved files."""
+    shown = {each.recording.path: each for each in snapshot.shown}
+
+    @cache
+    def matched(recording: str, file: str) -> LineMap:
+        return line_map(shown[recording], file) if recording in shown else LineMap("", "")
+
+    return lambda listing, origin: matched(listing.recording, origin.file).forward(origin.line)
+
+
+def _moved_lines(shown: Shown, file: str, matched: LineMap) -> Iterator[LineNumbers]:
+    moved: dict[int, LineNumbers] = {}
+    for line, cost in sorted(shown.summary.files.get(file, FileCosts()).lines.items()):
+        match = matched.forward(line)
+        if match is None:
+            yield LineNumbers(shown, file, None, (line,), cost, True)
+        elif other := moved.get(match.line):
+            lines, is_old = (*other.recorded_lines, line), other.is_old or match.is_edited
+            joined = _joined(other.cost, cost)
+            moved[match.line] = LineNumbers(shown, file, match.line, lines, joined, is_old)
+        else:
+            moved[match.line] = LineNumbers(shown, file, match.line, (line,), cost, match.is_edited)
+    yield from moved.values()
+
+
+def _joined(first: LineCost, second: LineCost) -> LineCost:
+    """Add up two lines that are now one. Their totals may overlap, so a lower bound is given."""
+    own = tuple(a + b for a, b in zip(first.self, second.self, strict=True))
+    total = tuple(
+        None if a is None or b is None else max(a, b, least)
+        for a, b, least in zip(first.total, second.total, own, strict=True)
+    )
+    instructions = first.instructions + second.instructions
+    tasks = first.tasks or second.tasks
+    return structs.replace(first, self=own, total=total, instructions=instructions, tasks=tasks)

@@ -1,0 +1,35 @@
+"""A snapshot as rows: lines and functions on today's text."""
+
+from collections.abc import Iterator
+
+from hotlens.model.answers import FunctionCost, Shown, Snapshot
+from hotlens.model.problems import HotlensError
+from hotlens.workspace.edits import LineNumbers, line_today, saved_lines
+
+
+def line_rows(shown: Shown, file: str | None = None) -> Iterator[LineNumbers]:
+    """Yield a recording's lines, deleted ones too, in one file or in all."""
+    for path in shown.summary.files if file is None else [file]:
+        yield from saved_lines(shown, path)
+
+
+def columns_named(shown: Shown, name: str | None) -> list[int]:
+    """Return the metrics that have a name or a unit; all of them for None."""
+    metrics = shown.summary.metrics
+    return [i for i, m in enumerate(metrics) if name in (None, m.name, m.unit, str(m))]
+
+
+def check_metric(snapshot: Snapshot, name: str | None) -> None:
+    if name is not None and not any(columns_named(shown, name) for shown in snapshot.shown):
+        known = dict.fromkeys(str(m) for shown in snapshot.shown for m in shown.summary.metrics)
+        raise HotlensError(f"no metric is called {name}; there are: {', '.join(known) or 'none'}")
+
+
+def definition_today(shown: Shown, function: FunctionCost) -> int | None:
+    match = function.file and function.line and line_today(shown, function.file, function.line)
+    return match.line if match else None
+
+
+def hottest_functions(shown: Shown, column: int) -> list[FunctionCost]:
+    functions = [f for f in shown.summary.functions if f.self[column] or f.total[column]]
+    return sorted(functions, key=lambda f: (-f.self[column], -(f.total[column] or 0)))
