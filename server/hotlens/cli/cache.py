@@ -42,9 +42,10 @@ def cache(clear: bool, prune: bool, clear_store: bool, as_json: bool) -> None:
         )
     else:
         limit = format_value(answers.LIMIT_BYTES, "bytes")
+        recordings = counted(entries, "recording")
         print_lines(
             [
                 f"cache  {cache_folder()}: {format_value(cached, 'bytes')} of {limit}",
-                f"store  {store.folder}: {format_value(stored, 'bytes')}, {counted(entries, 'recording')}",
+                f"store  {store.folder}: {format_value(stored, 'bytes')}, {recordings}",
             ]
         )

@@ -180,7 +180,8 @@ def why_unknown(path: str) -> str:
     if is_program(head.data):
         return "it is a program, not a recording; profile it with `hotlens record -- PROGRAM`"
     usual = _usual_format(path)
-    expected = f"a {usual.name} recording" if usual else "a recording"return f"it is not {expected} in any format that Hotlens reads; record it again"
+    expected = f"a {usual.name} recording" if usual else "a recording"
+    return f"it is not {expected} in any format that Hotlens reads; record it again"
 
 
 def _identify(path: Path) -> tuple[str, Head | None]:
