@@ -13,6 +13,8 @@ from hotlens.model.recordings import Format, Head, Recording, Surroundings
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
+#: Where runtimes write their maps, whatever TMPDIR says.
+RUNTIME_FOLDER = "/tmp"
 _NAME = r"(?i)perf-(\d+)\.map"
 _LINE = r"[ \t]*(?:0[xX])?([0-9a-fA-F]{1,16})[ \t]+(?:0[xX])?([0-9a-fA-F]{1,8})(?:[ \t]+(.*))?\n"
 #: What a second writer leaves inside a line: a hole, or the start of a line of its own.
@@ -58,9 +60,11 @@ def _ended(line: str) -> str:
 
 
 def _recognise(head: Head) -> bool:
-    return pid_of(head.path) is not None and bool(
-        head.data.startswith(b"\0") or re.search(f"(?m)^{_LINE}", head.text + "\n")
-    )
+    if pid_of(head.path) is None:
+        return False
+    # Holes of zeros make a garbled map look binary.
+    text = head.text or head.data.decode("latin-1")
+    return re.search(f"(?m)^{_LINE}", text + "\n") is not None
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

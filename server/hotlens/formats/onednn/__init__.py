@@ -1,6 +1,5 @@
 """oneDNN's and OpenVINO's JIT dumps, with their emitter traces and the verbose log."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence

@@ -44,7 +44,7 @@ def read_facts(recording: Recording, around: Surroundings) -> Facts:
             cause = f"the traces of {code.name} do not fit its instructions, and were not used"
             problems.append(Problem(cause, "dump each run into an empty folder"))
         decode(code)
-    facts = _remarks(log)
+    facts = _remarks(log, around)
     facts.codes, facts.is_code = codes, True
     facts.problems = problems + _notes(codes, len(traced), log)
     return facts
@@ -119,10 +119,16 @@ def _decode_traced(code: Code, traced: dict[int, int], traces: Traces) -> bool:
     return True
 
 
-def _remarks(log: Log) -> Facts:
+def _remarks(log: Log, around: Surroundings) -> Facts:
     """Put each reason for passing over an implementation on the oneDNN line that gave it."""
     builder, remarks = FactsBuilder(), []
+    # Most workspaces hold no oneDNN, and their own matmul.cpp is not its src/common/matmul.cpp.
+    files = [Path(path).as_posix() for path in around.source_files()] if log.refusals else []
+    named = {refusal.file for refusal in log.refusals}
+    present = {name for name in named if any(file.endswith(f"/{name}") for file in files)}
     for refusal, count in log.refusals.most_common():
+        if refusal.file not in present:
+            continue
         frame = builder.frame(Site(lines=(SourceLine(refusal.file, refusal.line),)))
         passed_over = refusal.implementation or "an implementation"
         times = counted(count, "time")

@@ -16,8 +16,6 @@ from hotlens.model.frames import ProcessAddress
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Surroundings
 
-#: Where runtimes write their maps, whatever TMPDIR says.
-MAP_FOLDER = "/tmp"
 #: The share of a process's sampled addresses that a file must cover to be taken for its own.
 _COVERAGE = 0.5
 _SLACK_SECONDS = 60
@@ -155,7 +153,7 @@ class _Finder:
 
     def _add_runtime_map(self, files: SideFiles, pid: int, addresses: list[int]) -> None:
         """Use the map where the runtime left it, if its date and its addresses fit this run."""
-        path = os.path.join(MAP_FOLDER, f"perf-{pid}.map")
+        path = os.path.join(perfmap.RUNTIME_FOLDER, f"perf-{pid}.map")
         if not os.path.isfile(path):
             return
         slack = (self._last - self._first) / 1e9 + _SLACK_SECONDS

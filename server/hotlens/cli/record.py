@@ -1,0 +1,109 @@
+"""``hotlens record``."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hotlens.cli._shared import print_json, print_lines, progress_line, warn
+from hotlens.model.answers import Selection
+from hotlens.model.problems import HotlensError
+from hotlens.render.views import status_text
+from hotlens.workspace.core import Workspace
+
+if TYPE_CHECKING:
+    from hotlens.workflows.record import Recorded
+
+_POSITIVE = click.IntRange(min=1)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, metavar="-- COMMAND...")
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="The file, or a folder.")
+@click.option("--event", "-e", help="What to sample [default: cycles, else cpu-clock].")
+@click.option("--frequency", "-F", type=_POSITIVE, help="Samples per second [default: 999].")
+@click.option("--period", "-c", type=_POSITIVE, help="Events per sample, instead of a frequency.")
+@click.option(
+    "--pid", "-p", type=_POSITIVE, help="Sample this process, until Ctrl-C or COMMAND ends."
+)
+@click.option(
+    "--call-graph",
+    type=click.Choice(["fp", "dwarf", "lbr", "none"]),
+    default="fp",
+    help="How to find callers [default: fp, which needs frame pointers].",
+)
+@click.option(
+    "--jit", is_flag=True, help="Also gather oneDNN's, OpenVINO's or Node's generated code."
+)
+@click.option("--log-exec", is_flag=True, help="With --jit, have oneDNN time each primitive.")
+@click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="The workspace that holds the sources [default: here].",
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON; the program's output goes to stderr."
+)
+def record(
+    command: tuple[str, ...],
+    output: Path | None,
+    jit: bool,
+    log_exec: bool,
+    root: Path,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Profile a command with the right flags. Earlier recordings are kept."""
+    from hotlens.workflows.record import Sampling, record_profile
+    from hotlens.workflows.record_jit import EXEC_WARNING, record_jit
+
+    sampling = Sampling(**options)
+    if not command and not sampling.pid:
+        raise click.UsageError("name a command after --, or a process with --pid")
+    if sampling.frequency and sampling.period:
+        raise click.UsageError("--frequency and --period exclude each other")
+    if log_exec and not jit:
+        raise click.UsageError("--log-exec needs --jit")
+    if log_exec:
+        warn(EXEC_WARNING)
+    stdout = sys.stderr if as_json else None
+    if jit:
+        recorded = record_jit(command, sampling, output, stdout, log_executions=log_exec)
+    else:
+        recorded = record_profile(command, sampling, output, stdout)
+    _report(recorded, root, as_json)
+
+
+def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
+    """Read the recording now, so that the store has its lines before anything is rebuilt."""
+    paths = tuple(str(path.resolve()) for path in (recorded.path, recorded.folder) if path)
+    with progress_line() as progress:
+        workspace = Workspace(root, others=paths, progress=progress)
+        snapshot = workspace.snapshot(Selection(only=paths))
+    snapshot.statuses = [
+        status
+        for status in snapshot.statuses
+        if status.state != "unread" and status.recording.path.startswith(paths)
+    ]
+    name = workspace.relative(paths[0])
+    earlier = recorded.earlier and workspace.relative(str(recorded.earlier.resolve()))
+    for note in [*recorded.notes, *([f"the earlier {name} is now {earlier}"] if earlier else [])]:
+        warn(note)
+    if as_json:
+        shown = [s.summary for s in snapshot.shown if s.recording.path == paths[0]]
+        wholes = [pair for s in shown for pair in zip(s.metrics, s.accounting, strict=True)]
+        samples = next((account.whole for m, account in wholes if m.unit == "samples"), 0)
+        print_json(
+            {
+                "recording": name,
+                "samples": samples,
+                "exit_status": recorded.status,
+                "earlier": earlier,
+            }
+        )
+    else:
+        print_lines([*status_text(snapshot), "`hotlens lines` shows the hottest lines."])
+    if recorded.status:
+        raise HotlensError(f"the command ended with status {recorded.status}; {name} was kept")

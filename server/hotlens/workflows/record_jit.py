@@ -1,0 +1,162 @@
+"""Recording a program together with the code that oneDNN, OpenVINO or Node generates in it."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, TextIO, cast
+
+from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name
+from hotlens.formats.perfmap import RUNTIME_FOLDER
+from hotlens.workflows.record import Recorded, Sampling, find_recorder, make_way, stamp, unused_path
+
+EXEC_WARNING = (
+    "oneDNN's `exec` lines slow the run, and make OpenVINO's current wheel fail or return "
+    "wrong numbers"
+)
+_LOG_STARTS = (b"onednn_verbose,", b"dnnl_verbose,", b"[ oneDNN ] ", b"[ DEBUG ] ")
+_LOG_START = re.compile(b"|".join(map(re.escape, _LOG_STARTS)))
+_PIECE_BYTES = 1 << 16
+
+
+def record_jit(
+    command: Sequence[str],
+    sampling: Sampling,
+    output: Path | None,
+    stdout: IO[str] | None = None,
+    *,
+    log_executions: bool = False,
+) -> Recorded:
+    """Profile a command, and gather its dumps, log, jitdumps and maps in one new folder."""
+    recorder = find_recorder(command, sampling)
+    profile, folder = _destination(output)
+    earlier = make_way(profile)
+    folder.mkdir(parents=True, exist_ok=True)
+    shown = cast(TextIO, stdout or sys.stdout).buffer
+    # File times are coarser than the clock.
+    start = time.time() - 1
+    with _gathering_dumps(folder):
+        status = recorder.run(
+            profile,
+            command,
+            {**os.environ, **_switches(folder, log_executions)},
+            lambda pipe: _divert_log(pipe, folder / "run.log", shown),
+        )
+    notes = list(recorder.notes)
+    if sampling.pid:
+        _copy_from_running(sampling.pid, folder)
+        notes.append("a running process writes JIT files only if it was started with the switches")
+    else:
+        _gather_side_files(recorder.pids(profile), start, folder)
+    if not any(path.is_file() and path != profile for path in folder.rglob("*")):
+        notes.append("the program announced no generated code")
+    return Recorded(path=profile, folder=folder, status=status, earlier=earlier, notes=notes)
+
+
+def _destination(output: Path | None) -> tuple[Path, Path]:
+    """Return the profile's path and an empty or new folder for the rest."""
+    if output and not output.is_dir() and (output.suffix == ".data" or output.exists()):
+        return output.absolute(), unused_path(output.absolute().with_suffix(".jit"))
+    if output is None or (output.exists() and any(output.iterdir())):
+        output = unused_path((output or Path()) / f"jit-{stamp()}")
+    return output.absolute() / "perf.data", output.absolute()
+
+
+def _switches(folder: Path, log_executions: bool) -> dict[str, str]:
+    return {
+        "ONEDNN_JIT_DUMP": "1",
+        # A perf map (2) and a jitdump (4).
+        "ONEDNN_JIT_PROFILE": "6",
+        "ONEDNN_VERBOSE": "profile_create,dispatch" + (",profile_exec" if log_executions else ""),
+        "ONEDNN_VERBOSE_TIMESTAMP": "1",
+        # Debug builds name each layer from these functions; "-" would log every inference too.
+        "OV_CPU_DEBUG_LOG": os.environ.get(
+            "OV_CPU_DEBUG_LOG", "CreatePrimitives;CreatePrimitivesAndExecConstants"
+        ),
+        "JITDUMPDIR": str(folder),
+        "NODE_OPTIONS": f"{os.environ.get('NODE_OPTIONS', '')} --perf-prof".lstrip(),
+    }
+
+
+@contextmanager
+def _gathering_dumps(folder: Path) -> Iterator[None]:
+    """oneDNN dumps into the working folder, over any earlier run's files: shelter those."""
+    here = Path.cwd()
+    shelter = unused_path(here / "earlier-dumps")
+    if earlier := _dumps_in(here):
+        shelter.mkdir()
+    try:
+        _move(earlier, shelter)
+        try:
+            yield
+        finally:
+            if not folder.samefile(here):
+                _move(_dumps_in(here), folder)
+    finally:
+        if earlier:
+            _move(_dumps_in(shelter), here)
+            shelter.rmdir()
+
+
+def _dumps_in(folder: Path) -> list[Path]:
+    return [p for p in folder.iterdir() if kernel_name(p.name, DUMP) or kernel_name(p.name, TRACES)]
+
+
+def _move(paths: Iterable[Path], folder: Path) -> None:
+    for path in paths:
+        shutil.move(path, folder / path.name)
+
+
+def _gather_side_files(pids: set[int], start: float, folder: Path) -> None:
+    """Take only what the profiled processes wrote during the run."""
+    for path in Path.cwd().iterdir():
+        # V8's switch also turns on its own log.
+        match = re.fullmatch(r"jit-(\d+)\.dump|isolate-\w+-(\d+)-v8\.log", path.name)
+        if match and int(match[1] or match[2]) in pids and path.stat().st_mtime >= start:
+            _move([path], folder)
+    for pid in pids:
+        path = Path(RUNTIME_FOLDER, f"perf-{pid}.map")
+        if path.is_file() and path.stat().st_mtime >= start:
+            shutil.copyfile(path, folder / path.name)
+
+
+def _copy_from_running(pid: int, folder: Path) -> None:
+    """A process that was not started here keeps its files, and they may be in a container."""
+    paths = {Path(RUNTIME_FOLDER, f"perf-{pid}.map")}
+    with suppress(OSError):
+        mapped = re.findall(r"(?m) /(.*jit-\d+\.dump)$", Path(f"/proc/{pid}/maps").read_text())
+        paths |= {Path(f"/proc/{pid}/root", path) for path in mapped}
+    for path in paths:
+        # Two jitdumps of one process differ only in their folders' names.
+        copy = (
+            folder / path.parent.name / path.name if path.suffix == ".dump" else folder / path.name
+        )
+        with suppress(OSError):
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, copy)
+
+
+def _divert_log(pipe: IO[bytes], path: Path, shown: IO[bytes]) -> None:
+    """Write oneDNN's lines to a file, and pass the program's own output on without delay."""
+    held = b""
+    with path.open("wb") as log:
+        while piece := os.read(pipe.fileno(), _PIECE_BYTES):
+            *lines, held = (held + piece).split(b"\n")
+            own = []
+            for line in lines:
+                if start := _LOG_START.search(line):
+                    log.write(line[start.start() :] + b"\n")
+                own.append(line[: start.start()] if start else line + b"\n")
+            if not _LOG_START.search(held) and not any(s.startswith(held) for s in _LOG_STARTS):
+                own.append(held)
+                held = b""
+            with suppress(BrokenPipeError):  # The run must go on when a pager has quit.
+                shown.write(b"".join(own))
+                shown.flush()
+        (log if _LOG_START.search(held) else shown).write(held)
+    if not path.stat().st_size:
+        path.unlink()

@@ -1,0 +1,180 @@
+"""`hotlens record`, with the real perf where it can sample, and with stand-ins that refuse."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.support import HOTLENS, ask, program, run, self_costs
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="recording needs Linux")
+
+SPIN = """\
+#include <stdlib.h>
+#include <time.h>
+int main(int argc, char **argv) {
+    while (clock() < (argc > 1 ? atol(argv[1]) : 150000))
+        for (volatile int i = 0; i < 1000000; i++) {}
+    return argc > 2;
+}
+"""
+SCRIPT = """\
+function spin(n) {
+  let x = 1;
+  for (let i = 0; i < n; i++) x = (Math.imul(x, 31) + i) | 0;
+  return x;
+}
+for (const end = Date.now() + 400; Date.now() < end; ) spin(1e6);
+"""
+
+
+@pytest.fixture(scope="module")
+def perf(tmp_path_factory):
+    output = tmp_path_factory.mktemp("probe") / "perf.data"
+    command = [program("perf"), "record", "-N", "-e", "cpu-clock", "-o", output, "true"]
+    if subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("perf cannot sample here")
+    return command[0]
+
+
+@pytest.fixture
+def root(tmp_path, perf):
+    (tmp_path / "spin.c").write_text(SPIN)
+    subprocess.run([program("gcc"), "-g", "-O1", "spin.c", "-o", "spin"], cwd=tmp_path, check=True)
+    return tmp_path
+
+
+def hottest(root, *arguments):
+    costs = self_costs(ask(root, "lines", *arguments)["lines"])
+    return max(costs, key=costs.get)
+
+
+def with_perf(folder, script):
+    """Return an environment whose perf is a shell script."""
+    (folder / "perf").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "perf").chmod(0o755)
+    return {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+
+
+def test_a_recording_outlives_its_binary_and_the_next_recording(root, perf):
+    first = ask(root, "record", "-o", "perf.data", "--", "./spin")
+    assert first == first | {"recording": "perf.data", "exit_status": 0, "earlier": None}
+    script = subprocess.check_output([perf, "script", "-G", "-F", "ip"], cwd=root, text=True)
+    assert first["samples"] == len(script.splitlines())
+    (root / "spin").unlink()
+    second = ask(root, "record", "-o", "perf.data", "--", "sleep", "0.01")
+    assert hottest(root, "--only", second["earlier"]) == ("spin.c", 5)
+
+
+def test_a_failing_program_keeps_its_profile(root):
+    done = run(
+        root, "record", "-e", "task-clock", "-c", "2000000", "./spin", "99999", "-x", status=1
+    )
+    assert "status 1" in done.stderr
+    rows = ask(root, "lines")["lines"]
+    assert {row["metric"].partition(":")[0] for row in rows} == {"task-clock"}
+    assert self_costs(rows, "ns")["spin.c", 5] == 2000000 * self_costs(rows)["spin.c", 5]
+
+
+def test_ctrl_c_ends_the_sampling_of_a_running_process(root):
+    with subprocess.Popen([root / "spin", "60000000"]) as spinning:
+        command = [*HOTLENS, "record", "--json", "--pid", str(spinning.pid), "-o", "p.data"]
+        with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE) as recorder:
+            while recorder.poll() is None and not (root / "p.data").exists():
+                time.sleep(0.05)
+            time.sleep(1)
+            recorder.send_signal(signal.SIGINT)
+            output = recorder.communicate(timeout=60)[0]
+        was_running = spinning.poll() is None
+        spinning.kill()
+    assert (recorder.returncode, json.loads(output)["recording"], was_running) == (
+        0,
+        "p.data",
+        True,
+    )
+    assert hottest(root) == ("spin.c", 5)
+
+
+def test_node_needs_no_flags(tmp_path, perf):
+    (tmp_path / "spin.js").write_text(SCRIPT)
+    run(tmp_path, "record", "--jit", "-o", "out", "--", program("node"), "spin.js")
+    assert sorted(os.listdir(tmp_path)) == ["out", "spin.js"]
+    assert hottest(tmp_path) == ("spin.js", 3)
+
+
+def test_dumps_and_log_are_gathered_and_earlier_dumps_kept(tmp_path, perf):
+    dump = "dnnl_dump_cpu_k.0.bin"
+    (tmp_path / dump).write_bytes(b"earlier")
+    line = f"[ oneDNN ] dump_jit_code: {dump}"
+    script = f'printf "\\303" > {dump}; printf "own "; echo "{line}"; printf "$ONEDNN_VERBOSE"'
+    done = run(tmp_path, "record", "--jit", "--", "sh", "-c", script)
+    assert done.stdout.startswith("own profile_create,dispatch")
+    assert "exec" not in done.stdout + done.stderr
+    (folder,) = tmp_path.glob("jit-*")
+    assert sorted(os.listdir(tmp_path)) == [dump, folder.name]
+    assert (tmp_path / dump).read_bytes() == b"earlier"
+    assert (folder / dump).read_bytes() == b"\xc3"
+    assert (folder / "run.log").read_text() == line + "\n"
+
+
+def test_exec_lines_come_with_a_warning(tmp_path, perf):
+    done = run(tmp_path, "record", "--jit", "--log-exec", "--", "printenv", "ONEDNN_VERBOSE")
+    assert "profile_exec" in done.stdout
+    assert "wrong numbers" in done.stderr
+
+
+def test_a_file_that_is_no_recording_is_never_replaced(root):
+    assert "not a recording" in run(root, "record", "-o", "spin.c", "./spin", status=1).stderr
+    assert (root / "spin.c").read_text() == SPIN
+
+
+def test_without_counters_the_clock_is_sampled(root, perf):
+    env = with_perf(root, f'case "$*" in *cycles*) exit 255;; esac; exec {perf} "$@"')
+    assert "cpu-clock" in run(root, "record", "./spin", env=env).stderr
+    assert hottest(root) == ("spin.c", 5)
+
+
+@pytest.mark.parametrize(
+    ("said", "explained"),
+    [
+        ("Consider adjusting /proc/sys/kernel/perf_event_paranoid", "sysctl kernel.perf_event_par"),
+        ("WARNING: perf not found for kernel 6.8.0", "linux-tools"),
+        ("The instructions event is not supported.", "perf list"),
+    ],
+)
+def test_refusals_are_explained_before_the_program_runs(tmp_path, said, explained):
+    env = with_perf(tmp_path, f"echo '{said}' >&2; exit 255")
+    assert explained in run(tmp_path, "record", "touch", "ran", status=1, env=env).stderr
+    assert os.listdir(tmp_path) == ["perf"]
+
+
+@pytest.mark.parametrize(
+    ("event", "asked"),
+    [
+        ("cache-misses", "cache-misses:P"),
+        ("cycles:u", "cycles:uP"),
+        ("cycles:pp", "cycles:pp"),
+        ("cpu/event=0xc0/", "cpu/event=0xc0/P"),
+        ("sched:sched_switch", "sched:sched_switch"),
+    ],
+)
+def test_hardware_events_are_asked_to_be_precise(tmp_path, event, asked):
+    env = with_perf(tmp_path, 'echo "$*" > arguments; exit 1')
+    run(tmp_path, "record", "-e", event, "-F", "77", "true", status=1, env=env)
+    assert f" -F 77 --call-graph fp -e {asked} " in (tmp_path / "arguments").read_text()
+
+
+def test_a_missing_perf_or_program_is_named(tmp_path):
+    done = run(tmp_path, "record", "true", status=1, env={"PATH": str(tmp_path)})
+    assert "apt install linux-perf" in done.stderr
+    done = run(tmp_path, "record", "./absent", status=1, env=with_perf(tmp_path, ""))
+    assert "./absent" in done.stderr
+
+
+@pytest.mark.parametrize("arguments", [[], ["-F", "9", "-c", "9", "true"], ["--log-exec", "true"]])
+def test_wrong_usage(tmp_path, arguments):
+    assert "Usage" in run(tmp_path, "record", *arguments, status=2).stderr
