@@ -13,10 +13,13 @@ _RUST_CHARACTERS = dict(
     zip(["SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"], "@*&<>(),", strict=True)
 )
 _TOKEN = re.compile(
-    r"\(anonymous namespace\)|\[abi:\w+\]|->"
+    r"\(anonymous namespace\)|\[abi:\w+\]|->|(?:::)?<impl |::<| <"
     r"|\boperator(?:\(\)|\[\]|<=>|<<=?(?![\w:])|>>=?|->\*?|[<>]=?| (?:new|delete)(?:\[\])?| )"
-    r"|[<>(){} ]|\w+|."
+    r"|\w+|."
 )
+_CLOSERS = {"<": ">", " <": ">", "::<": ">", "<impl ": ">", "::<impl ": ">", "(": ")", "{": "}"}
+#: Parameters or template arguments; Go's `(*T)` and Python's `<locals>` follow a dot.
+_GROUP = re.compile(r"[^\s.][(<]|operator. <")
 _QUALIFIERS = re.compile(r"(?<=\))(?: const| volatile| &&?)+(?=::|$)")
 #: The demangler recurses, and its output can grow exponentially.
 _LONGEST_SYMBOL = 16384
@@ -51,11 +54,8 @@ def without_suffix(symbol: str) -> str:
 @lru_cache(maxsize=65536)
 def short_name(name: str) -> str:
     """Drop the return type, the template arguments and the parameters of a demangled name."""
-    if not re.search(r"[\w>\])'][(<]|operator", name) or name.startswith("("):
-        return _without_groups(name) if name.startswith("(anonymous namespace)") else name
-    if "::" not in name and re.search(r"\.\(\*|\.<|:\d+", name):
-        return name  # Go's methods, Python's `f.<locals>.g`, and names that carry a location.
-    return _without_groups(name) or name
+    is_foreign = "::" not in name and re.search(r":\d", name)  # It carries a location.
+    return name if is_foreign or not _GROUP.search(name) else _without_groups(name) or name
 
 
 def matches(query: str, name: str, symbol: str = "") -> bool:
@@ -66,18 +66,12 @@ def matches(query: str, name: str, symbol: str = "") -> bool:
     if last_word and last_word[0] not in name:
         return False
     unqualified = _QUALIFIERS.sub("", name)
+    wanted = " ?".join(map(re.escape, re.findall(r"\w+|\S", query))) or "^$"
+    # The name may follow a scope or a C++ return type, but not the end of the parameters.
+    start = r"(?:^|::|(?<!\)) )" if "(" in name else "(?:^|::)"
+    pattern = re.compile(f"{start}{wanted}$")
     spellings = (name, unqualified, _without_parameters(unqualified), short_name(name))
-    parts = map(re.escape, re.findall(r"\w+|\S", query))
-    pattern = re.compile(r"(?:^|::| )" + " ?".join(parts) + "$")
-    return bool(query.strip()) and any(
-        (found := pattern.search(spelling)) and _starts_name(spelling, found.start())
-        for spelling in spellings
-    )
-
-
-def _starts_name(spelling: str, position: int) -> bool:
-    """A space starts a name only after a C++ return type."""
-    return spelling[position] != " " or "(" in spelling or "<" in spelling
+    return any(map(pattern.search, spellings))
 
 
 def _unescape(escape: re.Match[str]) -> str:
@@ -96,23 +90,22 @@ def _without_parameters(name: str) -> str:
 def _without_groups(name: str) -> str:
     kept: list[str] = []
     closers: list[str] = []
-    #: Rust's ``<T as Trait>::f`` and ``{{closure}}`` are part of the name.
-    is_kept = is_operator = False
+    kept_depth, is_conversion = 0, False
     for token in _TOKEN.findall(_QUALIFIERS.sub("", name)):
-        if token in "<({":
-            if not closers:
-                is_kept = token == "{" or (token == "<" and (not kept or kept[-1] == ":"))
-                is_kept = is_kept and not (token == "<" and kept and "<impl " not in name)
-            if token != "<" or closers[-1:] != [")"]:  # In parentheses, it may mean less than.
-                closers.append({"<": ">", "(": ")", "{": "}"}[token])
+        # In parentheses, `<` may mean less than.
+        if token in _CLOSERS and (closers[-1:] != [")"] or token == "("):
+            if not closers:  # Rust's `<T as Trait>::f` and `{{closure}}` are part of the name.
+                is_type = "impl" in token or (token == "<" and not kept)
+                kept_depth = 2 if token == "{" else int(is_type)
+            closers.append(_CLOSERS[token])
         if closers:
-            if is_kept and len(closers) <= 1 + (closers[0] == "}"):
+            if len(closers) <= kept_depth:
                 kept.append(token)
             if token == closers[-1]:
                 closers.pop()
-        elif token == " " and not is_operator:
+        elif token == " " and not is_conversion:
             kept = []  # That was the return type.
         elif not token.startswith("[abi:"):
-            is_operator = is_operator or token == "operator "
+            is_conversion = is_conversion or token == "operator "
             kept.append(token)
-    return "".join(kept).removesuffix("::").replace("::::", "::")
+    return "".join(kept)

@@ -90,7 +90,12 @@ class DebugInfo:
                 if files:
                     addresses.update(self._rows_of_line(table, files, line))
                     addresses.update(_calls_at_line(self._whole(unit), files, line))
-        return addresses
+        # gold leaves the calls in removed functions at small addresses, which live code may have.
+        return {
+            address
+            for address, stack in self.lines_at(addresses).items()
+            if any(frame.line == line and is_wanted_file(frame.file) for frame in stack)
+        }
 
     def declarations(self) -> Iterator[tuple[str, SourceLine]]:
         """Yield the linkage name, or else the name, and the place of every function, once."""
