@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hotlens.cli._shared import print_json, print_lines, progress_line, warn
-from hotlens.model.answers import Selection
+from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.problems import HotlensError
 from hotlens.render.views import status_text
 from hotlens.workspace.core import Workspace
@@ -83,7 +83,7 @@ def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
         workspace = Workspace(root, others=paths, progress=progress)
         snapshot = workspace.snapshot(Selection(only=paths))
     snapshot.statuses = [
-        status
+        _without_notes(status, snapshot)
         for status in snapshot.statuses
         if status.state != "unread" and status.recording.path.startswith(paths)
     ]
@@ -104,6 +104,16 @@ def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
             }
         )
     else:
-        print_lines([*status_text(snapshot), "`hotlens lines` shows the hottest lines."])
+        print_lines(
+            [*status_text(snapshot), "Next: `hotlens lines`, or `hotlens status` for more."]
+        )
     if recorded.status:
         raise HotlensError(f"the command ended with status {recorded.status}; {name} was kept")
+
+
+def _without_notes(status: Status, snapshot: Snapshot) -> Status:
+    for shown in snapshot.shown:
+        if shown.recording == status.recording:
+            partial = [str(p) for p in shown.summary.problems if p.severity == "partial"]
+            return Status(status.recording, status.state, "\n".join(partial))
+    return status

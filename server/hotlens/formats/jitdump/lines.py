@@ -44,14 +44,15 @@ class LineTables:
 
     def of(self, load: Load) -> LineTable:
         function = self._functions.get(load)
-        table: dict[int, SourceLine | None] = {}
-        if function is None or function.is_optimised:
-            for entry in self._entries.get(load, ()):
-                if function:
-                    line = self._scripts.line(function, entry)
-                else:
-                    line = SourceLine(entry.file, entry.line, load.name) if entry.line else None
-                table[entry.offset - self._shift] = line
+        entries = self._entries.get(load, [])
+        lines: list[SourceLine | None]
+        if function is None:
+            lines = [SourceLine(e.file, e.line, load.name) if e.line else None for e in entries]
+        elif function.is_optimised:
+            lines = self._scripts.lines(function, entries)
+        else:
+            return LineTable([], [])
+        table = {e.offset - self._shift: line for e, line in zip(entries, lines, strict=True)}
         offsets = sorted(offset for offset in table if 0 <= offset < len(load.data))
         return LineTable(offsets, [table[offset] for offset in offsets])
 

@@ -78,58 +78,61 @@ class Scripts:
     ) -> None:
         self._source_text = source_text
         self._texts: dict[str, _Text | None] = {}
-        self._functions: dict[str, dict[tuple[int, int], Function]] = defaultdict(dict)
+        self._functions: dict[str, set[Function]] = defaultdict(set)
         #: By (line, column) and script, the function whose baseline code has that position.
         self._baseline: dict[tuple[int, int], dict[str, Function]] = defaultdict(dict)
+        self._with_baseline: set[Function] = set()
+        #: By (line, column), the scripts whose optimised code has it.
         self._optimised: dict[tuple[int, int], set[str]] = defaultdict(set)
         for loaded, entries in loads:
-            self._functions[loaded.script][loaded.line, loaded.column] = loaded
+            function = loaded._replace(is_optimised=False)
+            self._functions[function.script].add(function)
+            if entries and not loaded.is_optimised:
+                self._with_baseline.add(function)
             for _, line, column, _ in entries:
                 if loaded.is_optimised:
-                    self._optimised[line, column].add(loaded.script)
+                    self._optimised[line, column].add(function.script)
                 else:
-                    self._baseline[line, column][loaded.script] = loaded
+                    self._baseline[line, column][function.script] = function
 
-    def line(self, outer: Function, entry: Entry) -> SourceLine | None:
-        """Return the line of an entry of optimised code, or None if it is not certain."""
-        if entry.file not in ("", outer.script) and entry.file in self._functions:
-            owner = self._owner(entry.file, entry)
-            return owner.at(entry.line) if owner else SourceLine(_path(entry.file), entry.line)
-        own = self._owner(outer.script, entry)
+    def lines(self, loaded: Function, entries: list[Entry]) -> list[SourceLine | None]:
+        """Return the line of each entry of optimised code, or None where it is not certain."""
+        outer = loaded._replace(is_optimised=False)
+        candidates = [self._candidates(outer, entry) for entry in entries]
+        # Two scripts may share a position by chance. A function that was inlined has others here.
+        present = {outer, *filter(None, map(_only, candidates))}
+        candidates = [found & present for found in candidates]
+        owners = [None, *map(_only, candidates), None]
+        lines = []
+        for index, entry in enumerate(entries):
+            before, owner, after = owners[index : index + 3]
+            if owner is None and before == after and before in candidates[index]:
+                owner = before
+            lines.append(owner.at(entry.line) if owner else None)
+        return lines
+
+    def _candidates(self, outer: Function, entry: Entry) -> set[Function]:
         position = entry.line, entry.column
+        if entry.file not in ("", outer.script) and entry.file in self._functions:
+            return {self._owner(entry.file, entry) or Function("", entry.file, 0, 0, False)}
         if position == (outer.line, outer.column):
-            return outer.at(entry.line)
-        baseline = self._baseline.get(position, {})
-        scripts = {*baseline, *self._optimised.get(position, ())} - {outer.script}
-        rivals = [rival for script in scripts if (rival := self._owner(script, entry))]
-        if own is None:
-            return rivals[0].at(entry.line) if len(rivals) == 1 else None
-        if own[:4] == outer[:4] and outer.script in baseline:
-            # Two scripts may share a position by chance. The rival counts if it is called here.
-            rivals = [rival for rival in rivals if self._names(outer, rival)]
-        else:
-            rivals = [
-                rival
-                for rival in rivals
-                if self._names(outer, rival) or not rival.script.startswith("node:")
-            ]
-        return None if rivals else own.at(entry.line)
+            return {outer}
+        scripts = {*self._baseline.get(position, ()), *self._optimised.get(position, ())}
+        return {owner for script in scripts if (owner := self._owner(script, entry))}
 
     def _owner(self, script: str, entry: Entry) -> Function | None:
         """Return the function of a script that can have this position, if a loaded one can."""
         if found := self._baseline.get((entry.line, entry.column), {}).get(script):
             return found
         text = self._text(script)
-        return text.function_at(entry.line, entry.column) if text else None
-
-    def _names(self, outer: Function, other: Function) -> bool:
-        text = self._text(outer.script)
-        return text is None or other.name.rpartition(".")[2] in text.words(outer)
+        found = text.function_at(entry.line, entry.column) if text else None
+        # Baseline code has all of its function's positions.
+        return None if found in self._with_baseline else found
 
     def _text(self, script: str) -> "_Text | None":
         if script not in self._texts:
             text = None if script.startswith("node:") else self._source_text(_path(script))
-            functions = self._functions[script].values()
+            functions = self._functions[script]
             self._texts[script] = None if text is None else _Text(text, functions)
         return self._texts[script]
 
@@ -141,7 +144,6 @@ class _Text:
         self._text = text
         self._lines = text.split("\n")
         self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
-        self._words: dict[Function, set[str]] = {}
         self._functions = {
             start: function
             for function in functions
@@ -163,13 +165,6 @@ class _Text:
                 return self._functions[self._order[at]]
         return None
 
-    def words(self, function: Function) -> set[str]:
-        if function not in self._words:
-            start = self._index(function.line, function.column) or 0
-            text = self._text[start : self._ends.get(start)]
-            self._words[function] = set(re.findall(r"[\w$]+", text))
-        return self._words[function]
-
     def _index(self, line: int, column: int) -> int | None:
         if not (1 <= line <= len(self._lines) and column >= 1):
             return None
@@ -190,6 +185,10 @@ class _Text:
             if depth < 0 or (depth == 0 and mark in "};,"):
                 return token.end()
         return len(self._text)
+
+
+def _only(functions: set[Function]) -> Function | None:
+    return next(iter(functions)) if len(functions) == 1 else None
 
 
 def _path(script: str) -> str:

@@ -9,7 +9,7 @@ from hotlens.formats._input import read_bytes
 from hotlens.formats.onednn.files import KernelFiles, kernel_files, latest_log
 from hotlens.formats.onednn.log import Log
 from hotlens.formats.onednn.names import split_name
-from hotlens.formats.onednn.owners import owner_by_time, owners_by_order, timed_loads
+from hotlens.formats.onednn.owners import TimedLoad, owner_by_time, owners_by_order, timed_loads
 from hotlens.formats.onednn.traces import Traces
 from hotlens.model.code import Code
 from hotlens.model.facts import Facts, FactsBuilder, Remark
@@ -27,9 +27,10 @@ _X86_PREFIXES += bytes(range(0x40, 0x50))
 def read_facts(recording: Recording, around: Surroundings) -> Facts:
     problems: list[Problem] = []
     log = latest_log(recording, problems)
-    kernels = kernel_files(recording, log, problems)
+    loads = timed_loads(log, around)
+    kernels = kernel_files(recording, log, {timed.load.name for timed in loads}, problems)
     codes, traced, traces = _read_kernels(kernels, problems, around)
-    codes += _find_owners(codes, log, around)
+    codes += _find_owners(codes, log, loads)
     if not (codes or log.built or log.executions or log.refusals):
         raise HotlensError(str(problems[0]) if problems else _no_dumps())
     architecture = traces.architecture or _architecture(log, codes)
@@ -73,7 +74,7 @@ def _read_kernels(
     return codes, traced, traces
 
 
-def _find_owners(codes: list[Code], log: Log, around: Surroundings) -> list[Code]:
+def _find_owners(codes: list[Code], log: Log, loads: list[TimedLoad]) -> list[Code]:
     """Label the codes, and return the run's kernels that only its jitdumps hold."""
     by_order = owners_by_order(log, [code.name for code in codes])
     unloaded: dict[tuple[str, bytes], list[Code]] = defaultdict(list)
@@ -82,7 +83,7 @@ def _find_owners(codes: list[Code], log: Log, around: Surroundings) -> list[Code
         unloaded[split_name(code.name)[0], code.data].append(code)
     by_name = {(code.name, code.data): code for code in codes}
     undumped = []
-    for timed in timed_loads(log, around):
+    for timed in loads:
         load = timed.load
         # Loads without numbers come in the order of the dumps' numbers.
         twins = unloaded.get((load.name, load.data))

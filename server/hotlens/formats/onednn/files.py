@@ -33,8 +33,13 @@ def latest_log(recording: Recording, problems: list[Problem]) -> Log:
     return read_log(newest, problems)
 
 
-def kernel_files(recording: Recording, log: Log, problems: list[Problem]) -> list[KernelFiles]:
-    """Return the CPU kernels of the logged run, in the order of their numbers."""
+def kernel_files(
+    recording: Recording, log: Log, loaded: set[str], problems: list[Problem]
+) -> list[KernelFiles]:
+    """Return the CPU kernels of the logged run, in the order of their numbers.
+
+    ``loaded`` are the names in its jitdumps: a second copy of oneDNN may log none of its own.
+    """
     if is_pair(recording):
         return [_pair(recording)]
     dumps, traces = (
@@ -44,7 +49,7 @@ def kernel_files(recording: Recording, log: Log, problems: list[Problem]) -> lis
     if gpu := [name for name in dumps if "_dump_gpu_" in Path(dumps[name]).name]:
         cause = f"skipped {counted(len(gpu), 'dump')} of Intel GPU code, which cannot be decoded"
         problems.append(Problem(cause, "use Intel's `iga64` or `ocloc disasm`"))
-    stale = _stale(dumps, log, problems)
+    stale = _stale(dumps, log, loaded, problems)
     names = sorted(dumps.keys() - {*gpu, *stale}, key=lambda name: (split_name(name)[1], name))
     # The two counters can disagree; the log has the pairs as they were written.
     paired = {name: kernel.traces for name, kernel in log.kernels.items() if kernel.traces}
@@ -66,12 +71,12 @@ def kernel_files(recording: Recording, log: Log, problems: list[Problem]) -> lis
     return kernels
 
 
-def _stale(dumps: dict[str, str], log: Log, problems: list[Problem]) -> set[str]:
+def _stale(dumps: dict[str, str], log: Log, loaded: set[str], problems: list[Problem]) -> set[str]:
     """A second run overwrites some of the first one's files and leaves the others."""
     logged = log.kernels.keys() & dumps.keys()
     if not logged:
         return set()
-    stale = dumps.keys() - logged
+    stale = dumps.keys() - logged - loaded
     if log.is_cut:
         last = max(split_name(name)[1] or 0 for name in log.kernels)
         written = min(os.path.getmtime(dumps[name]) for name in logged) - 2

@@ -111,12 +111,12 @@ def _leave_unresolved(
 ) -> list[Problem]:
     counts: Counter[str] = Counter()
     # Elsewhere, an address in no mapping is the garbage that ends a broken call chain.
-    with_generated_code = {frame.pid for _, frame, _, _ in uses if not frame.is_return}
+    with_unknown_code = {f.pid for _, f, owner, _ in uses if owner == NOBODY and not f.is_return}
     for index, frame, owner, count in uses:
         if owner in (NOBODY, AMBIGUOUS):
             reason = _UNANNOUNCED if side_files[frame.pid] else _NO_FILES
             reason = _REUSED if owner == AMBIGUOUS else reason
-            is_code = owner == AMBIGUOUS or frame.pid in with_generated_code
+            is_code = owner == AMBIGUOUS or frame.pid in with_unknown_code
             facts.frames[index] = Site(module=_ANONYMOUS, unresolved=reason if is_code else "")
             counts[reason] += 0 if frame.is_return else count
     return [
