@@ -1,10 +1,9 @@
 """Folded stacks, ``frame;frame;frame COUNT``, from py-spy, stackcollapse scripts and others."""
 
 import re
-from typing import TYPE_CHECKING, BinaryIO
+from typing import IO, TYPE_CHECKING
 
 from hotlens.formats._input import HEAD_BYTES
-from hotlens.model.metrics import Metric
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -16,11 +15,11 @@ _LOCATED = r"\S \([^;]+:\d+\)(;\S| \d+$)"
 _NOT_A_STACK = r"; |;;| = |\t|^[\s#{\"']|;$"
 
 
-def write(facts: "Facts", metric: Metric, out: BinaryIO) -> None:
-    """Write one metric of located facts, with frames as py-spy writes them."""
+def write(facts: "Facts", out: IO[bytes]) -> None:
+    """Write the first metric of located facts, with frames as py-spy writes them."""
     from hotlens.formats.folded import writer
 
-    writer.write(facts, metric, out)
+    writer.write(facts, out)
 
 
 def _recognise(head: Head) -> bool:

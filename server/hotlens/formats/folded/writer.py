@@ -2,19 +2,18 @@
 
 import re
 from collections import Counter
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
 from hotlens.formats._profiles import exported_frames, weights_by_stack
 from hotlens.model.facts import Facts
 from hotlens.model.frames import SourceLine
-from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError
 
 
-def write(facts: Facts, metric: Metric, out: BinaryIO) -> None:
-    weights = weights_by_stack(facts)[metric]
+def write(facts: Facts, out: IO[bytes]) -> None:
+    weights = next(iter(weights_by_stack(facts).values()))
     if (weights < 0).any():
         raise HotlensError("folded stacks cannot hold its negative values; use --format pprof")
     texts = [";".join(map(_text, reversed(exported_frames(facts, s)))) for s in facts.sites]

@@ -98,7 +98,8 @@ class _Source:
                 yield self._pieces(file, 1 << 62)
 
     def _pieces(self, file: BinaryIO, left: int) -> Iterator[bytes]:
-        while piece := file.read(min(left, BATCH_BYTES)):
+        # A batch should hold many samples, and those with stack copies are large.
+        while piece := file.read(min(left, BATCH_BYTES << 2 * self._header.has_stack_copies)):
             left -= len(piece)
             self._done += len(piece)
             self._around.progress("Reading samples", min(self._done / self._size, 1))

@@ -1,15 +1,14 @@
 """User call chains from the stack copies of ``perf record --call-graph dwarf``."""
 
-from array import array
-from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 
-from hotlens.binary.unwind import MACHINES, Rule, Unwinder, unwind
+from hotlens.binary.unwind import MACHINES, Machine, Rule, Unwinder, unwind
 from hotlens.formats.perf.chains import USER_MARKER
 from hotlens.formats.perf.events import Event
 from hotlens.formats.perf.header import Header
+from hotlens.formats.perf.lockstep import Copies, Lockstep, Walk
 from hotlens.formats.perf.records import Batch
 from hotlens.formats.perf.samples import Columns
 from hotlens.formats.perf.spaces import Spaces
@@ -32,38 +31,23 @@ _ABI_64 = 2
 class Unwinding:
     def __init__(self, header: Header, spaces: Spaces, around: Surroundings) -> None:
         self._header, self._spaces, self._around = header, spaces, around
-        self._unwinder = cache(self._open)
-        self._rules: Callable[[int], Callable[[int], Rule | None]] = cache(
-            lambda state: cache(partial(self._rule, state))
-        )
+        self._unwinder, self._rule = cache(self._open), cache(self._find_rule)
+        self._lockstep = Lockstep(self._rule)
         self._n_stacks = self._n_cut = self._n_foreign = 0
 
     def chains(self, batch: Batch, event: Event, columns: Columns) -> Ragged:
         """Return each sample's user chain, marker first; empty where it has no user state."""
         architecture = self._architecture(event)
-        machine = MACHINES.get(architecture)
-        numbers = [
-            n for bit, n in enumerate(_NUMBERS.get(architecture, ())) if event.registers >> bit & 1
-        ]
-        lengths, words = np.zeros(len(columns), np.int64), array("Q")
-        if not machine or not {machine.stack_pointer, machine.program_counter} <= set(numbers):
-            self._n_foreign += int(np.count_nonzero(columns.abi))
-            return Ragged.from_lengths(lengths, np.array(words))
-        rows = np.flatnonzero(columns.abi == _ABI_64)
+        machine, every = MACHINES.get(architecture), enumerate(_NUMBERS.get(architecture, ()))
+        numbers = [number for bit, number in every if event.registers >> bit & 1]
+        is_known = machine is not None and set(machine[:3]) <= set(numbers)
+        rows = np.flatnonzero((columns.abi == _ABI_64) & is_known)
         self._n_foreign += int(np.count_nonzero(columns.abi)) - len(rows)
-        self._n_stacks += len(rows)
-        registers = batch.view(8)[columns.registers_at[rows, None] + np.arange(len(numbers))]
-        states = self._spaces.states(columns.pid[rows], columns.time[rows])
-        starts = 8 * columns.stack_at[rows]
-        table = rows, registers, states, starts, starts + columns.n_stack_bytes[rows]
-        for row, values, state, start, end in zip(*(c.tolist() for c in table), strict=True):
-            known, stack = dict(zip(numbers, values, strict=True)), bytes(batch.data[start:end])
-            addresses, is_whole = unwind(machine, known, stack, self._rules(state))
-            self._n_cut += not is_whole
-            words.append(USER_MARKER)
-            words.extend([address % (1 << 64) for address in addresses])
-            lengths[row] = 1 + len(addresses)
-        return Ragged.from_lengths(lengths, np.array(words))
+        lengths, words = np.zeros(len(columns), np.int64), np.empty(0, np.uint64)
+        if machine and len(rows):
+            chains = self._unwind(machine, numbers, batch, columns.take(rows))
+            lengths[rows], words = chains.lengths(), chains.items
+        return Ragged.from_lengths(lengths, words)
 
     def problems(self) -> list[Problem]:
         problems = []
@@ -82,6 +66,25 @@ class Unwinding:
             problems.append(Problem(cause, "record with --call-graph fp"))
         return problems
 
+    def _unwind(
+        self, machine: Machine, numbers: list[int], batch: Batch, columns: Columns
+    ) -> Ragged:
+        registers = batch.view(8)[columns.registers_at[:, None] + np.arange(len(numbers))]
+        bottoms, base, counter = (registers[:, numbers.index(number)] for number in machine[:3])
+        states, starts = self._spaces.states(columns.pid, columns.time), 8 * columns.stack_at
+        sizes = columns.n_stack_bytes
+        copies = Copies(states, counter, (base - bottoms).view(np.int64), starts, sizes)
+        walk = self._lockstep.walk(machine, batch.data, copies, bottoms.view(np.int64))
+        others = {}
+        for row in np.flatnonzero(walk.is_left).tolist():
+            known = dict(zip(numbers, registers[row].tolist(), strict=True))
+            stack = bytes(batch.data[starts[row] : starts[row] + sizes[row]])
+            rule_at = partial(self._rule, int(states[row]))
+            others[row], walk.is_whole[row] = unwind(machine, known, stack, rule_at)
+        self._n_stacks += len(columns)
+        self._n_cut += len(columns) - int(walk.is_whole.sum())
+        return _as_chains(walk, others)
+
     def _architecture(self, event: Event) -> str:
         if self._header.order != "<":
             return ""
@@ -90,7 +93,7 @@ class Unwinding:
         # A file that was cut has lost the name, but perf asks each machine for its own registers.
         return {0xFF0FFF: "x86-64", 0x1FFFFFFFF: "aarch64"}.get(event.registers & 0x1FFFFFFFF, "")
 
-    def _rule(self, state: int, address: int) -> Rule | None:
+    def _find_rule(self, state: int, address: int) -> Rule | None:
         mapping = self._spaces.mapping(state, address)
         if not mapping or mapping.path.startswith("["):
             return None
@@ -102,3 +105,15 @@ class Unwinding:
     def _open(self, module: Module) -> Unwinder | None:
         found = self._around.binary(module)
         return Unwinder(found) if found else None
+
+
+def _as_chains(walk: Walk, others: dict[int, list[int]]) -> Ragged:
+    depths = np.bincount(np.concatenate([rows for rows, _ in walk.steps]))
+    depths[list(others)] = list(map(len, others.values()))
+    chains = Ragged.from_lengths(depths + 1, np.full(depths.sum() + len(depths), USER_MARKER))
+    for depth, (rows, addresses) in enumerate(walk.steps, 1):
+        kept = ~walk.is_left[rows]
+        chains.items[chains.starts[rows[kept]] + depth] = addresses[kept]
+    for row, own in others.items():
+        chains.items[chains.starts[row] + 1 : chains.starts[row + 1]] = [a % 2**64 for a in own]
+    return chains

@@ -1,7 +1,7 @@
 """pprof's ``profile.proto``, as Go, gperftools' pprof and many others write it."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, BinaryIO
+from typing import IO, TYPE_CHECKING
 
 from hotlens.formats._input import HEAD_BYTES, make_recording
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
@@ -15,7 +15,7 @@ _MESSAGES = {1: (2, ()), 2: (3, (1, 2, 3)), 3: (10, ()), 4: (5, (4,)), 5: (5, ()
 _NUMBERS = (7, 8, 9, 10, 12, 13, 14, 15)
 
 
-def write(facts: "Facts", out: BinaryIO) -> None:
+def write(facts: "Facts", out: IO[bytes]) -> None:
     """Write located facts as a gzipped profile, with one sample type for each metric."""
     from hotlens.formats.pprof import writer
 

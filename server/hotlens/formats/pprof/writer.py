@@ -1,7 +1,7 @@
 """Writing located facts as a pprof profile that needs no binary."""
 
 import gzip
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from hotlens.model.frames import SourceLine
 from hotlens.model.metrics import Metric
 
 
-def write(facts: Facts, out: BinaryIO) -> None:
+def write(facts: Facts, out: IO[bytes]) -> None:
     profile, sums = new_profile(), weights_by_stack(facts)
     tables = _Tables(profile)
     is_one_event = sum(metric.unit == "samples" for metric in sums) == 1
@@ -70,10 +70,10 @@ class _Tables:
             self._profile.mappings.add(
                 id=id,
                 filename=self.text(module),
-                has_functions=True,
-                has_filenames=True,
-                has_line_numbers=True,
-                has_inline_frames=True,
+                has_functions=1,
+                has_filenames=1,
+                has_line_numbers=1,
+                has_inline_frames=1,
             )
         return self._mappings[module]
 

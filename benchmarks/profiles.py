@@ -1,0 +1,114 @@
+"""`hotlens lines` on large perf.data files, beside perf itself.
+
+    python benchmarks/profiles.py [cold] [cached] [scale] [dwarf]
+
+The inputs replay tests/data/perf-cpp. They need 1.4 GB in the temporary folder.
+"""
+
+import compileall
+import random
+import shutil
+import struct
+import sys
+import tempfile
+from itertools import count, islice
+from pathlib import Path
+
+from harness import DATA, HOTLENS, REPOSITORY, compare, measure
+
+PERFANNO = "-g folded,0,caller,srcline,branch,count --no-children --full-source-path --stdio"
+SYMBOLS = "--stdio --no-children -g none -s sym"
+SAMPLE, EXIT = 9, 4
+END_OF_ROUND = struct.pack("<IHH", 68, 0, 8)
+#: Where the fields are in the samples of `perf record -g` with one event.
+TIME, CHAIN = 24, 40
+
+
+def grow(source, target, n_samples, *, is_varied):
+    """Write a perf.data that repeats another's samples at later times.
+
+    A varied one gives every second repeat the callers of a random sample as further callers, so
+    that the number of distinct stacks grows too.
+    """
+    data = source.read_bytes()
+    start, size = struct.unpack_from("<QQ", data, 40)
+    records = [
+        (kind, record) for kind, record in _records(data[start : start + size]) if kind != EXIT
+    ]
+    samples = sorted((record for kind, record in records if kind == SAMPLE), key=_time)
+    with open(target, "wb") as out:
+        out.write(data[:start] + b"".join(record for _, record in records))
+        repeats = islice(_repeats(samples, is_varied), n_samples - len(samples))
+        while round := b"".join(islice(repeats, 2000)):
+            out.write(round + END_OF_ROUND)
+        growth = out.tell() - start - size
+        features = bytearray(data[start + size :])
+        for entry in range(int.from_bytes(data[72:104], "little").bit_count()):
+            (offset,) = struct.unpack_from("<Q", features, 16 * entry)
+            struct.pack_into("<Q", features, 16 * entry, offset + growth)
+        out.write(features)
+        out.seek(48)
+        out.write(struct.pack("<Q", size + growth))
+
+
+def main(rows):
+    compileall.compile_dir(REPOSITORY / "server", quiet=2)  # As an installation does.
+    with tempfile.TemporaryDirectory() as scratch:
+        # perf finds the binaries at their recorded paths under --symfs.
+        root = Path(scratch, "home/dev/perf-cpp")
+        shutil.copytree(DATA / "perf-cpp", root, ignore=shutil.ignore_patterns("after"))
+        Path(scratch, "usr").symlink_to("/usr")
+
+        def lines(name, user_folder=None):
+            return lambda: measure([*HOTLENS, "lines", "--only", name], root, user_folder)
+
+        def perf(command, name, flags):
+            return lambda: measure(
+                ["perf", command, "-i", name, "--symfs", scratch, *flags.split()], root
+            )
+
+        grow(root / "perf.data", root / "1m.data", 1_000_000, is_varied=True)
+        if "cold" in rows:
+            compare("1,000,000 samples", lines("1m.data"), perf("report", "1m.data", PERFANNO))
+        if "cached" in rows:
+            cached = lines("1m.data", Path(scratch, "user"))
+            cached()
+            compare("the same, cached", cached, perf("report", "1m.data", SYMBOLS))
+        if "scale" in rows:
+            grow(root / "perf.data", root / "10m.data", 10_000_000, is_varied=True)
+            compare("10,000,000 samples", lines("10m.data"), lines("1m.data"))
+        if "dwarf" in rows:
+            grow(root / "variants/dwarf.data", root / "20k.data", 20_000, is_varied=False)
+            peer = perf("script", "20k.data", "--no-inline -F ip")
+            compare("20,000 DWARF-stack samples", lines("20k.data"), peer)
+
+
+def _records(data):
+    at = 0
+    while at < len(data):
+        kind, size = struct.unpack_from("<I2xH", data, at)
+        yield kind, data[at : at + size]
+        at += size
+
+
+def _time(sample):
+    return int.from_bytes(sample[TIME : TIME + 8], "little")
+
+
+def _repeats(samples, is_varied):
+    span = _time(samples[-1]) - _time(samples[0]) + 1000
+    # A chain starts with its length, a marker and the sampled address.
+    callers, chance = [sample[CHAIN + 24 :] for sample in samples], random.Random(0)
+    for repeat in count(1):
+        for index, sample in enumerate(samples):
+            record = bytearray(sample)
+            struct.pack_into("<Q", record, TIME, _time(sample) + repeat * span)
+            if is_varied and index % 2 == 0:
+                record += chance.choice(callers)
+                struct.pack_into("<H", record, 6, len(record))
+                struct.pack_into("<Q", record, CHAIN, (len(record) - CHAIN) // 8 - 1)
+            yield record
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["cold", "cached", "scale", "dwarf"])
