@@ -79,6 +79,16 @@ def test_v8_positions_go_to_the_script_that_can_have_them(tmp_path, prefix):
     assert lines_of(helper) == [None] * 3
 
 
+def test_node_18_abbreviates_garbage_names_and_gives_no_column(tmp_path):
+    (tmp_path / "main.js").write_text(MAIN)
+    writer, garbage = JitdumpWriter(is_v8=True), b"\1\0\2\0n.js"
+    lines = [(0x40, 1, 15, garbage), (0x41, 2, 10, b"\xff"), (0x42, 2, 3, garbage)]
+    writer.load("LazyCompile:*outer /main.js:1", BASE, 1, b"\x90" * 3, lines)
+    writer.save(tmp_path)
+    (code,) = Folder(tmp_path).read("jitdump").codes
+    assert lines_of(code) == [("/main.js", line) for line in (1, 2, 2)]
+
+
 @pytest.mark.parametrize("name", ["jitdump-moves/jit-30510.dump", "node-jit/jit-22541.dump"])
 def test_damage_gives_less_or_a_message(tmp_path, name):
     data, rng = (DATA / name).read_bytes()[:12000], random.Random(1)

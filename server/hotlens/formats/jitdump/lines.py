@@ -14,6 +14,7 @@ from hotlens.model.problems import Problem
 #: V8 and LLVM add this to each address: the ELF header that older perf put before the code.
 _SHIFT = 0x40
 _COUNT_BYTES, _ENTRY_BYTES = 8, 16
+_SAME_FILE = b"\xff\0"
 
 
 class LineTable(NamedTuple):
@@ -60,8 +61,7 @@ class LineTables:
         damaged = 0
         for load in self._dump.loads:
             if load.debug:
-                entries = self._dump.is_v8 and self._stepped(load)
-                if (entries := entries or self._walked(load)) is None:
+                if (entries := self._read_table(load)) is None:
                     damaged += 1
                 else:
                     self._entries[load] = entries
@@ -69,37 +69,41 @@ class LineTables:
             cause = f"skipped {counted(damaged, 'damaged line table')}"
             self._dump.problems.append(Problem(cause, "record again"))
 
-    def _stepped(self, load: Load) -> list[v8.Entry] | None:
-        """Read entries whose file names are freed memory as long as the script's name (V8 11)."""
-        if not (function := v8.function(load.name)):
-            return None
-        (count,) = struct.unpack_from(self._dump.byte_order + "Q", load.debug)
-        unpack = struct.Struct(self._dump.byte_order + "QII").unpack_from
-        # V8 holds a name in Latin-1 where it can.
-        for length in (len(function.script.encode()), len(function.script)):
-            step = _ENTRY_BYTES + length + 1
-            end = _COUNT_BYTES + count * step
-            if 0 <= len(load.debug) - end < 8:
-                fields = (unpack(load.debug, at) for at in range(_COUNT_BYTES, end, step))
-                entries = [v8.Entry(a - load.address, line, c, "") for a, line, c in fields]
-                if all(0 <= entry.offset < 1 << 32 for entry in entries):
-                    return entries
+    def _read_table(self, load: Load) -> list[v8.Entry] | None:
+        if not self._dump.is_v8:
+            return self._walk(load)
+        # V8's file names may be freed memory, NULs included, but are as long as the script's
+        # name, which it holds in Latin-1 where it can.
+        function = v8.function(load.name)
+        lengths = [len(function.script.encode()), len(function.script)] if function else []
+        for length in (*lengths, None):
+            entries = self._walk(load, length)
+            # Text that is taken for an address lies far from the code.
+            if entries is not None and all(0 <= entry.offset < 1 << 32 for entry in entries):
+                return entries
         return None
 
-    def _walked(self, load: Load) -> list[v8.Entry] | None:
-        (count,) = struct.unpack_from(self._dump.byte_order + "Q", load.debug)
+    def _walk(self, load: Load, name_length: int | None = None) -> list[v8.Entry] | None:
+        """Read entries whose names end at a NUL, or are skipped by their length."""
+        data = load.debug
+        (count,) = struct.unpack_from(self._dump.byte_order + "Q", data)
         unpack = struct.Struct(self._dump.byte_order + "QII").unpack_from
         entries, position, file = [], _COUNT_BYTES, ""
         for _ in range(count):
-            end = load.debug.find(0, position + _ENTRY_BYTES)
-            if end < 0:
+            start = position + _ENTRY_BYTES
+            if data.startswith(_SAME_FILE, start):
+                end = start + 1
+            elif name_length is None:
+                end = data.find(0, start)
+                file = data[start:end].decode(errors="replace")
+            else:
+                end = start + name_length
+            if not 0 <= end < len(data):
                 return None
-            address, line, column = unpack(load.debug, position)
-            if (name := load.debug[position + _ENTRY_BYTES : end]) != b"\xff":
-                file = name.decode(errors="replace")
+            address, line, column = unpack(data, position)
             entries.append(v8.Entry(address - load.address, line, column, file))
             position = end + 1
-        return entries
+        return entries if name_length is None or len(data) - position < 8 else None
 
     def _find_shift(self) -> int:
         """Decide which convention the addresses follow. Most code has an entry at offset 0."""

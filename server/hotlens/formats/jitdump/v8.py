@@ -98,7 +98,13 @@ class Scripts:
     def lines(self, loaded: Function, entries: list[Entry]) -> list[SourceLine | None]:
         """Return the line of each entry of optimised code, or None where it is not certain."""
         outer = loaded._replace(is_optimised=False)
-        candidates = [self._candidates(outer, entry) for entry in entries]
+        # The first entry is the function's start, which names lack the column of before V8 11.
+        starts = {(e.line, e.column) for e in entries[:1] if e.line == outer.line}
+        starts.add((outer.line, outer.column))
+        candidates = [
+            {outer} if (entry.line, entry.column) in starts else self._candidates(outer, entry)
+            for entry in entries
+        ]
         # Two scripts may share a position by chance. A function that was inlined has others here.
         present = {outer, *filter(None, map(_only, candidates))}
         candidates = [found & present for found in candidates]
@@ -115,8 +121,6 @@ class Scripts:
         position = entry.line, entry.column
         if entry.file not in ("", outer.script) and entry.file in self._functions:
             return {self._owner(entry.file, entry) or Function("", entry.file, 0, 0, False)}
-        if position == (outer.line, outer.column):
-            return {outer}
         scripts = {*self._baseline.get(position, ()), *self._optimised.get(position, ())}
         return {owner for script in scripts if (owner := self._owner(script, entry))}
 
