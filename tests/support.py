@@ -70,7 +70,7 @@ def self_costs(rows, unit="samples"):
     """Reduce the rows of `hotlens lines` to {(file, line): self}."""
     costs = Counter()
     for row in rows:
-        if row["unit"] == unit and row["self"]:
+        if row["unit"] == unit and int(row["self"] or 0):
             costs[row["file"], int(row["line"])] += int(row["self"])
     return dict(costs)
 

@@ -15,6 +15,8 @@ from hotlens.source.text import read_source
 
 #: Student's t for 95% confidence, by degrees of freedom; beyond these, 2.
 _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
+#: Standard errors of sampling that count as noise. Of many lines, some pass two by chance.
+_WHOLE_SIGMAS, _LINE_SIGMAS = 2, 3
 
 
 class _Key(NamedTuple):
@@ -77,7 +79,7 @@ def compare(before: Sequence[Shown], after: Sequence[Shown], selection: Selectio
                     metric=metric,
                     before=_mean(old),
                     after=_mean(new),
-                    noise=_noise(old, new),
+                    noise=_noise(old, new, _WHOLE_SIGMAS if key == _WHOLE else _LINE_SIGMAS),
                 )
             )
     order = {metric: rank for rank, metric in enumerate(dict.fromkeys([*metrics, GENERATED]))}
@@ -172,16 +174,16 @@ def _mean(runs: list[_Measure]) -> float:
     return runs[0].value if len(runs) == 1 else statistics.fmean(run.value for run in runs)
 
 
-def _noise(before: list[_Measure], after: list[_Measure]) -> float:
-    """Return the larger of the 95% bounds from sampling and from the spread of repeated runs."""
+def _noise(before: list[_Measure], after: list[_Measure], sigmas: float) -> float:
+    """Return the larger of the bounds from sampling and from the spread of repeated runs."""
     sides = (before, after)
     sampling = sum(run.variance / len(side) ** 2 for side in sides for run in side)
     freedom = len(before) + len(after) - 2
     if not freedom:
-        return 2 * math.sqrt(sampling)
+        return sigmas * math.sqrt(sampling)
     squares = sum((run.value - _mean(side)) ** 2 for side in sides for run in side)
     spread = math.sqrt(squares / freedom * (1 / len(before) + 1 / len(after)))
-    return max(2 * math.sqrt(sampling), spread * (*_T_95, 2)[min(freedom - 1, len(_T_95))])
+    return max(sigmas * math.sqrt(sampling), spread * (*_T_95, 2)[min(freedom - 1, len(_T_95))])
 
 
 def _warnings(runs: Sequence[Shown]) -> Iterator[str]:

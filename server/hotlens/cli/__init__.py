@@ -60,6 +60,16 @@ def _hotlens() -> None:
     """Show profiles, traces and generated code on the source lines they belong to."""
 
 
+def document_of(arguments: list[str]) -> dict[str, Any]:
+    """Run a command in this process, and return the JSON that it would print."""
+    documents: list[dict[str, Any]] = []
+    try:
+        _hotlens.main(arguments, "hotlens", standalone_mode=False, obj=documents)
+    except click.ClickException as error:
+        raise HotlensError(error.format_message()) from None
+    return documents[0]
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

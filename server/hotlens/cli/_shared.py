@@ -222,7 +222,10 @@ def warn(message: str) -> None:
 
 def print_json(document: object) -> None:
     _progress.clear()
-    click.echo(json.dumps(document))
+    if (documents := click.get_current_context().obj) is not None:  # The Python API is asking.
+        documents.append(document)
+    else:
+        click.echo(json.dumps(document))
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -26,4 +26,4 @@ def status(request: Request, file: str | None) -> None:
     else:
         print_lines([*status_text(snapshot), *(styled(message, "bold") for message in messages)])
     if request.selection.only and request.errors(snapshot):
-        raise SystemExit(1)
+        click.get_current_context().exit(1)

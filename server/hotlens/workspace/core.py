@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar, get_args
 from msgspec import structs
 
 from hotlens.analysis.comparison import compare
+from hotlens.index.binaries import is_system
 from hotlens.index.discovery import UNKNOWN, Scanner, why_unknown
 from hotlens.index.indexer import Entry, Indexer
 from hotlens.index.settings import read_settings
@@ -209,7 +210,7 @@ class Workspace:
             return Status(recording, "unread")
         problems = sorted(shown.summary.problems, key=lambda problem: problem.severity == "note")
         is_partial = bool(problems) and problems[0].severity == "partial"
-        message = "\n".join(dict.fromkeys(map(str, problems)))
+        message = "\n".join(dict.fromkeys(map(str, _with_system_notes_as_one(problems))))
         return Status(recording, "partial" if is_partial else "ok", message)
 
 
@@ -239,6 +240,17 @@ def _explained(name: str = "") -> Iterator[None]:
             raise
         cause = f"it is damaged, or Hotlens has a bug ({type(error).__name__}: {error})"
         raise HotlensError(f"{prefix}{cause}; HOTLENS_DEBUG=1 shows where") from None
+
+
+def _with_system_notes_as_one(problems: list[Problem]) -> list[Problem]:
+    """System libraries are seldom the recorded ones, and that changes no line's numbers."""
+    system = [p for p in problems if p.severity == "note" and is_system(p.file)]
+    if len(system) < 2:
+        return problems
+    names = ", ".join(sorted({os.path.basename(problem.file) for problem in system}))
+    cause = f"system libraries that are missing, stripped or perhaps other builds: {names}"
+    note = Problem(cause, "`hotlens status --json` has the details", "note")
+    return [*(problem for problem in problems if problem not in system), note]
 
 
 def _quiet(message: str, fraction: float | None) -> None:

@@ -22,6 +22,8 @@ Reason = Literal[
     "not-recorded",
 ]
 
+_UNMAPPED = "unmapped path"
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -74,7 +76,8 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
         f"no sample fell in {name}: the recordings shown do not name it",
         "record a run that uses this code, built with -g, or choose another recording",
     )
-    sources = {f for shown in snapshot.shown for f in shown.summary.known_files}
+    # Problems with other source files say nothing about this one.
+    sources = {p.file for p in problems if _source_title(p) != _UNMAPPED}
     gaps = [p for p in problems if p.severity == "partial" and p.file not in sources] + errors
     if gaps:
         return Explanation("incomplete", _gap_title(gaps[0]), [*gaps, unsampled])
@@ -98,14 +101,14 @@ def _why_outside(root: str, name: str) -> Problem | None:
 
 def _source_title(problem: Problem) -> str:
     titles = {"is ambiguous": "ambiguous path", "has changed": "source changed"}
-    return next((t for words, t in titles.items() if words in problem.cause), "unmapped path")
+    return next((t for words, t in titles.items() if words in problem.cause), _UNMAPPED)
 
 
 def _gap_title(problem: Problem) -> str:
     titles = {
         "build id": "binary rebuilt",
         "debug info": "no debug info",
-        "none of its source": "unmapped path",
+        "none of its source": _UNMAPPED,
         "not found": "binary missing",
     }
     return next((t for words, t in titles.items() if words in problem.cause), "partly read")
