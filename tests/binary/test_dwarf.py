@@ -2,9 +2,11 @@ import hashlib
 import random
 import shutil
 import struct
+import sys
 
 import pytest
 
+from hotlens.binary.dwarf import debug_info
 from hotlens.binary.dwarf.encoding import Encoding
 from hotlens.binary.dwarf.line_table import SET_ADDRESS, LineTable
 from hotlens.binary.elf import Elf
@@ -73,6 +75,13 @@ def test_recorded_binaries(binary):
 def test_old_style_compressed_sections(tmp_path):
     call(program("objcopy"), "--compress-debug-sections=zlib-gnu", WORDSTATS, tmp_path / "packed")
     assert_agrees(opened(tmp_path / "packed"), WORDSTATS)
+
+
+@pytest.mark.parametrize("interpreter", [sys.executable, "/no/such/python"])
+def test_a_look_up_that_is_shared_between_processes(monkeypatch, interpreter):
+    monkeypatch.setattr(debug_info, "SHARE_BYTES", 1000)
+    monkeypatch.setattr(sys, "executable", interpreter)
+    assert_agrees(opened(WORDSTATS), WORDSTATS)
 
 
 def test_names_and_declarations_agree_with_llvm_symbolizer():

@@ -90,6 +90,8 @@ class _Paths:
                 found = taken.find(1, offset, end + 512)
                 limit = end + 512 if found < 0 else found
                 if end > limit:
+                    if limit > offset:  # It would overlap an instruction, but it is no data.
+                        self.unknown.add(offset)
                     break
             lengths[offset] = length
             offset = end

@@ -7,8 +7,9 @@ import struct
 import sys
 import weakref
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from hotlens.model import limits
@@ -47,6 +48,8 @@ class Identity(NamedTuple):
     has_dwarf: bool
     #: The name and CRC-32 of the separate debug file, where ``.gnu_debuglink`` gives them.
     debuglink: tuple[str, int] | None
+    #: Whether the file ends before its section headers do.
+    is_cut: bool
 
 
 class Section(NamedTuple):
@@ -119,7 +122,9 @@ def read_identity(path: str) -> Identity | None:
         elf = Elf(path)
         if not is_program(elf.read(0, 20)):
             return None
-        return Identity(elf.build_id, elf.architecture, elf.has_code, elf.has_dwarf, elf.debuglink)
+        return Identity(
+            elf.build_id, elf.architecture, elf.has_code, elf.has_dwarf, elf.debuglink, elf.is_cut
+        )
     except ElfError:
         return None
 
@@ -245,23 +250,31 @@ class Elf:
                 return self.read(segment.offset + inside, min(size, segment.file_size - inside))
         return b""
 
-    def symbols(self, table: Section, sections: Container[int] | None = None) -> list[ElfSymbol]:
-        """Return the entries of a symbol table in order: all, or those in some sections."""
+    def symbols(self, table: Section) -> list[ElfSymbol]:
+        """Return every entry of a symbol table, in order."""
         names = self.data(self.linked(table))
-        rows = self._rows("IBxHQQ" if self.is_64 else "IIIBxH", self.data(table))
-        if not self.is_64:
-            rows = ((name, info, index, value, size) for name, value, size, info, index in rows)
         return [
             ElfSymbol(text_at(names, name), value, size, info & 15, info >> 4, index)
-            for name, info, index, value, size in rows
-            if sections is None or index in sections
+            for name, info, index, value, size in self.symbol_rows(table)
         ]
 
-    def relocations(self, table: Section) -> list[Relocation]:
-        """Return the entries of a ``SHT_REL`` or ``SHT_RELA`` section."""
+    def symbol_rows(self, table: Section) -> Iterator[tuple[int, ...]]:
+        """Yield each symbol's name offset, info, section, value and size, with no name read."""
+        if self.is_64:
+            return self._rows("IBxHQQ", self.data(table))
+        return map(itemgetter(0, 3, 4, 1, 2), self._rows("IIIBxH", self.data(table)))
+
+    def relocations(self, table: Section, offsets: range = range(1 << 64)) -> list[Relocation]:
+        """Return the entries of a ``SHT_REL`` or ``SHT_RELA`` section that patch these offsets."""
         layout, bits = ("QQq", 32) if self.is_64 else ("IIi", 8)
-        rows = self._rows(layout if table.type == SHT_RELA else layout[:2], self.data(table))
-        return [Relocation(r[0], r[1] % (1 << bits), r[1] >> bits, sum(r[2:])) for r in rows]
+        first, end = offsets.start, offsets.stop
+        return [
+            Relocation(row[0], row[1] % (1 << bits), row[1] >> bits, sum(row[2:]))
+            for row in self._rows(
+                layout if table.type == SHT_RELA else layout[:2], self.data(table)
+            )
+            if first <= row[0] < end
+        ]
 
     def linked(self, section: Section) -> Section:
         if section.link >= len(self.sections):

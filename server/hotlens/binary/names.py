@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+#: How C++ and Rust symbols start.
+MANGLED = ("_Z", "_R")
 #: What compilers append to the copies and parts of a function.
 _SUFFIX = re.compile(
     r"(?:\.(?:cold|part|isra|constprop|llvm|lto_priv|__uniq|localalias|specialized)(?:\.\d+)*)+$"
@@ -32,7 +34,7 @@ def demangle(symbol: str) -> str:
     """
     name, at, version = symbol.partition("@")
     name = without_suffix(name)
-    if name.startswith(("_Z", "_R")) and len(name) < _LONGEST_SYMBOL:
+    if name.startswith(MANGLED) and len(name) < _LONGEST_SYMBOL:
         import pycxxfilt
 
         try:

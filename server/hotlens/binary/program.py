@@ -1,8 +1,9 @@
 """An executable or library with its debug information: addresses to functions, lines and code."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import TypeVar
 
@@ -18,6 +19,9 @@ from hotlens.model.recordings import FoundBinary
 __all__ = ["Program", "Symbol"]
 
 _Answer = TypeVar("_Answer")
+#: Stacks by address, checksums and problems.
+_Lines = tuple[dict[int, Stack], dict[str, str], list[Problem]]
+_MOST_PROCESSES = 8
 
 
 class Program:
@@ -59,11 +63,11 @@ class Program:
 
     def symbols(self) -> Sequence[Symbol]:
         """Return one symbol for each function, ascending."""
-        return self._symbols.all() if self._symbols else []
+        return self._symbols.all if self._symbols else []
 
     def lines_at(self, addresses: Sequence[int]) -> list[Stack]:
         """Return each address's frames, inlined ones first. A frame may be on line 0."""
-        stacks = self._ask_dwarf(lambda dwarf: dwarf.lines_at(addresses)) or {}
+        stacks = self._ask_dwarf(lambda dwarf: self._shared_lines(dwarf, addresses)) or {}
         return [stacks.get(address, ()) for address in addresses]
 
     def code(self, symbol: Symbol) -> Code:
@@ -110,6 +114,25 @@ class Program:
             return None
         path = self._found.path
         return self._ask(lambda: DebugInfo(debug, path, self._name_at, self.problems), None)
+
+    def _shared_lines(self, dwarf: DebugInfo, addresses: Sequence[int]) -> dict[int, Stack]:
+        n_cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        shares = dwarf.shares(addresses, min(n_cores, _MOST_PROCESSES))
+        if len(shares) == 1:
+            return dwarf.lines_at(addresses)
+        from hotlens.binary.parallel import map_shares
+
+        stacks = {}
+        elsewhere = partial(_look_up_anew, self._found)
+        for found, checksums, problems in map_shares(self._look_up, elsewhere, shares):
+            stacks.update(found)
+            dwarf.checksums.update(checksums)
+            self.problems += [problem for problem in problems if problem not in self.problems]
+        return stacks
+
+    def _look_up(self, addresses: list[int]) -> _Lines:
+        stacks = self._ask_dwarf(lambda dwarf: dwarf.lines_at(addresses))
+        return stacks or {}, self.checksums(), self.problems
 
     def _name_at(self, address: int) -> str:
         symbol = self.symbol_at(address)
@@ -171,6 +194,10 @@ class Program:
         problem = Problem(f"{os.path.basename(path)}: {cause}", remedy, file=path)
         if problem not in self.problems:
             self.problems.append(problem)
+
+
+def _look_up_anew(found: FoundBinary, addresses: list[int]) -> _Lines:
+    return Program(found)._look_up(addresses)
 
 
 def _definition(code: Code) -> SourceLine | None:

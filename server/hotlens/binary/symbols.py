@@ -1,20 +1,14 @@
 """The functions of a binary by address: its symbol tables, and the stubs of its PLT."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
-from hotlens.binary.elf import (
-    SHT_DYNSYM,
-    SHT_REL,
-    SHT_RELA,
-    SHT_SYMTAB,
-    Elf,
-    ElfSymbol,
-    Section,
-)
+from hotlens.binary.elf import SHT_DYNSYM, SHT_REL, SHT_RELA, SHT_SYMTAB, Elf, Section, text_at
 
 _NOTYPE, _FUNC, _IFUNC = 0, 2, 10
 _GLOBAL, _WEAK = 1, 2
@@ -30,95 +24,117 @@ class Symbol(NamedTuple):
     size: int
 
 
+#: An address, a size, a binding, a string table and the name's offset in it.
+_Row = tuple[int, int, int, bytes, int]
+
+
 class SymbolTable:
+    """Large programs have 100,000 symbols and profiles hit few, so names are read on demand."""
+
     def __init__(self, binary: Elf, debug: Elf | None) -> None:
         self._binary = binary
         #: The functions of a 32-bit ARM program that are in Thumb code.
         self.thumb: set[int] = set()
-        self._all = list(self._functions(binary))
-        if debug and debug is not binary:
-            self._all += self._functions(debug)
-        self._by_address = self._choose()
-        self._addresses = [symbol.address for symbol in self._by_address]
+        rows = _functions(binary) + (_functions(debug) if debug and debug is not binary else [])
+        if binary.architecture == "arm":
+            self.thumb = {row[0] - 1 for row in rows if row[0] & 1}
+            rows = [(row[0] & ~1, *row[1:]) for row in rows]
+        self._rows = sorted(rows, key=itemgetter(0))
+        self._starts = [row[0] for row in self._rows]
+        #: Per row, the furthest that it or an earlier one reaches.
+        self._reach = list(accumulate([row[0] + row[1] for row in self._rows], max))
+        self._chosen: dict[int, Symbol] = {}
 
     def at(self, address: int) -> Symbol | None:
-        symbol = _holding(self._by_address, bisect_right(self._addresses, address), address)
-        if symbol or not any(0 <= address - s.address < s.size for s in self._plt_sections):
+        if symbol := self._function_at(address):
             return symbol
-        after = bisect_right(self._stubs, address, key=lambda stub: stub.address)
-        return _holding(self._stubs, after, address)
+        if not any(0 <= address - s.address < s.size for s in self._plt_sections):
+            return None
+        after = bisect_right(self._stubs, address, key=itemgetter(1))
+        stub = self._stubs[after - 1] if after else None
+        return stub if stub and address < stub.address + stub.size else None
 
     def named(self, name: str) -> list[Symbol]:
         """Return the functions that have this name, as their own or as an alias."""
         return [
             Symbol(name, symbol.address, symbol.size)
             for address in self._addresses_by_name.get(name, ())
-            if (symbol := self.at(address)) and symbol.address == address
+            if (symbol := self._function_at(address)) and symbol.address == address
         ]
 
+    @cached_property
     def all(self) -> Sequence[Symbol]:
-        """Return one symbol for each function, ascending."""
-        return self._by_address
+        """One symbol for each function, ascending."""
+        return list(dict.fromkeys(filter(None, map(self._function_at, self._starts))))
 
     def slot_name(self, address: int) -> str:
         """Name the function whose address the loader writes to a slot; empty if unknown."""
         symbol, addend = self._slots.get(address, (0, 0))
-        if 0 < symbol < len(self._imports):
-            return self._imports[symbol].name
-        target = _holding(self._by_address, bisect_right(self._addresses, addend), addend)
+        names, offsets = self._imports
+        if 0 < symbol < len(offsets):
+            return text_at(names, offsets[symbol])
+        target = self._function_at(addend)
         return target.name if target and target.address == addend else ""
 
-    def _functions(self, elf: Elf) -> Iterator[ElfSymbol]:
-        code = {index for index, section in enumerate(elf.sections) if section.is_executable}
-        is_arm = elf.architecture == "arm"
-        for table in elf.sections:
-            if table.type not in (SHT_SYMTAB, SHT_DYNSYM):
-                continue
-            for symbol in elf.symbols(table, code):
-                is_label = symbol.type == _NOTYPE and not symbol.name.startswith(("$", ".L"))
-                if symbol.name and (is_label or symbol.type in (_FUNC, _IFUNC)):
-                    if is_arm and symbol.value & 1:
-                        symbol = symbol._replace(value=symbol.value - 1)
-                        self.thumb.add(symbol.value)
-                    yield symbol
+    def _function_at(self, address: int) -> Symbol | None:
+        """Take the first symbol that covers the address, which passes over labels inside it."""
+        after = bisect_right(self._starts, address)
+        if not after:
+            return None
+        start = self._starts[min(bisect_right(self._reach, address), after - 1)]
+        if start not in self._chosen:
+            self._chosen[start] = self._choose(start)
+        symbol = self._chosen[start]
+        return symbol if address < start + symbol.size else None
 
-    def _choose(self) -> list[Symbol]:
-        """Keep the best name at each address, and stretch those without a size to the next."""
-        best: dict[int, ElfSymbol] = {}
-        for symbol in self._all:
-            other = best.setdefault(symbol.value, symbol)
-            if other is not symbol and _merit(symbol) > _merit(other):
-                best[symbol.value] = symbol
-        ends = [s.address + s.size for s in self._binary.sections if s.is_executable]
-        bounds = sorted({*best, *ends})
-        chosen, covered = [], 0
-        for address in sorted(best):
-            name, _, size = best[address][:3]
-            if address + max(size, 1) <= covered:  # A label or an entry point inside a function.
-                continue
-            if not size and address < bounds[-1] and address not in ends:
-                size = bounds[bisect_right(bounds, address)] - address
-            chosen.append(Symbol(name, address, size))
-            covered = address + size
-        return chosen
+    def _choose(self, start: int) -> Symbol:
+        """Pick the best of the names at an address. One without a size reaches to the next."""
+        first, after = bisect_left(self._starts, start), bisect_right(self._starts, start)
+        aliases = self._rows[first:after]
+        size = max(row[1] for row in aliases)
+        if not size and self._reach[first] <= start:
+            sections = self._binary.sections
+            ends = [
+                s.address + s.size
+                for s in sections
+                if s.is_executable and 0 <= start - s.address < s.size
+            ]
+            size = min([*ends, *self._starts[after : after + 1]]) - start if ends else 0
+        return Symbol(text_at(*max(aliases, key=_merit)[3:]), start, size)
 
     @cached_property
     def _addresses_by_name(self) -> dict[str, dict[int, None]]:
         addresses: dict[str, dict[int, None]] = {}
-        for symbol in self._all:
-            addresses.setdefault(symbol.name.partition("@")[0], {})[symbol.value] = None
+        for address, _, _, names, name in self._rows:
+            addresses.setdefault(text_at(names, name).partition("@")[0], {})[address] = None
         return addresses
 
     @cached_property
-    def _imports(self) -> list[ElfSymbol]:
-        tables = [section for section in self._binary.sections if section.type == SHT_DYNSYM]
-        return self._binary.symbols(tables[0]) if tables else []
+    def _imports(self) -> tuple[bytes, list[int]]:
+        """The dynamic symbols' string table, and each one's offset in it."""
+        binary = self._binary
+        for table in binary.sections:
+            if table.type == SHT_DYNSYM:
+                return binary.data(binary.linked(table)), [r[0] for r in binary.symbol_rows(table)]
+        return b"", []
 
     @cached_property
     def _slots(self) -> dict[int, tuple[int, int]]:
-        binary = self._binary
-        tables = [s for s in binary.sections if s.type in (SHT_REL, SHT_RELA) and s.address]
-        return {r.offset: (r.symbol, r.addend) for s in tables for r in binary.relocations(s)}
+        """The symbol and addend of each slot in the global offset tables."""
+        sections = self._binary.sections
+        bounds = [
+            b
+            for s in sections
+            if s.name.startswith(".got")
+            for b in (s.address, s.address + s.size)
+        ]
+        slots = range(min(bounds, default=0), max(bounds, default=0))
+        return {
+            relocation.offset: (relocation.symbol, relocation.addend)
+            for table in sections
+            if table.type in (SHT_REL, SHT_RELA) and table.address
+            for relocation in self._binary.relocations(table, slots)
+        }
 
     @cached_property
     def _plt_sections(self) -> list[Section]:
@@ -127,25 +143,44 @@ class SymbolTable:
     @cached_property
     def _stubs(self) -> list[Symbol]:
         find = {"x86-64": _x86_stubs, "aarch64": _aarch64_stubs}.get(self._binary.architecture)
+        if not find:
+            return []
         stubs = []
-        for section in self._plt_sections if find else ():
-            found = list(find(self._binary.data(section), section.address)) if find else []
-            ends = [*(address for address, _ in found[1:]), section.address + section.size]
-            for (address, slot), end in zip(found, ends, strict=False):
+        for section in self._plt_sections:
+            found = find(self._binary.data(section), section.address)
+            for (address, slot), (end, _) in pairwise(
+                [*found, (section.address + section.size, 0)]
+            ):
                 if name := self.slot_name(slot):
                     stubs.append(Symbol(f"{name}@plt", address, end - address))
-        return sorted(stubs, key=lambda stub: stub.address)
+        return sorted(stubs, key=itemgetter(1))
 
 
-def _holding(symbols: list[Symbol], after: int, address: int) -> Symbol | None:
-    symbol = symbols[after - 1] if after else None
-    return symbol if symbol and address < symbol.address + symbol.size else None
+def _functions(elf: Elf) -> list[_Row]:
+    """List the functions and the labels in code, less ARM's ``$x`` marks and local ``.L`` ones."""
+    code = {index for index, section in enumerate(elf.sections) if section.is_executable}
+    rows: list[_Row] = []
+    for table in elf.sections:
+        if table.type in (SHT_SYMTAB, SHT_DYNSYM):
+            names = elf.data(elf.linked(table))
+            rows += [
+                (value, size, info >> 4, names, name)
+                for name, info, section, value, size in elf.symbol_rows(table)
+                if section in code
+                and name
+                and (
+                    info & 15 in (_FUNC, _IFUNC)
+                    or (info & 15 == _NOTYPE and not names.startswith((b"$", b".L"), name))
+                )
+            ]
+    return rows
 
 
-def _merit(symbol: ElfSymbol) -> tuple[bool, bool, bool, int]:
+def _merit(row: _Row) -> tuple[bool, bool, bool, int]:
     """Rank aliases as perf does: sized, not weak, global, and with the fewest underscores."""
-    underscores = len(symbol.name) - len(symbol.name.lstrip("_"))
-    return symbol.size > 0, symbol.binding != _WEAK, symbol.binding == _GLOBAL, -underscores
+    _, size, binding, names, offset = row
+    name = text_at(names, offset)
+    return size > 0, binding != _WEAK, binding == _GLOBAL, len(name.lstrip("_")) - len(name)
 
 
 def _x86_stubs(data: bytes, address: int) -> Iterator[tuple[int, int]]:
@@ -158,7 +193,7 @@ def _x86_stubs(data: bytes, address: int) -> Iterator[tuple[int, int]]:
 
 def _aarch64_stubs(data: bytes, address: int) -> Iterator[tuple[int, int]]:
     words = [int.from_bytes(data[at : at + 4], "little") for at in range(0, len(data), 4)]
-    for index, (adrp, ldr) in enumerate(zip(words, words[1:], strict=False)):  # noqa: RUF007
+    for index, (adrp, ldr) in enumerate(pairwise(words)):
         if adrp & 0x9F00001F == 0x90000010 and ldr & 0xFFC003FF == 0xF9400211:
             pages = ((adrp >> 3 & 0x1FFFFC | adrp >> 29 & 3) ^ 1 << 20) - (1 << 20)
             here = address + 4 * index

@@ -65,7 +65,9 @@ class BinaryFinder:
         for path, identity in self._with_id(places, build_id):
             if identity.has_code:
                 found = FoundBinary(path, self._debug_file(path, identity, recorded), True)
-                return found, None if found.debug_path else _no_debug_info(recorded, path)
+                return found, None if found.debug_path else _no_debug_info(
+                    recorded, found, identity
+                )
         for path, identity in self._with_id(
             chain(self._binaries, self._id_places(build_id)), build_id
         ):
@@ -214,8 +216,11 @@ def _problem(recorded: str, cause: str, remedy: str, file: str) -> Problem:
     return Problem(cause, remedy, "note" if is_system(recorded) else "partial", file)
 
 
-def _no_debug_info(recorded: str, path: str, also: str = "") -> Problem:
-    cause = f"{os.path.basename(recorded)} {'is ' if also else ''}{also}has no debug information"
+def _no_debug_info(recorded: str, path: str, identity: Identity, is_verified: bool) -> Problem:
+    name = os.path.basename(recorded)
+    if identity.is_cut:
+        return _problem(recorded, f"{name} is cut short", "copy it again", path)
+    cause = f"{name} has no debug information" + ("" if is_verified else ", and is unverified")
     if is_system(recorded):
         return _problem(recorded, cause, "for its own lines, install its debug package", path)
     remedy = "build it with -g and record again, or put its debug file in the workspace"

@@ -75,41 +75,44 @@ def _locate(
     addresses = {index: _link_address(program, frame) for index, frame in frames.items()}
     symbols = {a: program.symbol_at(a) for a in set(addresses.values()) if a is not None}
     sampled = {addresses[index] for index in leaves.intersection(frames)}
-    wanted = {s for a, s in symbols.items() if s and (found.debug_path or a in sampled)}
-    codes = dict(zip(sorted(wanted), program.codes(sorted(wanted)), strict=True))
-    if not found.is_verified and not _fits(addresses.values(), symbols, codes):
-        cause = (
-            f"{found.path} is not the recorded build: the recorded addresses do not fit its code"
-        )
-        severity = "note" if is_system(module.path) else "partial"
+    wanted = sorted({s for a, s in symbols.items() if s and (found.debug_path or a in sampled)})
+    by_symbol = dict(zip(wanted, program.codes(wanted), strict=True))
+    codes = {a: by_symbol[s] for a, s in symbols.items() if s in by_symbol and by_symbol[s].data}
+    if not found.is_verified and not _fits(addresses.values(), codes):
+        cause = f"{found.path} is not the recorded build: the addresses do not fit its code"
         remedy = "record again, or copy the recorded build into the workspace"
-        facts.problems.append(Problem(cause, remedy, severity, found.path))  # type: ignore[arg-type]
+        _report(facts, module, [Problem(cause, remedy, file=found.path)])
         return None
     sites = _sites(program, found, symbols, codes)
-    numbers: dict[Symbol, int] = {}
-    for address, site in sorted(sites.items()):
-        symbol = symbols[address]
-        if symbol and (site.lines or address in sampled) and codes[symbol].data:
-            if symbol not in numbers:
-                numbers[symbol] = len(facts.codes)
-                facts.codes.append(codes[symbol])
-    lack = "has no debug information" if not found.debug_path else ""
-    if any(problem.severity == "partial" for problem in program.problems):
-        lack = "could not be read in full"
-    for address, site in sites.items():
-        if (symbol := symbols[address]) in numbers:
-            site = replace(site, code=numbers[symbol], offset=address - symbol.address)
-        sites[address] = (
-            site if site.lines or not lack else replace(site, unresolved=_reason(module, lack))
-        )
+    _add_codes(facts, sites, {a: c for a, c in codes.items() if sites[a].lines or a in sampled})
     for path, md5 in program.checksums().items():
         version = facts.sources.setdefault(path, SourceVersion())
         version.md5 = version.md5 or md5
-    facts.problems += [
-        replace(p, severity="note") if is_system(module.path) else p for p in program.problems
-    ]
+    _report(facts, module, program.problems)
+    if not found.debug_path or any(p.severity == "partial" for p in program.problems):
+        lack = "could not be read in full" if found.debug_path else "has no debug information"
+        reason = _reason(module, lack)
+        sites |= {
+            a: replace(site, unresolved=reason) for a, site in sites.items() if not site.lines
+        }
     no_code = Site(module=found.path, unresolved=_reason(module, "has no code at this address"))
     return {index: no_code if a is None else sites[a] for index, a in addresses.items()}
+
+
+def _add_codes(facts: Facts, sites: dict[int, Site], codes: dict[int, Code]) -> None:
+    """Add each address's code to the facts, once, and point its site there."""
+    numbers: dict[int, int] = {}
+    for address, code in sorted(codes.items()):
+        if code.address not in numbers:
+            numbers[code.address] = len(facts.codes)
+            facts.codes.append(code)
+        offset = address - code.address
+        sites[address] = replace(sites[address], code=numbers[code.address], offset=offset)
+
+
+def _report(facts: Facts, module: Module, problems: list[Problem]) -> None:
+    is_minor = is_system(module.path)
+    facts.problems += [replace(p, severity="note") if is_minor else p for p in problems]
 
 
 def _link_address(program: Program, frame: Address) -> int | None:
@@ -122,12 +125,12 @@ def _sites(
     program: Program,
     found: FoundBinary,
     symbols: dict[int, Symbol | None],
-    codes: dict[Symbol, Code],
+    codes: dict[int, Code],
 ) -> dict[int, Site]:
     """Take an address's lines from its instruction, so that the DWARF is read only once."""
     sites, others = {}, []
-    for address, symbol in symbols.items():
-        code = codes.get(symbol) if symbol else None
+    for address in symbols:
+        code = codes.get(address)
         if code and (instruction := code.instruction_at(address - code.address)) is not None:
             sites[address] = Site(code.stack_of(instruction), code.name, found.path)
         else:
@@ -139,16 +142,13 @@ def _sites(
     return sites
 
 
-def _fits(
-    addresses: Iterable[int | None], symbols: dict[int, Symbol | None], codes: dict[Symbol, Code]
-) -> bool:
+def _fits(addresses: Iterable[int | None], codes: dict[int, Code]) -> bool:
     """A sample is at an instruction's first byte, and a caller at its last."""
     verdicts = []
     for address in addresses:
-        symbol = None if address is None else symbols[address]
         if address is None:
             verdicts.append(False)
-        elif symbol and (code := codes.get(symbol)):
+        elif code := codes.get(address):
             offset = address - code.address
             if (index := code.instruction_at(offset)) is not None:
                 verdicts.append(offset - code.offsets[index] in (0, code.lengths[index] - 1))

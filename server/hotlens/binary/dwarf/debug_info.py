@@ -15,13 +15,17 @@ from hotlens.binary.dwarf.ranges import Range
 from hotlens.binary.dwarf.scopes import Declarations, Function, Scope, find_scopes, within
 from hotlens.binary.dwarf.units import DwarfFile, Unit
 from hotlens.binary.elf import Elf
-from hotlens.binary.names import demangle
+from hotlens.binary.names import MANGLED, demangle
 from hotlens.model import limits
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
 
 Stack = tuple[SourceLine, ...]
 
+#: This much of ``.debug_info`` takes about twice as long to search as a process takes to start.
+SHARE_BYTES = 24 << 20
+#: An address takes about as long as this many bytes of its unit.
+_ADDRESS_BYTES = 500
 #: How much of the units that were referred to stays in memory from one unit to the next.
 _KEPT_BYTES = 32 << 20
 
@@ -54,18 +58,35 @@ class DebugInfo:
     def lines_at(self, addresses: Iterable[int]) -> dict[int, Stack]:
         """Return the frames, innermost first, of those addresses that have any."""
         stacks: dict[int, Stack] = {}
-        left = sorted(set(addresses))
-        for unit in self._units():
-            if not left:
-                break
+        ascending = sorted(set(addresses))
+        for unit in self._units() if ascending else ():
             with self._reading(unit):
                 # An inline function may be claimed by every unit that compiled it; the first wins.
-                if held := within(self._ranges_of(unit), left):
-                    found = self._stacks(unit, held)
-                    stacks.update(found)
-                    for address in sorted(found, reverse=True):
-                        del left[bisect_left(left, address)]
+                if held := [a for a in within(self._ranges_of(unit), ascending) if a not in stacks]:
+                    stacks.update(self._stacks(unit, held))
+            if len(stacks) == len(ascending):
+                break
         return stacks
+
+    def shares(self, addresses: Iterable[int], n_processes: int) -> list[list[int]]:
+        """Divide addresses by unit into as many similar shares of work as are worth a process."""
+        left, work = set(addresses), []
+        section = self._file.elf.section(".debug_info")
+        # Every process would unpack a compressed section whole.
+        if section and not section.is_compressed and section.size > SHARE_BYTES:
+            ascending = sorted(left)
+            for unit in self._units():
+                with self._reading(unit):
+                    if held := left.intersection(within(self._ranges_of(unit), ascending)):
+                        work.append((unit.size + _ADDRESS_BYTES * len(held), held))
+                        left -= held
+        n_shares = max(1, min(n_processes, len(work), sum(size for size, _ in work) // SHARE_BYTES))
+        sizes, shares = [0] * n_shares, [list(left), *([] for _ in range(n_shares - 1))]
+        for size, held in sorted(work, key=lambda item: -item[0]):
+            smallest = sizes.index(min(sizes))
+            sizes[smallest] += size
+            shares[smallest] += held
+        return shares
 
     def source_files(self) -> list[str]:
         paths: set[str] = set()
@@ -104,9 +125,8 @@ class DebugInfo:
             functions = []
             with self._reading(unit):
                 whole = self._whole(unit)
-                for shape, values, _ in whole.entries(dw.TAG_SUBPROGRAM, is_thorough=True):
-                    if dw.AT_DECLARATION not in values:
-                        functions.append(self._declarations.of(whole, shape, values))
+                for shape, values, _ in whole.entries(_is_definition, is_thorough=True):
+                    functions.append(self._declarations.of(whole, shape, values))
             for function in functions:
                 if (name := function.linkage_name or function.name) and function not in seen:
                     seen.add(function)
@@ -212,10 +232,12 @@ class DebugInfo:
             chain.append(parent)
         for scope in reversed(chain):
             linkage_name, name, file, line = self._declarations.of(unit, scope.shape, scope.values)
+            if name and not linkage_name.startswith(MANGLED):
+                linkage_name = ""  # An assembler name, such as glibc's `__GI_memcpy`.
             if not linkage_name and not scope.parent:
                 # gcc gives static functions and lambdas no linkage name, but their symbol has it.
                 symbol = self._symbol_at(address)
-                linkage_name = symbol if symbol.startswith(("_Z", "_R")) or not name else ""
+                linkage_name = symbol if symbol.startswith(MANGLED) or not name else ""
             function = Function(
                 linkage_name, self._demangle(linkage_name or name), file, _valid(line)
             )
@@ -263,8 +285,15 @@ def _valid(line: int) -> int:
     return line if 0 <= line < 1 << 31 else 0
 
 
+def _is_definition(shape: dw.Abbreviation) -> bool:
+    return shape.tag == dw.TAG_SUBPROGRAM and dw.AT_DECLARATION not in shape.forms
+
+
+def _is_inlined_code(shape: dw.Abbreviation) -> bool:
+    return shape.tag == dw.TAG_INLINED_SUBROUTINE and shape.has_addresses
+
+
 def _calls_at_line(unit: Unit, files: set[int], line: int) -> Iterator[int]:
-    for shape, values, _ in unit.entries(dw.TAG_INLINED_SUBROUTINE, is_thorough=True):
-        is_here = values.get(dw.AT_CALL_LINE) == line and values.get(dw.AT_CALL_FILE) in files
-        if is_here and shape.has_addresses:
+    for shape, values, _ in unit.entries(_is_inlined_code, is_thorough=True):
+        if values.get(dw.AT_CALL_LINE) == line and values.get(dw.AT_CALL_FILE) in files:
             yield from (start for start, _ in unit.ranges(shape, values))

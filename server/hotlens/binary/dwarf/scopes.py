@@ -9,6 +9,7 @@ from hotlens.binary.dwarf.abbreviations import Abbreviation, Values
 from hotlens.binary.dwarf.encoding import uleb
 from hotlens.binary.dwarf.ranges import Range
 from hotlens.binary.dwarf.units import Unit
+from hotlens.binary.names import MANGLED
 from hotlens.model.frames import SourceLine
 
 #: Longer chains of origins and specifications are loops.
@@ -41,16 +42,13 @@ class Scope:
 def find_scopes(unit: Unit, addresses: Sequence[int]) -> dict[int, Scope]:
     """Return the innermost scope of each of these ascending addresses that has one."""
     found: dict[int, Scope] = {}
-    left = list(addresses)
     for is_thorough in (False, True):
-        for shape, values, children in unit.entries(dw.TAG_SUBPROGRAM, is_thorough=is_thorough):
-            if shape.has_addresses and (held := within(unit.ranges(shape, values), left)):
+        for shape, values, children in unit.entries(_is_function, is_thorough=is_thorough):
+            if held := [a for a in within(unit.ranges(shape, values), addresses) if a not in found]:
                 scopes = _inlined_scopes(unit, Scope(shape, values, None), children, held)
                 found.update(zip(held, scopes, strict=True))
                 if len(found) == len(addresses):
                     return found
-                for address in reversed(held):
-                    del left[bisect_left(left, address)]
     return found
 
 
@@ -87,13 +85,17 @@ class Declarations:
         linkage_name, name, file, line = function
         if dw.AT_LINKAGE_NAME in values:
             linkage_name = unit.string(shape.forms[dw.AT_LINKAGE_NAME], values[dw.AT_LINKAGE_NAME])
-        if dw.AT_NAME in values and not linkage_name:
+        if dw.AT_NAME in values and not linkage_name.startswith(MANGLED):
             name = unit.string(shape.forms[dw.AT_NAME], values[dw.AT_NAME])
         file = unit.path(values.get(dw.AT_DECL_FILE)) or file
         return Function(linkage_name, name, file, int(values.get(dw.AT_DECL_LINE, line)))
 
 
 _UNKNOWN = Function()
+
+
+def _is_function(shape: Abbreviation) -> bool:
+    return shape.tag == dw.TAG_SUBPROGRAM and shape.has_addresses
 
 
 def _inlined_scopes(unit: Unit, function: Scope, position: int, held: list[int]) -> list[Scope]:

@@ -2,7 +2,7 @@
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -153,24 +153,25 @@ class Unit:
         shape = self.abbreviations[code]
         return shape, shape.read(self.data, position)[0]
 
-    def entries(self, tag: int, *, is_thorough: bool) -> Iterator[tuple[Abbreviation, Values, int]]:
-        """Yield the entries with a tag, each with the position after its attributes.
+    def entries(
+        self, is_wanted: Callable[[Abbreviation], bool], *, is_thorough: bool
+    ) -> Iterator[tuple[Abbreviation, Values, int]]:
+        """Yield the entries of the wanted shapes, each with the position after its attributes.
 
-        Unless thorough, leave out those without addresses and jump over every subtree that names
-        its sibling. That is several times faster, and misses only the functions that gcc nests
-        in types, namespaces and other functions.
+        Unless thorough, jump over every subtree that names its sibling. That is several times
+        faster, and misses only what gcc nests in types, namespaces and functions.
         """
         data, shapes = self.data, self.abbreviations
         sibling = struct.Struct(self.encoding.order + "I").unpack_from
+        wanted = {code for code, shape in shapes.items() if is_wanted(shape)}
         # Per code: its size, the complement of its sibling's place, or None for the slow path.
-        steps: dict[int, int | None] = {0: 0}
-        for code, shape in shapes.items():
-            if shape.tag == tag and (is_thorough or shape.has_addresses):
-                steps[code] = None
-            elif is_thorough or shape.sibling_at is None:
-                steps[code] = shape.layout.size
-            else:
-                steps[code] = ~shape.sibling_at
+        steps: dict[int, int | None] = {
+            code: shape.layout.size
+            if is_thorough or shape.sibling_at is None
+            else ~shape.sibling_at
+            for code, shape in shapes.items()
+        }
+        steps |= {0: 0, **dict.fromkeys(wanted)}
         position, end = self.first_child, len(data)
         while position < end:
             code = data[position]
@@ -180,11 +181,11 @@ class Unit:
             step = steps[code]
             if step is None:
                 shape = shapes[code]
-                if shape.tag != tag and (is_thorough or dw.AT_SIBLING not in shape.forms):
+                if code not in wanted and (is_thorough or dw.AT_SIBLING not in shape.forms):
                     position = shape.layout.skip(data, position)
                     continue
                 values, position = shape.read(data, position)
-                if shape.tag == tag and (is_thorough or shape.has_addresses):
+                if code in wanted:
                     yield shape, values, position
                 if not is_thorough:
                     position = max(position, values.get(dw.AT_SIBLING, 0))
