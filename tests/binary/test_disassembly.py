@@ -86,6 +86,7 @@ def test_entries_reach_hidden_code_but_never_split_an_instruction(decoder):
     data = "4889d8 c3 ffffffff 4831c0 c3"
     assert decoded(data).offsets == [0, 3]
     assert decoded(data, [1, 9, 8, 99]).offsets == [0, 3, 8, 11]
+    assert decoded("eb01 b8 4889d8 90 c3", [2]).undecoded == [(2, 1)]
     assert decoded(data, [4, 8]).undecoded == [(4, 4)]
 
 

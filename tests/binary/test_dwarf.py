@@ -11,6 +11,7 @@ from hotlens.binary.dwarf.encoding import Encoding
 from hotlens.binary.dwarf.line_table import SET_ADDRESS, LineTable
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import demangle
+from hotlens.binary.parallel import map_shares
 from tests.binary.building import (
     PROGRAMS,
     assert_agrees,
@@ -82,6 +83,10 @@ def test_a_look_up_that_is_shared_between_processes(monkeypatch, interpreter):
     monkeypatch.setattr(debug_info, "SHARE_BYTES", 1000)
     monkeypatch.setattr(sys, "executable", interpreter)
     assert_agrees(opened(WORDSTATS), WORDSTATS)
+
+
+def test_other_shares_are_answered_by_children():
+    assert map_shares(str, hex, [10, 11, 12]) == ["10", "0xb", "0xc"]
 
 
 def test_names_and_declarations_agree_with_llvm_symbolizer():

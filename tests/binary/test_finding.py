@@ -108,6 +108,8 @@ def test_missing_rebuilt_and_damaged(tmp_path):
     found, problem = find(tmp_path, build_id=BUILD_ID)
     assert (found, problem.file) == (None, path)
     assert "build/wordstats was rebuilt" in problem.cause
+    os.truncate(put(BINARY, tmp_path / "build/wordstats"), 30000)
+    assert "cut short" in find(tmp_path, build_id=BUILD_ID)[1].cause
     os.truncate(path, 100)
     assert "damaged" in find(tmp_path, build_id=BUILD_ID)[1].cause
 

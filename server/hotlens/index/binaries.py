@@ -21,6 +21,7 @@ _SYSTEM = re.compile(
     r"(?:-[\d.]+)?)\.so[\d.]*$"
 )
 _DEBUG_FOLDER = "usr/lib/debug"
+_COPY = "copy the recorded build into the workspace or under --sysroot"
 
 
 def is_system(path: str) -> bool:
@@ -105,9 +106,7 @@ class BinaryFinder:
         found = FoundBinary(path, self._debug_file(path, identities[0], recorded), False)
         cause = f"{self._shown(path)} is unverified: the recording has no build id for it"
         note = Problem(cause, "if it was rebuilt since, record again", "note", path)
-        return found, note if found.debug_path else _no_debug_info(
-            recorded, path, "unverified and "
-        )
+        return found, note if found.debug_path else _no_debug_info(recorded, found, identities[0])
 
     def _debug_file(self, path: str, identity: Identity, recorded: str) -> str | None:
         if identity.has_dwarf:
@@ -209,18 +208,17 @@ class BinaryFinder:
         return Path(path).relative_to(self._root).as_posix() if is_inside else path
 
 
-_COPY = "copy the recorded build into the workspace or under --sysroot"
-
-
 def _problem(recorded: str, cause: str, remedy: str, file: str) -> Problem:
     return Problem(cause, remedy, "note" if is_system(recorded) else "partial", file)
 
 
-def _no_debug_info(recorded: str, path: str, identity: Identity, is_verified: bool) -> Problem:
-    name = os.path.basename(recorded)
+def _no_debug_info(recorded: str, found: FoundBinary, identity: Identity) -> Problem:
+    name, path = os.path.basename(recorded), found.path
     if identity.is_cut:
         return _problem(recorded, f"{name} is cut short", "copy it again", path)
-    cause = f"{name} has no debug information" + ("" if is_verified else ", and is unverified")
+    cause = f"{name} has no debug information" + (
+        "" if found.is_verified else ", and is unverified"
+    )
     if is_system(recorded):
         return _problem(recorded, cause, "for its own lines, install its debug package", path)
     remedy = "build it with -g and record again, or put its debug file in the workspace"

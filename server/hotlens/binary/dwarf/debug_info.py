@@ -148,11 +148,9 @@ class DebugInfo:
             self._report_damage()
         self._release(unit)
         referred = self._declarations.units
-        # A split unit holds its file open.
-        if (
-            sum(other.size if other.skeleton is other else _KEPT_BYTES for other in referred)
-            >= _KEPT_BYTES
-        ):
+        referred.discard(unit)
+        holds_a_file = any(other.skeleton is not other for other in referred)
+        if holds_a_file or sum(other.size for other in referred) > _KEPT_BYTES:
             while referred:
                 self._release(referred.pop())
             self._declarations = Declarations()
