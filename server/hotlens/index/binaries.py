@@ -13,6 +13,8 @@ from hotlens.model.frames import Module
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import FoundBinary
 
+Answer = tuple[FoundBinary | None, Problem | None]
+
 _SYSTEM = re.compile(
     r"^\[|^/(?:usr/)?(?:lib\w*|s?bin|share)/|^/(?:nix/store|gnu/store|snap|system|apex)/"
     r"|/(?:(?:site|dist)-packages|node_modules|\.rustup|\.pyenv|\.nvm|(?:ana|mini)?conda\d?)/"
@@ -45,33 +47,25 @@ class BinaryFinder:
         self._folder = Path(recording if os.path.isdir(recording) else os.path.dirname(recording))
         self._path_map, self._debuginfod = path_map, debuginfod
         self._identity = cache(read_identity)
-        self._answers: dict[Module, tuple[FoundBinary | None, Problem | None]] = {}
+        self._answers: dict[Module, Answer] = {}
 
-    def find(self, module: Module) -> tuple[FoundBinary | None, Problem | None]:
+    def find(self, module: Module) -> Answer:
         """Return the module's files, and what the user should know about them."""
         if module not in self._answers:
-            path = module.path.removesuffix(" (deleted)")
-            has_id = module.build_id.strip("0")
-            self._answers[module] = (
-                self._by_id(path, module.build_id) if has_id else self._by_path(path)
-            )
+            path, build_id = module.path.removesuffix(" (deleted)"), module.build_id
+            answer = self._by_id(path, build_id) if build_id.strip("0") else self._by_path(path)
+            self._answers[module] = answer
         return self._answers[module]
 
-    def _by_id(self, recorded: str, build_id: str) -> tuple[FoundBinary | None, Problem | None]:
-        namesakes = self._namesakes(recorded)
-        named = [*self._mapped(recorded), *namesakes, *self._as_recorded(recorded)]
-        places = chain(
-            named, self._binaries, self._id_places(build_id), self._fetched(build_id, "executable")
-        )
-        for path, identity in self._with_id(places, build_id):
+    def _by_id(self, recorded: str, build_id: str) -> Answer:
+        named = [*self._mapped(recorded), *self._namesakes(recorded), *self._as_recorded(recorded)]
+        local = [*named, *self._binaries, *self._id_places(build_id)]
+        fetched = self._fetched(build_id, "executable")
+        for path, identity in self._with_id(chain(local, fetched), build_id):
             if identity.has_code:
                 found = FoundBinary(path, self._debug_file(path, identity, recorded), True)
-                return found, None if found.debug_path else _no_debug_info(
-                    recorded, found, identity
-                )
-        for path, identity in self._with_id(
-            chain(self._binaries, self._id_places(build_id)), build_id
-        ):
+                return found, _lack_of_debug_info(recorded, found, identity)
+        for path, identity in self._with_id(local, build_id):
             if identity.has_dwarf:
                 cause = f"only the debug file of {recorded} was found, and it has no code"
                 return FoundBinary(path, path, True), _problem(recorded, cause, _COPY, path)
@@ -84,7 +78,7 @@ class BinaryFinder:
                 return None, _problem(recorded, cause, f"record again, or {_COPY}", path)
         return None, self._missing(recorded, named)
 
-    def _by_path(self, recorded: str) -> tuple[FoundBinary | None, Problem | None]:
+    def _by_path(self, recorded: str) -> Answer:
         namesakes = self._with_code(self._namesakes(recorded))
         best = [p for p in namesakes if self._fit(p, recorded) == self._fit(namesakes[0], recorded)]
         as_recorded = self._with_code(self._as_recorded(recorded))
@@ -94,19 +88,17 @@ class BinaryFinder:
         best = self._with_code(self._mapped(recorded))[:1] or best or as_recorded[:1]
         identities = [identity for path in best if (identity := self._identity(path))]
         if not identities:
-            return None, self._missing(
-                recorded, chain(self._namesakes(recorded), self._as_recorded(recorded))
-            )
+            tried = chain(self._namesakes(recorded), self._as_recorded(recorded))
+            return None, self._missing(recorded, tried)
         if len({i.build_id or path for path, i in zip(best, identities, strict=True)}) > 1:
             cause = f"{recorded} may be any of {', '.join(map(self._shown, best))}"
-            return None, _problem(
-                recorded, cause, "say which with path_map in hotlens.toml", recorded
-            )
+            remedy = "say which with path_map in hotlens.toml"
+            return None, _problem(recorded, cause, remedy, recorded)
         path = best[0]
         found = FoundBinary(path, self._debug_file(path, identities[0], recorded), False)
         cause = f"{self._shown(path)} is unverified: the recording has no build id for it"
         note = Problem(cause, "if it was rebuilt since, record again", "note", path)
-        return found, note if found.debug_path else _no_debug_info(recorded, found, identities[0])
+        return found, _lack_of_debug_info(recorded, found, identities[0]) or note
 
     def _debug_file(self, path: str, identity: Identity, recorded: str) -> str | None:
         if identity.has_dwarf:
@@ -114,23 +106,11 @@ class BinaryFinder:
         name, checksum = identity.debuglink or ("", 0)
         linked = list(self._link_places(path, recorded, PurePosixPath(name).name)) if name else []
         if build_id := identity.build_id:
-            places = chain(
-                linked,
-                self._id_places(build_id),
-                self._binaries,
-                self._fetched(build_id, "debuginfo"),
-            )
-            for place, other in self._with_id(places, build_id):
-                if other.has_dwarf:
-                    return place
-        for place in linked:
-            if (
-                (linked_identity := self._identity(place))
-                and linked_identity.has_dwarf
-                and _crc(place) == checksum
-            ):
-                return place
-        return None
+            local = chain(linked, self._id_places(build_id), self._binaries)
+            fitting = self._with_id(chain(local, self._fetched(build_id, "debuginfo")), build_id)
+            return next((place for place, other in fitting if other.has_dwarf), None)
+        with_dwarf = (p for p in linked if (other := self._identity(p)) and other.has_dwarf)
+        return next((place for place in with_dwarf if _crc(place) == checksum), None)
 
     def _namesakes(self, recorded: str) -> list[str]:
         """Return the workspace's files of the same name, the likeliest first."""
@@ -212,7 +192,9 @@ def _problem(recorded: str, cause: str, remedy: str, file: str) -> Problem:
     return Problem(cause, remedy, "note" if is_system(recorded) else "partial", file)
 
 
-def _no_debug_info(recorded: str, found: FoundBinary, identity: Identity) -> Problem:
+def _lack_of_debug_info(recorded: str, found: FoundBinary, identity: Identity) -> Problem | None:
+    if found.debug_path:
+        return None
     name, path = os.path.basename(recorded), found.path
     if identity.is_cut:
         return _problem(recorded, f"{name} is cut short", "copy it again", path)

@@ -78,7 +78,9 @@ def _locate(
     wanted = sorted({s for a, s in symbols.items() if s and (found.debug_path or a in sampled)})
     by_symbol = dict(zip(wanted, program.codes(wanted), strict=True))
     codes = {a: by_symbol[s] for a, s in symbols.items() if s in by_symbol and by_symbol[s].data}
-    if not found.is_verified and not _fits(addresses.values(), codes):
+    # A broken call chain holds stray pointers, which say nothing about the binary.
+    evidence = [a for index, a in addresses.items() if a is not None or index in leaves]
+    if not found.is_verified and not _fits(evidence, codes):
         cause = f"{found.path} is not the recorded build: the addresses do not fit its code"
         remedy = "record again, or copy the recorded build into the workspace"
         _report(facts, module, [Problem(cause, remedy, file=found.path)])
