@@ -13,9 +13,10 @@ from hotlens.analysis.placed import Placed
 from hotlens.model.answers import Filter
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged, add_up
-from hotlens.model.facts import Facts, Samples, Spans
+from hotlens.model.facts import Facts, Samples
 from hotlens.model.frames import Site
 from hotlens.model.metrics import GENERATED, TASKS, Metric
+from hotlens.model.spans import Spans
 
 #: Stacks are expanded this many frames at a time, which bounds memory.
 _CHUNK_FRAMES = 1 << 17

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hotlens.model.columns import Ragged, add_up
-from hotlens.model.facts import Spans
+from hotlens.model.spans import Spans
 
 
 @dataclass

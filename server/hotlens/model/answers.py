@@ -122,6 +122,10 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     label: str = ""
     #: ``warning`` also shows as a diagnostic.
     severity: Literal["info", "warning"] = "info"
+    #: Lines of fixed-width text that follow the sentence, such as a histogram.
+    figure: tuple[str, ...] = ()
+    #: Arguments of ``hotlens`` that a click on the lens offers to run on the user's program.
+    action: tuple[str, ...] = ()
 
 
 class FileCosts(Struct):

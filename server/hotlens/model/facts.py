@@ -16,6 +16,7 @@ from hotlens.model.frames import Frame, Site
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import Run, SourceVersion
+from hotlens.model.spans import Spans
 
 
 class Weights(Struct):
@@ -42,22 +43,6 @@ class Samples(Struct, kw_only=True, omit_defaults=True):
     #: lines have totals too.
     #: ``recursive call``: like ``call``, but counted more than once, so the line gets no total.
     meaning: Literal["stack", "leaf", "call", "recursive call"] = "stack"
-
-
-class Spans(Struct, kw_only=True, omit_defaults=True):
-    """Timed tasks or calls, one row each."""
-
-    #: Per row, an index into ``Facts.frames``.
-    frame: np.ndarray
-    thread: np.ndarray
-    #: int64, in ``unit``.
-    start: np.ndarray
-    end: np.ndarray
-    unit: Literal["ns", "cycles"] = "ns"
-    #: Per row, whether the program created the task itself. None means that all are explicit.
-    explicit: np.ndarray | None = None
-    #: Per-task counters by name.
-    counters: dict[str, np.ndarray] = {}
 
 
 class Remark(Struct, frozen=True, omit_defaults=True):

@@ -99,7 +99,7 @@ def annotated_text(
         rows.append([*cells, Cell(str(number), "dim"), text.expandtabs(4)])
         for _, finding in view.findings.get(number, ()):
             style = "yellow" if finding.severity == "warning" else "cyan"
-            notes = finding.sentence.splitlines()
+            notes = [*finding.sentence.splitlines(), *finding.figure]
             rows += [[*[""] * len(cells), "", Cell(f"↳ {note}", style)] for note in notes]
         last = number
     names = [_column_name(shown.summary.metrics[column]) for shown, column in sections]

@@ -7,8 +7,9 @@ import numpy as np
 from hotlens.formats._input import read_lines
 from hotlens.formats.libkomp import is_task_header
 from hotlens.formats.libkomp.names import site_of
-from hotlens.model.facts import Facts, Spans
+from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.spans import Spans
 
 _NOT_COUNTERS = {"resource", "numa", "start", "end", "duration", "explicit", "aff", "strict"}
 _NOT_COUNTERS |= {"tag", "name", "taskid", "origin", ""}
