@@ -33,10 +33,11 @@ def test_folded_stacks_hold_every_line_and_sample():
 
 
 def test_go_reads_the_pprof(tmp_path):
-    go, target = program("go"), tmp_path / "two.pb.gz"
+    # `go tool pprof` would compile it first, for minutes; `go build cmd/pprof` does that once.
+    pprof, target = program("pprof"), tmp_path / "two.pb.gz"
     run(ROOT, "export", "variants/two-events.data", "-o", target)
     flags = ["-top", "-lines", "-nodefraction=0", "-sample_index=page-faults:u_samples"]
-    text, totals = output(go, "tool", "pprof", *flags, str(target)), Counter()
+    text, totals = output(pprof, *flags, str(target)), Counter()
     for cum, file, line in re.findall(
         rf"% +(\d+)\S* +\S+% .* {re.escape(str(ROOT))}/(\S+):(\d+)", text
     ):

@@ -126,6 +126,16 @@ def test_memory_that_is_no_file(facts_of):
     assert facts.run.jitdumps == {7: ["/tmp/jit-7.dump"]}
 
 
+def test_the_kernel_is_entered_from_nowhere_during_exec(facts_of):
+    data = PerfData()
+    data.map(1, 8, 0x5000, "//anon")
+    data.fork(2, 9, 8)
+    data.exec(2, 7, "app")
+    for pid in 7, 9:
+        data.sample(3, pid, IN_KERNEL, [KERNEL, IN_KERNEL, USER, 0x5010], mode=1)
+    assert stacks(facts_of(data)) == {"[kernel] [kernel]": 1, "[kernel] 9@5010": 1}
+
+
 def test_group_members_weigh_their_growth(facts_of):
     data = with_program(configs=(0, 1), layout=PLAIN | READ, read_format=0b11111)
     for time, cycles, instructions in (2, 100, 7), (3, 250, 7), (4, 300, 40):

@@ -25,7 +25,8 @@ _T = TypeVar("_T")
 def read_json(path: str, shape: type[_T], problems: list[Problem]) -> _T:
     data = read_bytes(path, problems)
     try:
-        return msgspec.json.decode(data.decode(json.detect_encoding(data), "replace"), type=shape)
+        text = data.decode(json.detect_encoding(data), "replace")
+        return msgspec.json.decode(text, type=shape, strict=False)
     except msgspec.ValidationError as error:
         raise HotlensError(f"it does not fit its format ({error}); record it again") from None
     except (msgspec.DecodeError, RecursionError) as error:

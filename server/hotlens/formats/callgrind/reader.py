@@ -17,7 +17,7 @@ from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError, Problem
 
 #: valgrind appends ``'2`` in a recursion, and ``'caller`` with ``--separate-callers``.
-_CONTEXT = re.compile(r"(?<=[^\s<&(,])'.*")
+_CONTEXT = re.compile(r"(?<=[^\s<&(,:])'.*")
 
 
 def read(paths: Sequence[str]) -> Facts:

@@ -14,11 +14,13 @@ from hotlens.model.columns import Ragged
 class Role(IntEnum):
     INSTRUCTION = 0
     RETURN = 1
+    #: The user instruction at which the kernel was entered.
+    ENTRY = 2
     #: The address is a cookie that stands for a user chain in a later record.
-    DEFERRED = 2
-    KERNEL = 3
-    HYPERVISOR = 4
-    GUEST = 5
+    DEFERRED = 3
+    KERNEL = 4
+    HYPERVISOR = 5
+    GUEST = 6
 
 
 #: Chains say whose addresses follow by values in the last page of memory.
@@ -93,13 +95,16 @@ class Chains:
         is_kept[first[roles[first] == roles[own]]] = False
         is_return = (positions > marker_at + 1) & (markers != CALLS_MARKER)
         roles[is_return & (roles == Role.INSTRUCTION)] = Role.RETURN
+        kept = np.flatnonzero(is_kept)
+        roles, owners = roles[kept], rows.owners()[kept]
+        is_inner = np.diff(owners, prepend=-1) == 0
+        before = np.roll(roles, 1)
+        roles[is_inner & (before == Role.KERNEL) & (roles == Role.INSTRUCTION)] = Role.ENTRY
         # Only user addresses are told apart, so one place stands for a run of the others.
         is_foreign = roles >= Role.KERNEL
-        kept = np.flatnonzero(is_kept)
-        owners, kept_roles = rows.owners()[kept], roles[kept]
-        is_repeat = (owners[1:] == owners[:-1]) & (kept_roles[1:] == kept_roles[:-1])
-        is_kept[kept[1:][is_repeat & is_foreign[kept[1:]]]] = False
-        addresses, roles = (words * ~is_foreign)[is_kept], roles[is_kept]
+        is_repeat = is_inner & is_foreign & (roles == before)
+        is_kept[kept[is_repeat]] = False
+        addresses, roles = (words[kept] * ~is_foreign)[~is_repeat], roles[~is_repeat]
         places, new = self._places.add(combined(addresses, roles))
         self._addresses.append(addresses[new])
         self._roles.append(roles[new])

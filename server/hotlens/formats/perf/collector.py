@@ -16,6 +16,7 @@ from hotlens.formats.perf.chains import (
 from hotlens.formats.perf.events import Event
 from hotlens.formats.perf.header import Header
 from hotlens.formats.perf.interning import Numbering, paired, unpaired
+from hotlens.formats.perf.journal import Journal
 from hotlens.formats.perf.records import Batch
 from hotlens.formats.perf.samples import Columns, Counters, read_columns, split_by_event
 from hotlens.formats.perf.spaces import Spaces
@@ -52,8 +53,9 @@ class Collector:
             if len(columns):
                 self._add(batch, event, columns)
 
-    def facts(self, spaces: Spaces, deferred: dict[int, tuple[int, ...]]) -> Facts:
-        stacks, (pids, tids) = Stacks(self._header, spaces), unpaired(self._tasks.keys())
+    def facts(self, spaces: Spaces, journal: Journal) -> Facts:
+        stacks = Stacks(self._header, spaces, journal.generating())
+        pids, tids = unpaired(self._tasks.keys())
         samples, names = [], set[str]()
         for event in self.events():
             table = self._tables[event]
@@ -67,7 +69,7 @@ class Collector:
             periods = Metric(name, "ns" if event.is_clock else "count")
             weights = [Weights(periods, table.period.array()), Weights(Metric(name, "samples"))]
             samples.append(Samples(stack=chain, weights=weights, thread=task, time=time))
-        chains = self._chains.rows(self._add_deferred(deferred))
+        chains = self._chains.rows(self._add_deferred(journal.deferred))
         frames, table_of_stacks, numbers = stacks.resolve(chains, *self._chains.places())
         for rows in samples:
             for block in _blocks(len(rows.stack)):

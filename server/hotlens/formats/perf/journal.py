@@ -30,6 +30,7 @@ class Journal:
         self._header = header
         #: The time, a thread, and its name or the thread that it has its name from.
         self._names: list[tuple[int, int, str | int]] = []
+        self._generators: set[int] = set()
         self._counts: Counter[int] = Counter()
 
     @property
@@ -59,6 +60,14 @@ class Journal:
             names[tid] = name if isinstance(name, str) else names.get(name, "")
         return names
 
+    def generating(self) -> set[int]:
+        """Return the processes that may have run code that is in no file."""
+        pids = set(self._generators)
+        for _, change in sorted(self.changes, key=lambda timed: timed[0]):
+            if isinstance(change, Start) and change.parent in pids:
+                pids.add(change.pid)
+        return pids
+
     def problems(self) -> list[Problem]:
         problems = []
         # Since 6.1 perf repeats the buffer's losses as lost samples, so the two are not added.
@@ -86,6 +95,8 @@ class Journal:
         if _JITDUMP.search(path) and path not in self.jitdumps.setdefault(pid, []):
             self.jitdumps[pid].append(path)
         is_code = is_file(path) and not misc & _IS_DATA
+        if not is_code and not misc & _IS_DATA:
+            self._generators.add(pid)
         mapping = Mapping(path, build_id, start - offset) if is_code else None
         self.changes.append((time, Map(pid, start, start + size, mapping)))
 

@@ -38,7 +38,7 @@ def read(recording: Recording, around: Surroundings) -> Facts:
     if not (sampled := collector.events()):
         reason = problems[0] if problems else "record a longer run, or with a higher -F"
         raise HotlensError(f"it holds no samples: {reason}")
-    facts = collector.facts(spaces, journal.deferred)
+    facts = collector.facts(spaces, journal)
     facts.run = describe_run(header, journal, sampled)
     problems += replaced_binaries(header) + broken_chains(facts, sampled[0], facts.samples[0])
     facts.problems = list(dict.fromkeys(problems))

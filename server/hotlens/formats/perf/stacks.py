@@ -16,8 +16,9 @@ _BLOCK_ITEMS = 1 << 16
 class Stacks:
     """Equal chains are one stack only within one state of one process: a *context*."""
 
-    def __init__(self, header: Header, spaces: Spaces) -> None:
-        self._header, self._spaces = header, spaces
+    def __init__(self, header: Header, spaces: Spaces, generating: set[int]) -> None:
+        """``generating`` has the processes with code that is in no file."""
+        self._header, self._spaces, self._generating = header, spaces, generating
         self._contexts, self._uses = Numbering(), Numbering()
 
     def add(self, chains: np.ndarray, pids: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -61,6 +62,9 @@ class Stacks:
         is_return = role == Role.RETURN
         mapping = self._spaces.mapping(state, address - is_return)
         if mapping is None:
+            # During exec, the kernel still reports the address in the program that it replaces.
+            if role == Role.ENTRY and pid not in self._generating:
+                return Site(module="[kernel]")
             return ProcessAddress(pid, address, is_return)
         if mapping.path.startswith("["):
             return Site(module=mapping.path)

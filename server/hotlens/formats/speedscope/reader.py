@@ -69,7 +69,7 @@ def read(path: str) -> Facts:
         n_bad += abs(len(profile.samples) - len(profile.weights))
         sampled = zip(profile.samples, profile.weights, strict=False)
         for stack, weight in sampled if is_sampled else _intervals(profile.events):
-            if weight < 0 or not all(map(frames.__contains__, stack)):
+            if not weight >= 0 or not all(map(frames.__contains__, stack)):
                 n_bad += 1
                 continue
             rows.stacks.append(builder.stack(map(frames.__getitem__, reversed(stack))))
