@@ -81,12 +81,15 @@ def test_layers_add_up_their_kernels_and_filter_every_view(workspace):
 
 
 def test_new_extensions_decode_and_unknown_ones_are_not_guessed(workspace):
-    found = ask(workspace("x86-extensions"), "code", "jit_*")["instructions"]
+    root = workspace("x86-extensions")
+    found = ask(root, "code", "jit_*")["instructions"]
     rows = expected("x86-extensions", "instructions.tsv")
     known = [row for row in rows if "amx" in row["kernel"] or row["offset"] == "0x0"]
     assert sorted((i["code"], i["offset"], i["length"]) for i in found) == sorted(
         (row["kernel"], int(row["offset"], 16), int(row["length"])) for row in known
     )
+    opcodes = sum((Counter(k["opcodes"]) for k in ask(root, "kernels")["kernels"]), Counter())
+    assert opcodes == Counter(row["mnemonic"].replace("movabs", "mov") for row in known)
 
 
 def test_node_samples_are_on_v8s_own_lines(workspace):

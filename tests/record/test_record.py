@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from hotlens.workflows.record import Sampling, find_recorder
 from tests.support import HOTLENS, ask, program, run, self_costs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="recording needs Linux")
@@ -162,10 +163,10 @@ def test_refusals_are_explained_before_the_program_runs(tmp_path, said, explaine
         ("sched:sched_switch", "sched:sched_switch"),
     ],
 )
-def test_hardware_events_are_asked_to_be_precise(tmp_path, event, asked):
-    env = with_perf(tmp_path, 'echo "$*" > arguments; exit 1')
-    run(tmp_path, "record", "-e", event, "-F", "77", "true", status=1, env=env)
-    assert f" -F 77 --call-graph fp -e {asked} " in (tmp_path / "arguments").read_text()
+def test_hardware_events_are_asked_to_be_precise(tmp_path, monkeypatch, event, asked):
+    monkeypatch.setenv("PATH", with_perf(tmp_path, "")["PATH"])
+    arguments = find_recorder(["true"], Sampling(event=event, frequency=77)).arguments
+    assert " ".join(arguments).endswith(f"-k mono -F 77 --call-graph fp -e {asked}")
 
 
 def test_a_missing_perf_or_program_is_named(tmp_path):

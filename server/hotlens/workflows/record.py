@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -71,7 +72,7 @@ class Recorder:
         output: Path,
         command: Sequence[str],
         environment: Mapping[str, str] | None = None,
-        stdout: IO[str] | Callable[[IO[bytes]], None] | None = None,
+        stdout: IO[str] | Callable[[Iterator[bytes]], None] | None = None,
     ) -> int:
         """Record, and return the command's status. A function for ``stdout`` reads it all."""
         arguments = [self.perf, *self.arguments, "-o", str(output), "--", *command]
@@ -81,8 +82,8 @@ class Recorder:
             ) as process,
             _passing_signals(process) as signals,
         ):
-            if callable(stdout) and process.stdout:
-                stdout(process.stdout)
+            if callable(stdout):
+                stdout(_output_of(process))
             status = process.wait()
         if not output.is_file() or not output.stat().st_size:
             raise HotlensError(
@@ -218,6 +219,19 @@ def _captured(arguments: list[str]) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         arguments, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
+
+
+def _output_of(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
+    """Stop when perf has ended: a daemon that the program started may keep the pipe open."""
+    assert process.stdout
+    while True:
+        has_ended = process.poll() is not None
+        if select.select([process.stdout], [], [], 0.1)[0]:
+            if not (piece := os.read(process.stdout.fileno(), 1 << 16)):
+                return
+            yield piece
+        elif has_ended:
+            return
 
 
 @contextmanager

@@ -20,7 +20,6 @@ EXEC_WARNING = (
 )
 _LOG_STARTS = (b"onednn_verbose,", b"dnnl_verbose,", b"[ oneDNN ] ", b"[ DEBUG ] ")
 _LOG_START = re.compile(b"|".join(map(re.escape, _LOG_STARTS)))
-_PIECE_BYTES = 1 << 16
 
 
 def record_jit(
@@ -44,7 +43,7 @@ def record_jit(
             profile,
             command,
             {**os.environ, **_switches(folder, log_executions)},
-            lambda pipe: _divert_log(pipe, folder / "run.log", shown),
+            lambda pieces: _divert_log(pieces, folder / "run.log", shown),
         )
     notes = list(recorder.notes)
     if sampling.pid:
@@ -140,11 +139,11 @@ def _copy_from_running(pid: int, folder: Path) -> None:
             shutil.copyfile(path, copy)
 
 
-def _divert_log(pipe: IO[bytes], path: Path, shown: IO[bytes]) -> None:
+def _divert_log(pieces: Iterable[bytes], path: Path, shown: IO[bytes]) -> None:
     """Write oneDNN's lines to a file, and pass the program's own output on without delay."""
     held = b""
     with path.open("wb") as log:
-        while piece := os.read(pipe.fileno(), _PIECE_BYTES):
+        for piece in pieces:
             *lines, held = (held + piece).split(b"\n")
             own = []
             for line in lines:

@@ -15,7 +15,7 @@ from hotlens.model.recordings import Surroundings
 
 _LINE = re.compile(r"[ \t]*(?:0x)?([0-9a-fA-F]{1,8}):\s*")
 #: A module's path may hold commas and brackets, so only the address ends a frame.
-_FRAME_END = re.compile(r"\[0x([0-9a-fA-F]{1,16})\]\s*(?:,|$)")
+_FRAME_END = re.compile(r"\[0x([0-9a-fA-F]{1,16})\]\s*(?:,|$)", re.IGNORECASE)
 _PLACE = re.compile(r"([^()]*?)(?:([-+])(?:0x)?([0-9a-fA-F]{1,16}))?\)")
 _DEPTH = 6
 _PAGE = 4096
