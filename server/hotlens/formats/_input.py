@@ -2,10 +2,8 @@
 
 import io
 import json
-import lzma
 import os
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,7 +30,6 @@ __all__ = [
 
 HEAD_BYTES = 16384
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh")
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
 @contextmanager
@@ -126,7 +123,7 @@ class _Unpacked(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
             data = self._stream.read1(len(buffer)) if self._stream else b""
-        except _DAMAGE as error:
+        except Exception as error:  # Each of the decompressors that xopen may pick has its own.
             cause = f"the compressed data is cut or damaged after {self._size:,} bytes ({error})"
             self._problems.append(Problem(cause, "copy the file again"))
             self._stream, data = None, b""

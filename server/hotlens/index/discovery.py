@@ -188,11 +188,13 @@ def _identify(path: Path) -> tuple[str, Head | None]:
     """Return a recording's format and head, else ``program`` or nothing."""
     try:
         head = read_head(path)
-    except (OSError, HotlensError):
+        for format in all_formats().values():
+            if format.recognise(head):
+                return format.name, head
+    except Exception as error:  # No one file may end the scan.
+        if os.environ.get("HOTLENS_DEBUG") and not isinstance(error, OSError | HotlensError):
+            raise
         return "", None
-    for format in all_formats().values():
-        if format.recognise(head):
-            return format.name, head
     return "program" if is_program(head.data) else "", None
 
 
