@@ -210,6 +210,22 @@ def test_bare_line_table_with_a_vendor_opcode():
     assert table.end == len(data)
 
 
+def test_finding_sequences_agrees_with_running_them():
+    """Operands here look like the opcodes that end and start a sequence."""
+    generator = random.Random(1)
+    header = bytes([1, 1, 0xFB, 14, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1, 0, 0])
+    pieces = [b"\1", b"\x20", b"\xf0", b"\5\0", b"\5\x09", b"\3\x80\0", b"\3\x20", b"\0\2\4\0"]
+    pieces += [b"\x09\x20\0", b"\x09\0\1", b"\x09\2\x20", b"\4\5"]
+    body, expected = struct.pack("<HI", 3, len(header)) + header, []
+    for address in range(0x010100, 0x010100 + 200):
+        expected.append((address, 4 + len(body)))
+        middle = b"".join(generator.choices(pieces, k=generator.randrange(200)))
+        body += b"\0\x09\2" + struct.pack("<Q", address) + middle + b"\0\1\1"
+    table = LineTable(struct.pack("<I", len(body)) + body, 0, Encoding("<", "Q", "I", 3))
+    assert table.starts() == expected
+    assert [rows.next_position for rows in table.sequences()][:-1] == [p for _, p in expected[1:]]
+
+
 def test_a_binary_that_is_overwritten_gives_no_lines(tmp_path):
     binary = shutil.copy(WORDSTATS, tmp_path)
     found = opened(binary)

@@ -26,8 +26,10 @@ AT_GNU_DWO_ID, AT_GNU_RANGES_BASE = 0x2131, 0x2132
 _STANDARD = {0x2007: AT_LINKAGE_NAME, 0x2130: AT_DWO_NAME, 0x2133: AT_ADDR_BASE}
 
 _LEB = rb"[\x80-\xff]{0,19}+[\x00-\x7f]"
+#: A code, then a tag, a flag, and attributes with forms; most of those take one byte each.
 _DECLARATION = re.compile(
-    rb"(?!\0)(%s)(%s[\x00\x01](?:(?!\0)%s(?:\x21|(?!\x21))%s)*\0\0)" % ((_LEB,) * 4)
+    rb"(?!\0)(%s)(%s[\x00\x01](?>(?:[\x01-\x7f][\x00-\x20\x22-\x7f]|(?!\0)%s\x21?+%s)*)\0\0)"
+    % ((_LEB,) * 4)
 )
 
 #: An entry's attribute values by attribute.

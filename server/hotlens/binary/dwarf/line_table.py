@@ -257,6 +257,11 @@ def _skipper(operands: bytes) -> re.Pattern[bytes]:
     plain = b"[%s]*+" % by_count.pop(0)
     number = rb"[\x80-\xff]*+."
     others = [b"[%s]%s" % (opcodes, number * count) for count, opcodes in by_count.items()]
-    others += [rb"\x00\x02\x04.", rb"\x09.."]
+    others += [rb"\x00\x02\x04.", rb"\x09..", rb"(?=\0)|\Z"]
+    leap = b""
+    if max(operands, default=0) <= 1 and len(operands) < 0x7F:
+        # Bytes without a zero hold no extended opcode, and need no parsing. A byte that is neither
+        # a standard opcode nor inside a number ends an instruction, unless it follows opcode 9.
+        leap = rb"(?:[^\0]{0,500}[\x%02x-\x7f](?<!\x09.))?" % (len(operands) + 1)
     # The bound keeps the matcher's stack small.
-    return re.compile(b"%s(?:(?:%s)%s){0,1000}" % (plain, b"|".join(others), plain), re.DOTALL)
+    return re.compile(b"(?:%s%s(?:%s)){0,500}" % (leap, plain, b"|".join(others)), re.DOTALL)
