@@ -1,0 +1,205 @@
+"""Commands that go somewhere or explain something. Lines are 0-based."""
+
+from collections.abc import Sequence
+
+from lsprotocol import types
+
+from hotlens.lsp import listings
+from hotlens.lsp.editor import Option, lines_range
+from hotlens.lsp.session import Annotations, Document, Session
+from hotlens.model.listings import Listing
+from hotlens.model.problems import HotlensError
+from hotlens.render import heat, rankings
+from hotlens.render.hints import SEPARATOR
+from hotlens.render.hover import describe_copy, name_of
+from hotlens.workspace import worker_questions
+from hotlens.workspace.core import relative_to
+from hotlens.workspace.explain import explain as explanation_of
+from hotlens.workspace.live import Live
+
+_MOST_CAUSES = 3
+
+Place = types.Location | None
+
+
+async def show_code(
+    session: Session, uri: str | None = None, line: int | None = None, copy: int | str = 0
+) -> Place:
+    """``copy`` counts from the hottest, or is a name."""
+    document, line = _place(session, uri, line)
+    found = await _annotations(session, document)
+    live, selection = found.live, found.index.snapshot.selection
+    if copies := found.line(document, line).copies:
+        shown, its = copies[_position(copy, [each.name for _, each in copies])]
+        code = (shown.recording, selection.filter, its.index, live.choices.syntax)
+        listing = await live.worker.ask(worker_questions.listing_of_copy, *code)
+    else:
+        place = (document.file, line + 1, document.text, live.choices.syntax)
+        unsampled = await live.worker.ask(worker_questions.listings_of_line, selection, *place)
+        if not unsampled:
+            why = "" if found.index.shown else f": {_causes(live, document)}"
+            raise HotlensError(f"no instructions are known for line {line + 1}{why}")
+        listing = unsampled[_position(copy, [each.name for each in unsampled])]
+    return await _open(session, live, listing, (document, line))
+
+
+async def choose_code(session: Session, uri: str | None = None, line: int | None = None) -> Place:
+    document, line = _place(session, uri, line)
+    found = await _annotations(session, document)
+    options = [
+        Option(n, name_of(copy.name), SEPARATOR.join(describe_copy(found.display.column(s), copy)))
+        for n, (s, copy) in enumerate(found.line(document, line).copies)
+    ]
+    copy = await session.editor.pick("Show which copy?", options) if len(options) > 1 else 0
+    return await show_code(session, document.uri, line, copy)
+
+
+async def show_function(session: Session, name: str, folder: str | None = None) -> Place:
+    """Open a function's or kernel's listing at its hottest instruction."""
+    live = (folder and session.live_of(folder)) or session.active()
+    question = (live.snapshot.selection, name, live.choices.syntax)
+    if not (found := await live.worker.ask(worker_questions.listings_of_name, *question)):
+        raise HotlensError(f"no instructions are known for {name}")
+    return await _open(session, live, found[0], None)
+
+
+async def show_line(session: Session, recording: str, file: str, line: int) -> Place:
+    """Go to a line as a recording numbers it, from 1."""
+    live = session.live_of(file)
+    for shown in live.snapshot.shown if live else ():
+        if shown.recording.path == recording and file in shown.sources:
+            if not (place := session.follow(shown, file, line)):
+                raise HotlensError("that line has been deleted since the recording")
+            return _go(session, place.uri, place.range.start.line)
+    raise HotlensError("that line's recording is no longer shown")
+
+
+async def next_hot_line(session: Session, uri: str | None = None, line: int | None = None) -> Place:
+    document, line = _place(session, uri, line)
+    hot = await _hot_lines(session, document)
+    return _go(session, document.uri, next((n for n in hot if n > line), hot[0]))
+
+
+async def previous_hot_line(
+    session: Session, uri: str | None = None, line: int | None = None
+) -> Place:
+    document, line = _place(session, uri, line)
+    hot = await _hot_lines(session, document)
+    return _go(session, document.uri, next((n for n in reversed(hot) if n < line), hot[-1]))
+
+
+async def show_hot_lines(session: Session, uri: str | None = None) -> Place:
+    """Offer the hottest lines of a file, or of the workspace."""
+    file = session.document(uri).file if uri else None
+    live = (file and session.live_of(file)) or session.active()
+    display = session.display(live)
+    columns = display.columns(live.snapshot.shown)
+    rows = [row for column in columns for row in rankings.hottest_lines(column, display, file)]
+    return await _offer(session, live, "Hottest lines", rows, "no line has a cost of its own here")
+
+
+async def show_changes(session: Session, uri: str | None = None) -> Place:
+    live = (uri and session.live_of(session.document(uri).file)) or session.active()
+    rows = rankings.largest_changes(live.snapshot, session.display(live))
+    otherwise = (
+        "no line changed beyond noise" if live.snapshot.comparison else "set a baseline first"
+    )
+    return await _offer(session, live, "Largest changes", rows, otherwise)
+
+
+async def show_findings(session: Session, uri: str | None = None, line: int | None = None) -> None:
+    document, line = _place(session, uri, line)
+    findings = (await _annotations(session, document)).line(document, line).findings
+    session.editor.tell("\n".join(f.sentence for _, f in findings) or "this line has no finding")
+
+
+async def explain(session: Session, uri: str | None = None, line: int | None = None) -> object:
+    """Say where a file's numbers come from, or why it has none."""
+    document, _ = _place(session, uri, line)
+    live = session.live_of(document.file) or session.active()
+    if not live.is_ready.is_set():
+        reason, message = "indexing", "the recordings are still being read"
+    elif not live.choices.is_on:
+        reason, message = "off", "annotations are turned off; hotlens.toggle turns them on"
+    else:
+        reason = explanation_of(live.snapshot, document.file).reason
+        message = _causes(live, document)
+    session.editor.tell(message)
+    return {"reason": reason, "message": message}
+
+
+def whereabouts(session: Session, live: Live, row: rankings.Ranked) -> str:
+    """Spell where a row's line is today."""
+    if not row.file:
+        return row.note
+    place = session.follow(row.shown, row.file, row.line) if row.line else None
+    line = f":{place.range.start.line + 1}" if place else " (deleted)" if row.line else ""
+    return SEPARATOR.join(filter(None, [relative_to(live.root, row.file) + line, row.note]))
+
+
+def _place(session: Session, uri: str | None, line: int | None) -> tuple[Document, int]:
+    last_uri, last_line = session.last_place or (None, 0)
+    if not (uri := uri or last_uri):
+        raise HotlensError("open a source file first")
+    return session.document(uri), (last_line if uri == last_uri else 0) if line is None else line
+
+
+async def _annotations(session: Session, document: Document) -> Annotations:
+    if live := session.live_of(document.file):
+        await live.is_ready.wait()
+    if not (found := session.annotations(document)):
+        raise HotlensError("this file lies outside the workspace; open a folder that holds it")
+    return found
+
+
+def _position(copy: int | str, names: Sequence[str]) -> int:
+    if copy in names:
+        return names.index(str(copy))
+    if isinstance(copy, int) and 0 <= copy < len(names):
+        return copy
+    raise HotlensError(f"this line has no copy {copy!r}; it has {', '.join(map(name_of, names))}")
+
+
+async def _open(
+    session: Session, live: Live, listing: Listing, place: tuple[Document, int] | None
+) -> Place:
+    for shown in live.snapshot.shown:
+        if shown.recording.path == listing.recording:
+            return await listings.open_listing(session, live.root, shown, listing, place)
+    raise HotlensError("the recording has just changed; try again")
+
+
+def _causes(live: Live, document: Document) -> str:
+    problems = explanation_of(live.snapshot, document.file).problems
+    return ".\n".join(map(str, problems[:_MOST_CAUSES]))
+
+
+async def _hot_lines(session: Session, document: Document) -> list[int]:
+    if listings.is_listing(document.uri):
+        shares = {n: row.share for n, row in enumerate(listings.key_of(document.uri).rows)}
+    else:
+        found = await _annotations(session, document)
+        shares = {
+            n - 1: s for n, s in heat.shares(found.index, document.text, found.display).items()
+        }
+    hot = [n for n, share in shares.items() if heat.level(share)]
+    if not (hot := hot or [n for n, share in shares.items() if share]):
+        raise HotlensError("no line has a cost of its own here")
+    return sorted(hot)
+
+
+async def _offer(
+    session: Session, live: Live, title: str, rows: Sequence[rankings.Ranked], otherwise: str
+) -> Place:
+    if not rows:
+        raise HotlensError(otherwise)
+    options = [Option(r, f"{r.value}  {r.label}", whereabouts(session, live, r)) for r in rows]
+    row = await session.editor.pick(title, options)
+    if not (row.file and row.line):
+        raise HotlensError("that line was removed between the recordings")
+    return await show_line(session, row.shown.recording.path, row.file, row.line)
+
+
+def _go(session: Session, uri: str, line: int) -> Place:
+    session.last_place = uri, line
+    return session.editor.show(uri, lines_range(line))

@@ -1,0 +1,59 @@
+"""Pages of HTML by name. A new chart is one more entry in ``_PANELS``; no client changes."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from hotlens.lsp.editor import Option
+from hotlens.lsp.files import write_files
+from hotlens.lsp.session import Session
+from hotlens.model.metrics import GENERATED
+from hotlens.model.problems import HotlensError
+from hotlens.render.hints import Column
+from hotlens.workspace import worker_questions
+from hotlens.workspace.live import Live
+
+#: One for the server's life, so that an editor can tell that a page has not changed.
+_NONCE = secrets.token_hex(16)
+
+
+class _Panel(NamedTuple):
+    title: str
+    suits: Callable[[Column], bool]
+    #: Given a nonce, returns a page that posts ``{type: "open", file, line}`` with recorded lines.
+    draw: Callable[[Live, Column, str], Awaitable[str]]
+
+
+async def show_panel(session: Session, name: str | None = None) -> dict[str, str]:
+    """Return a page for an extended editor to show; for the others, open it in a browser."""
+    live = session.active()
+    await live.is_ready.wait()
+    columns = session.display(live).columns(live.snapshot.shown)
+    columns.sort(key=lambda column: column.metric == GENERATED)
+    drawable = {n: c for n, panel in _PANELS.items() for c in reversed(columns) if panel.suits(c)}
+    if name is None and len(drawable) > 1:
+        options = [Option(each, _PANELS[each].title) for each in drawable]
+        name = await session.editor.pick("Show which chart?", options)
+    name = name or next(iter(drawable or _PANELS))
+    if name not in _PANELS:
+        raise HotlensError(f"no panel is called {name}; there are: {', '.join(_PANELS)}")
+    if name not in drawable:
+        raise HotlensError(f"no recording is shown that gives a {_PANELS[name].title.lower()}")
+    html = await _PANELS[name].draw(live, drawable[name], _NONCE)
+    if not session.editor.is_extended:
+        page = f"{name}.html"
+        session.editor.show((write_files({page: html.encode()}) / page).as_uri())
+    recording = drawable[name].shown.recording.path
+    return {"name": name, "title": _PANELS[name].title, "recording": recording, "html": html}
+
+
+async def _flame(live: Live, column: Column, nonce: str) -> str:
+    from hotlens.render.panels import flame_page
+
+    question = (column.shown.recording, live.snapshot.selection.filter, column.metric)
+    graph = await live.worker.ask(worker_questions.flames, *question)
+    return await asyncio.to_thread(flame_page, graph, live.root, nonce)
+
+
+_PANELS = {"flame": _Panel("Flame graph", lambda column: column.whole > 0, _flame)}

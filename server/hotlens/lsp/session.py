@@ -1,0 +1,185 @@
+"""The server's state: the editor's settings, its folders and its open documents."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from hotlens.lsp.editor import Editor, ProgressBar, lines_range
+from hotlens.lsp.problems import Reporter
+from hotlens.model.answers import Shown
+from hotlens.model.problems import HotlensError
+from hotlens.render.hints import Display
+from hotlens.render.lenses import Lens
+from hotlens.source.text import read_source, split_lines
+from hotlens.workspace.edits import line_today
+from hotlens.workspace.live import Live
+from hotlens.workspace.live_views import FileIndex, LineView
+from hotlens.workspace.worker import Setup
+
+
+class Settings(msgspec.Struct, frozen=True, rename="camel"):
+    recordings: tuple[str, ...] = ()
+    sysroot: str = ""
+    debuginfod: bool = False
+    minimum_percent: float = 0.0
+    lenses: bool = True
+
+
+@dataclass
+class Document:
+    uri: str
+    #: Its real path.
+    file: str
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
+
+@dataclass
+class Annotations:
+    """What is worked out once per file and snapshot, whatever the edits."""
+
+    live: Live
+    index: FileIndex
+    display: Display
+    lenses: list[Lens] | None = field(default=None)
+
+    def line(self, document: Document, line: int) -> LineView:
+        """``line`` is 0-based, as in the protocol."""
+        return self.index.line(document.text, line + 1)
+
+
+class Session:
+    def __init__(self, server: LanguageServer) -> None:
+        self.editor = Editor(server)
+        self.settings = Settings()
+        #: By each folder's path as the editor spells it.
+        self.folders: dict[str, Live] = {}
+        #: The line that the editor last asked about, for commands that come without one.
+        self.last_place: tuple[str, int] | None = None
+        self._server, self._reporter = server, Reporter(self.editor)
+        self._open: dict[str, Document] = {}
+        self._annotations: dict[str, Annotations] = {}
+
+    def configure(self, settings: Any) -> None:
+        if not isinstance(settings, dict):
+            return
+        try:
+            self.settings = msgspec.convert(settings.get("hotlens", settings), Settings)
+        except msgspec.ValidationError as error:
+            self.editor.tell(f"its settings are ignored: {error}", types.MessageType.Warning)
+        for live in self.folders.values():
+            live.configure(self._setup(live.root))
+            self._on_update(live)
+
+    def add_folder(self, uri: str) -> None:
+        if (path := to_fs_path(uri)) and path not in self.folders:
+            setup = self._setup(os.path.realpath(path))
+            self.folders[path] = Live(setup, self._on_update, ProgressBar(self._server).report)
+
+    def remove_folder(self, uri: str) -> None:
+        if live := self.folders.pop(to_fs_path(uri) or "", None):
+            live.close()
+            self._on_update(live)
+
+    def edit(self, uri: str, text: str) -> None:
+        if path := to_fs_path(uri):
+            known = self._open.get(uri)
+            self._open[uri] = Document(uri, known.file if known else os.path.realpath(path), text)
+            self._report_findings(self._open[uri])
+
+    def close(self, uri: str) -> None:
+        if document := self._open.pop(uri, None):
+            self._annotations.pop(document.file, None)
+            self._reporter.findings(uri, [])
+
+    def document(self, uri: str) -> Document:
+        """Return an open document, or else the saved file."""
+        return self._open.get(uri) or self._saved(uri, os.path.realpath(to_fs_path(uri) or ""))
+
+    def document_of(self, file: str) -> Document:
+        """Return a file under the name by which the editor knows it."""
+        if document := next((d for d in self._open.values() if d.file == file), None):
+            return document
+        return self._saved(self.uri_of(file), file)
+
+    def uri_of(self, file: str) -> str:
+        for spelt, live in self.folders.items():
+            if Path(file).is_relative_to(live.root):
+                return (spelt / Path(file).relative_to(live.root)).as_uri()
+        return Path(file).as_uri()
+
+    def follow(self, shown: Shown, file: str, line: int) -> types.Location | None:
+        """Find a recorded line in the editor; None if it has been deleted."""
+        document = self.document_of(file)
+        match = line_today(shown, file, line, document.text)
+        return match and types.Location(uri=document.uri, range=lines_range(match.line - 1))
+
+    def live_of(self, file: str) -> Live | None:
+        """Return the folder that has numbers for a file, or else the innermost that holds it."""
+
+        def rank(live: Live) -> tuple[bool, int]:
+            return any(file in s.summary.files for s in live.snapshot.shown), len(live.root)
+
+        holding = (live for live in self.folders.values() if Path(file).is_relative_to(live.root))
+        return max(holding, key=rank, default=None)
+
+    def active(self) -> Live:
+        """Return the folder that the user is working in."""
+        if not self.folders:
+            raise HotlensError("no folder is open; open the one that holds the sources")
+        live = self.last_place and self.live_of(self.document(self.last_place[0]).file)
+        return live or max(self.folders.values(), key=lambda live: bool(live.snapshot.shown))
+
+    def display(self, live: Live) -> Display:
+        return Display(live.choices.metric, live.choices.cost, self.settings.minimum_percent)
+
+    def annotations(self, document: Document) -> Annotations | None:
+        if document.file not in self._annotations and (live := self.live_of(document.file)):
+            index = FileIndex(live.snapshot, document.file)
+            self._annotations[document.file] = Annotations(live, index, self.display(live))
+        return self._annotations.get(document.file)
+
+    def visible_annotations(self, document: Document) -> Annotations | None:
+        annotations = self.annotations(document)
+        return annotations if annotations and annotations.live.choices.is_on else None
+
+    def _saved(self, uri: str, file: str) -> Document:
+        return Document(uri, file, read_source(file) or "")
+
+    def _setup(self, root: str) -> Setup:
+        def resolved(path: str) -> str:
+            return os.path.realpath(os.path.join(root, os.path.expanduser(path)))
+
+        others = tuple(map(resolved, self.settings.recordings))
+        sysroot = self.settings.sysroot and resolved(self.settings.sysroot)
+        return Setup(root, others, sysroot, self.settings.debuginfod)
+
+    def _on_update(self, live: Live) -> None:
+        self._annotations.clear()
+        self.editor.refresh()
+        if live.is_complete:
+            self._reporter.recordings([e.snapshot for e in self.folders.values() if e.is_complete])
+        for document in self._open.values():
+            self._report_findings(document)
+
+    def _report_findings(self, document: Document) -> None:
+        annotations = self.visible_annotations(document)
+        warnings = [
+            (match.line - 1, document.lines[match.line - 1], finding.sentence)
+            for shown in (annotations.index.shown if annotations else ())
+            for finding in shown.summary.files[document.file].findings
+            if finding.severity == "warning"
+            and (match := line_today(shown, document.file, finding.line, document.text))
+            and match.line <= len(document.lines)
+        ]
+        self._reporter.findings(document.uri, warnings)

@@ -1,0 +1,96 @@
+"""The summaries and actions above functions, kernels and tasks."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from hotlens.model.answers import Definition, Shown
+from hotlens.model.metrics import counted
+from hotlens.render.hints import SEPARATOR, Column, Display, amount, cost_parts, difference
+from hotlens.render.plain import printable, shortened
+from hotlens.workspace.core import relative_to
+from hotlens.workspace.live_views import FileIndex
+
+
+class Lens(NamedTuple):
+    shown: Shown
+    #: In the recorded version of the file; 0 for the top of the file, whatever its edits.
+    line: int
+    title: str
+    #: The command that a click runs, less ``hotlens.``.
+    action: Literal["showHotLines", "showCode", "showChanges", "showFindings"]
+    #: The recorded line that the command is about, if it is about one.
+    target: int | None = None
+
+
+def lenses(index: FileIndex, display: Display) -> list[Lens]:
+    found = list(_comparison(index, display))
+    for column in display.columns(index.shown):
+        found += _definitions(index, column, display)
+    found += [
+        Lens(shown, finding.line, finding.label, "showFindings", finding.line)
+        for shown in index.shown
+        for finding in shown.summary.files[index.file].findings
+        if finding.label
+    ]
+    found.sort(key=lambda lens: lens.action == "showCode")
+    return [lens._replace(title=_plain(lens.title)) for lens in found]
+
+
+def is_partial(shown: Shown) -> bool:
+    return any(problem.severity == "partial" for problem in shown.summary.problems)
+
+
+def _definitions(index: FileIndex, column: Column, display: Display) -> Iterator[Lens]:
+    shown = column.shown
+    costs, details = shown.summary.files[index.file], shown.details.get(index.file, {})
+    with_code = sorted(n for n, detail in details.items() if detail.copies and n in costs.lines)
+    definitions = sorted(costs.definitions, key=lambda definition: definition.line)
+    ends = [definition.line for definition in definitions[1:]] + [1 << 62]
+    mark = " (partial)" if is_partial(shown) else ""
+    for definition, end in zip(definitions, ends, strict=False):
+        if display.is_hidden(definition, column):
+            continue
+        yield Lens(
+            shown, definition.line, _summary(definition, column, display) + mark, "showHotLines"
+        )
+        if body := with_code[bisect_left(with_code, definition.line) : bisect_left(with_code, end)]:
+            hottest = max(body, key=lambda line: costs.lines[line].self[column.at])
+            yield Lens(shown, definition.line, "Show instructions", "showCode", hottest)
+
+
+def _summary(definition: Definition, column: Column, display: Display) -> str:
+    own, total = definition.self[column.at], definition.total[column.at]
+    if not column.is_share:
+        return SEPARATOR.join(cost_parts(definition, column, display))
+    spelt = f"{column.spell(own)} self"
+    if not total or total == own:
+        return f"{spelt} ({amount(own, column.metric)})"
+    return f"{spelt}{SEPARATOR}{column.spell(total)} total ({amount(total, column.metric)})"
+
+
+def _comparison(index: FileIndex, display: Display) -> Iterator[Lens]:
+    """Sum up the file's change, with the removed lines, which have nowhere else to show."""
+    snapshot = index.snapshot
+    compared = [shown for shown in snapshot.shown if shown.recording.path == snapshot.compared]
+    if not (snapshot.comparison and compared and index.changes):
+        return
+    metric, is_share = display.column(compared[0]).metric, snapshot.comparison.is_share
+    changes = [c for c in index.changes if c.metric == metric and c.is_significant]
+    removed = [change for change in changes if change.line is None]
+    delta = sum(change.after - change.before for change in index.changes if change.metric == metric)
+    noise = sum(change.noise**2 for change in index.changes if change.metric == metric) ** 0.5
+    verdict = difference(delta, metric, is_share) if abs(delta) > noise else "no change"
+    baseline = relative_to(snapshot.root, snapshot.baseline[0].recording.path)
+    parts = [f"{verdict} in this file against {baseline}"]
+    if removed:
+        saved = difference(-sum(change.before for change in removed), metric, is_share)
+        parts.append(f"{saved} on {counted(len(removed), 'removed line')}")
+    if snapshot.comparison.warnings:
+        parts.append(f"⚠ {shortened(snapshot.comparison.warnings[0].partition(':')[0], 60)}")
+    yield Lens(compared[0], 0, SEPARATOR.join(parts), "showChanges")
+
+
+def _plain(title: str) -> str:
+    """VS Code would draw ``$(name)`` as an icon."""
+    return printable(title).replace("$(", "$ (")

@@ -1,0 +1,36 @@
+"""Markdown in which text from a recording stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from hotlens.render.plain import printable
+
+_SPECIAL = re.compile(r"[\\`*_\[\]<>&|~$]|(?<=:)/|(?<=www)\.|(?<=^\d)\.(?= )|^[-+#=]")
+
+
+def text(words: str) -> str:
+    lines = printable(words, keep="\n").splitlines()
+    return "  \n".join(_SPECIAL.sub(r"\\\g<0>", line.strip()) for line in lines)
+
+
+def code(name: str) -> str:
+    """Set a name as code. Renderers disagree on backticks within, so those become quotes."""
+    return "`" + (printable(name).replace("`", "'") or " ") + "`"
+
+
+def link(label: str, target: str) -> str:
+    """``label`` is Markdown, and ``target`` is percent-encoded."""
+    return f"[{label}]({target})"
+
+
+def block(lines: Iterable[str], language: str = "") -> str:
+    return "\n".join(["```" + language, *(printable(x).replace("`", "'") for x in lines), "```"])
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: range) -> str:
+    """Cells are Markdown; the columns in ``numbers`` align right."""
+    rule = ["--:" if column in numbers else ":--" for column in range(len(headings))]
+    return "\n".join(
+        "| " + " | ".join(re.sub(r"\\*\|", r"\\|", cell) for cell in row) + " |"
+        for row in (headings, rule, *rows)
+    )

@@ -1,0 +1,131 @@
+"""A workspace that stays open: its latest snapshot, kept current by a worker."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+from msgspec import structs
+
+from hotlens.model.answers import Snapshot, Status
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.recordings import Recording
+from hotlens.workspace import worker_questions
+from hotlens.workspace.live_choices import load_choices, save_choices
+from hotlens.workspace.worker import Setup, Worker, WorkerDiedError
+
+_Scan = Literal["quick", "full"] | None
+
+
+class Live:
+    """Must be made in a running event loop. Reading ``snapshot`` never waits."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        on_update: "Callable[[Live], None]",
+        on_progress: Callable[[str | None, float | None], None],
+    ) -> None:
+        """``on_progress`` gets None when the work is done."""
+        self.root = setup.root
+        self.choices = load_choices(self.root)
+        self.snapshot = Snapshot(root=self.root)
+        #: Set once the snapshot has something to show, or every file has been looked at.
+        self.is_ready = asyncio.Event()
+        #: False while files are unopened, so that what seems missing may not be.
+        self.is_complete = False
+        self._setup, self._on_update, self._on_progress = setup, on_update, on_progress
+        self._is_stale, self._updating = asyncio.Event(), asyncio.Lock()
+        self._recordings: list[Recording] = []
+        self.worker = self._new_worker()
+        self._task = asyncio.create_task(self._keep_current())
+
+    def close(self) -> None:
+        self._task.cancel()
+        self.worker.close()
+
+    def configure(self, setup: Setup) -> None:
+        if setup != self._setup:
+            self._setup = setup
+            self._is_stale.set()
+
+    async def choose(self, **changes: Any) -> None:
+        """Change some choices, and return when the snapshot agrees with them."""
+        old, self.choices = self.choices, structs.replace(self.choices, **changes)
+        if (old.selection, old.opened) != (self.choices.selection, self.choices.opened):
+            await self._update(None)
+        else:
+            self._on_update(self)
+        self._save()
+
+    async def refresh(self) -> None:
+        await self._update("full")
+
+    async def _keep_current(self) -> None:
+        self._on_progress("Looking for recordings", None)
+        await self._update("quick")
+        while True:
+            self._is_stale.clear()
+            await self.refresh()
+            await self._is_stale.wait()
+
+    async def _update(self, scan: _Scan) -> None:
+        async with self._updating:
+            try:
+                try:
+                    await self._read(scan)
+                except WorkerDiedError:
+                    await self._read("full")
+            except HotlensError as error:
+                await self._give_up(error)
+            finally:
+                self._on_progress(None, None)
+        if self.snapshot.shown or self.is_complete:
+            self.is_ready.set()
+        self._on_update(self)
+
+    async def _read(self, scan: _Scan) -> None:
+        if self.worker.setup != self._whole_setup():
+            self.worker.close()
+            self.worker, scan = self._new_worker(), scan or "full"
+        is_complete = self.is_complete
+        if scan:
+            self._recordings, is_complete = await self.worker.ask(worker_questions.scan, scan)
+            self._follow_baseline()
+        changed = await self.worker.ask(worker_questions.changed_snapshot, self.choices.selection)
+        self.snapshot, self.is_complete = changed or self.snapshot, is_complete
+
+    async def _give_up(self, error: HotlensError) -> None:
+        """Show no numbers rather than old ones, but keep the list to choose from, and watch."""
+        self.snapshot = Snapshot(
+            root=self.root,
+            statuses=[Status(recording, "unread") for recording in self._recordings],
+            problems=[Problem(str(error), "choose another recording, or refresh to try again")],
+        )
+        self.is_complete = True
+        self.worker.close()
+        self.worker = self._new_worker()
+        await asyncio.gather(self.worker.ask(worker_questions.scan, "full"), return_exceptions=True)
+
+    def _follow_baseline(self) -> None:
+        """Stay with a baseline that a recorder has moved aside, as to ``perf.data.old``."""
+
+        def place(path: str, date: float) -> str:
+            same = [recording.path for recording in self._recordings if recording.date == date]
+            is_renamed = len(same) == 1 and os.path.dirname(same[0]) == os.path.dirname(path)
+            return same[0] if is_renamed else path
+
+        baseline = tuple((place(path, date), date) for path, date in self.choices.baseline)
+        self.choices = structs.replace(self.choices, baseline=baseline)
+
+    def _save(self) -> None:
+        try:
+            save_choices(self.root, self.choices)
+        except (OSError, UnicodeError) as error:
+            raise HotlensError(f"this choice will not survive a restart: {error}") from None
+
+    def _whole_setup(self) -> Setup:
+        return self._setup._replace(others=(*self._setup.others, *self.choices.opened))
+
+    def _new_worker(self) -> Worker:
+        return Worker(self._whole_setup(), self._on_progress, self._is_stale.set)

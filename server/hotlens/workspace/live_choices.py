@@ -1,0 +1,65 @@
+"""What the user has picked in an editor. It is kept per folder, across restarts."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import safer
+from msgspec import Struct
+
+from hotlens.index.cache import digest
+from hotlens.index.folders import store_folder
+from hotlens.model.answers import Filter, Selection
+
+Cost = Literal["self", "total"]
+Syntax = Literal["intel", "att"]
+
+
+class Choices(Struct, frozen=True, kw_only=True):
+    """Stored as JSON by field name: add fields with a default, and never rename one."""
+
+    version: Literal[1] = 1
+    is_on: bool = True
+    #: Recordings and folders outside the workspace.
+    opened: tuple[str, ...] = ()
+    chosen: tuple[str, ...] = ()
+    #: Each path with its recording's date, by which a renamed one is followed; 0 for a folder.
+    baseline: tuple[tuple[str, float], ...] = ()
+    compare: Literal["absolute", "share"] = "absolute"
+    iterations: tuple[float, float] = (1.0, 1.0)
+    metric: str | None = None
+    cost: Cost = "self"
+    thread: int | None = None
+    start: float | None = None
+    end: float | None = None
+    kernel: str | None = None
+    syntax: Syntax = "intel"
+    #: The command that was last recorded.
+    command: str = ""
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(
+            chosen=self.chosen,
+            baseline=tuple(path for path, _ in self.baseline),
+            compare=self.compare,
+            iterations=self.iterations,
+            filter=Filter(thread=self.thread, start=self.start, end=self.end, kernel=self.kernel),
+        )
+
+
+def load_choices(root: str) -> Choices:
+    try:
+        return msgspec.json.decode(_path(root).read_bytes(), type=Choices)
+    except (OSError, ValueError, msgspec.DecodeError):
+        return Choices()
+
+
+def save_choices(root: str, choices: Choices) -> None:
+    _path(root).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with safer.open(_path(root), "wb", temp_file=True) as file:
+        file.write(msgspec.json.encode(choices))
+
+
+def _path(root: str) -> Path:
+    return store_folder().parent / "choices" / f"{digest(root)}.json"

@@ -1,0 +1,154 @@
+"""Bad input, odd workspaces, plain editors and dying processes."""
+
+import os
+import sys
+import threading
+
+import psutil
+import pytest
+
+from tests.lsp.client import STANDARD, eventually, line_of
+from tests.support import DATA
+
+INDEX = "src/index.cpp"
+SOURCE = "def work():\n    x = 'é😀'\n    return x\n"
+
+
+def tiny(root, source=SOURCE.encode(), name="app.py"):
+    """Make a workspace whose profile has three samples on line 2 and one on line 3."""
+    root.mkdir(exist_ok=True)
+    (root / name).write_bytes(source)
+    (root / "run.folded").write_text(f"work ({name}:2) 3\nwork ({name}:3) 1\n", encoding="utf-8")
+    for file in root.iterdir():
+        os.utime(file, (1e9, 1e9))
+    return root
+
+
+def test_broken_recordings_are_explained_and_mend_without_a_restart(serve, wordstats):
+    whole = (DATA / "perf-cpp/perf.data").read_bytes()
+    recording = wordstats / "perf.data"
+    recording.write_bytes(b"")
+    os.mkfifo(wordstats / "pipe.data")
+    (wordstats / "loop").symlink_to("loop")
+    client = serve(wordstats)
+    client.open(INDEX)
+    eventually(lambda: "perf.data cannot be read: the file is empty" in client.messages())
+    assert client.command("explain")["reason"] == "unreadable"
+
+    recording.write_bytes(whole[: len(whole) // 2])
+    eventually(lambda: "perf.data is partial" in client.messages())
+    assert "is partial" in client.hover(INDEX, 30)
+    assert client.lenses(INDEX)[21][0]["title"].endswith("(partial)")
+
+    recording.write_bytes(whole)
+    eventually(lambda: "2,012 samples" in client.hover(INDEX, 30))
+    published = client.sent("textDocument/publishDiagnostics")
+    assert [len(each["diagnostics"]) for each in published] == [1, 1, 0]
+    assert {each["uri"] for each in published} == {recording.as_uri()}
+
+    recording.unlink()
+    eventually(lambda: not client.hints(INDEX))
+    assert "no recording was found" in client.command("explain")["message"]
+
+
+def test_a_rebuilt_binary_is_named_as_the_reason(serve, wordstats):
+    (wordstats.parent / "after/build/wordstats").replace(wordstats / "build/wordstats")
+    client = serve(wordstats)
+    eventually(lambda: "build id" in client.messages())
+    assert client.hints(INDEX) == {}
+    assert "build id" in client.command("explain", client.uri(INDEX))["message"]
+
+
+def test_a_growing_file_is_waited_for_and_delays_no_other(serve, tmp_path):
+    root, done = tiny(tmp_path), threading.Event()
+
+    def write():
+        while not done.wait(0.05):
+            with open(root / "new.folded", "a") as file:
+                file.write("work (app.py:3) 1\n")
+
+    threading.Thread(target=write, daemon=True).start()
+    client = serve(root)
+    try:
+        assert eventually(lambda: client.hints("app.py")) == {2: "75.0%", 3: "25.0%"}
+    finally:
+        done.set()
+    eventually(lambda: client.hints("app.py") == {3: "100.0%"})
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("utf-16", 13), ("utf-8", 16)])
+def test_odd_folders_and_texts(serve, tmp_path, encoding, end):
+    first = tiny(tmp_path / "a b é", SOURCE.replace("\n", "\r\n").encode(), "é #1.py")
+    second = tiny(tmp_path / "real", "def work():\n\f    x = 'é'\n    return x\n".encode("latin-1"))
+    (tmp_path / "link").symlink_to(second)
+    capabilities = {**STANDARD, "general": {"positionEncodings": [encoding]}}
+    client = serve(first, capabilities=capabilities)
+    client.open("é #1.py")
+    assert eventually(lambda: client.raw_hints("é #1.py"))[0]["position"]["character"] == end
+
+    link = [{"uri": (tmp_path / "link").as_uri(), "name": "link"}]
+    client.notify("workspace/didChangeWorkspaceFolders", {"event": {"added": link, "removed": []}})
+    file = tmp_path / "link/app.py"
+    assert eventually(lambda: client.hints(file)) == {2: "75.0%", 3: "25.0%"}
+    place = client.command("showLine", str(second / "run.folded"), str(second / "app.py"), 2)
+    assert place["uri"] == file.as_uri()
+    client.notify("workspace/didChangeWorkspaceFolders", {"event": {"added": [], "removed": link}})
+    assert client.hints(file) == {}
+
+
+def test_a_plain_editor_is_asked_only_what_it_can_do(serve, tmp_path):
+    client = serve(tiny(tmp_path), capabilities={})
+    hints = eventually(lambda: client.raw_hints("app.py"))
+    assert "3 samples" in hints[0]["tooltip"]["value"]
+    client.answers["window/showMessageRequest"] = lambda params: params["actions"][1]
+    assert line_of(client.command("showHotLines")) == 3
+    assert f"open {tmp_path / 'app.py'}:3" in client.messages()
+    client.command("showPanel")
+    client.command("record", "./app")
+    assert "flame.html" in client.messages() and "hotlens record -- ./app" in client.messages()
+    methods = {method for method, _ in client.received}
+    assert methods == {"window/showMessage", "window/showMessageRequest"}
+
+
+def test_a_killed_indexer_is_replaced_and_none_outlives_the_server(serve, tmp_path):
+    root = tiny(tmp_path)
+    (root / "msgspec.py").write_text("raise SystemExit('the workspace was imported')")
+    command = [sys.executable, "-P", "-m", "hotlens", "serve"]
+    client, other = serve(root, command=command), serve(root, command=command)
+    assert eventually(lambda: client.hints("app.py")) == eventually(lambda: other.hints("app.py"))
+    server = psutil.Process(client.process.pid)
+    (indexer,) = server.children()
+    indexer.kill()
+    assert client.hints("app.py")[2] == "75.0%"
+    (root / "run.folded").write_text("work (app.py:2) 1\nwork (app.py:3) 1\n")
+    eventually(lambda: client.hints("app.py").get(2) == "50.0%")
+
+    (indexer,) = server.children()
+    client.process.kill()
+    client.process.wait()
+    eventually(lambda: has_ended(indexer))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_it_works_with_no_cache_no_store_and_no_watches(serve, workspace, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from watchdog.observers.api import BaseObserver\n"
+        "def refuse(*args, **kwargs): raise OSError(28, 'inotify watch limit reached')\n"
+        "BaseObserver.schedule = refuse\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    for name in ("XDG_CACHE_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "sitecustomize.py" / "not-a-folder"))
+    client, file = serve(workspace("xbyak-kernels")), "src/emitters.hpp"
+    eventually(lambda: client.hints(file))
+    assert client.command("showCode", client.uri(file), 42)["uri"].endswith(".hotasm")
+    client.command("setCost", "total")
+    assert "will not survive a restart" in client.messages()
+    (client.root / "perf.data").unlink()
+    eventually(lambda: client.hints(file)[43] == "4 instr total")

@@ -1,0 +1,117 @@
+// Heat, the status bar, and the lines that belong to the cursor's in the editor beside it.
+
+import * as vscode from "vscode";
+import { LanguageClient } from "vscode-languageclient/node";
+
+export const LISTING = "hotlens-listing";
+
+const LEVELS = [1, 2, 3, 4, 5];
+const TYPING_MILLISECONDS = 150;
+
+interface FileAnswer {
+  heat: [line: number, level: number][];
+  hasNumbers: boolean;
+  status: { text: string; tooltip: string; isWarning: boolean } | null;
+}
+
+export function drawEditors(
+  client: LanguageClient,
+  onChange: vscode.Event<void>,
+): vscode.Disposable {
+  const heat = LEVELS.map(heatDecoration);
+  const counterpart = vscode.window.createTextEditorDecorationType({
+    isWholeLine: true,
+    backgroundColor: new vscode.ThemeColor("hotlens.counterpartBackground"),
+    outline: "1px dotted",
+    outlineColor: new vscode.ThemeColor("contrastActiveBorder"),
+    overviewRulerColor: new vscode.ThemeColor("editorOverviewRuler.rangeHighlightForeground"),
+    overviewRulerLane: vscode.OverviewRulerLane.Center,
+  });
+  const bar = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
+  bar.name = "Hotlens";
+  bar.command = "hotlens.explain";
+
+  async function draw(editor: vscode.TextEditor): Promise<void> {
+    const answer = await client.sendRequest<FileAnswer>("hotlens/file", { uri: uriOf(editor) });
+    for (const level of LEVELS) {
+      editor.setDecorations(
+        heat[level - 1],
+        answer.heat.filter((each) => each[1] === level).map(([line]) => rangeOf(line)),
+      );
+    }
+    if (editor !== vscode.window.activeTextEditor) return;
+    void vscode.commands.executeCommand("setContext", "hotlens.hasNumbers", answer.hasNumbers);
+    if (!answer.status) return;
+    bar.text = `$(${answer.status.isWarning ? "warning" : "flame"}) ${answer.status.text}`;
+    bar.tooltip = answer.status.tooltip;
+    bar.show();
+  }
+
+  async function follow(editor: vscode.TextEditor | undefined): Promise<void> {
+    if (!editor || !fileEditors().includes(editor)) return;
+    const others = fileEditors().filter((other) => other !== editor);
+    const place = {
+      uri: uriOf(editor),
+      line: editor.selection.active.line,
+      others: others.map(uriOf),
+    };
+    const lines = await client.sendRequest<number[][]>("hotlens/counterparts", place);
+    editor.setDecorations(counterpart, []);
+    others.forEach((other, index) => {
+      const ranges = lines[index].map(rangeOf);
+      other.setDecorations(counterpart, ranges);
+      const isInView = ranges.some((range) =>
+        other.visibleRanges.some((view) => view.contains(range)),
+      );
+      if (ranges.length && !isInView)
+        other.revealRange(ranges[0], vscode.TextEditorRevealType.InCenter);
+    });
+  }
+
+  let timer: NodeJS.Timeout | undefined;
+  const drawAll = () => fileEditors().forEach((editor) => draw(editor).catch(() => {}));
+  drawAll();
+  return vscode.Disposable.from(
+    ...heat,
+    counterpart,
+    bar,
+    onChange(drawAll),
+    vscode.window.onDidChangeVisibleTextEditors(drawAll),
+    vscode.window.onDidChangeActiveTextEditor(drawAll),
+    vscode.window.onDidChangeActiveTextEditor((editor) => follow(editor).catch(() => {})),
+    vscode.window.onDidChangeTextEditorSelection((event) =>
+      follow(event.textEditor).catch(() => {}),
+    ),
+    vscode.workspace.onDidChangeTextDocument(({ document }) => {
+      if (document.uri.scheme !== "file") return;
+      clearTimeout(timer);
+      timer = setTimeout(drawAll, TYPING_MILLISECONDS);
+    }),
+  );
+}
+
+/** A bar's length tells the level, so that colour does not have to. */
+function heatDecoration(level: number): vscode.TextEditorDecorationType {
+  const gutter = (colour: string) => {
+    const bar = `<rect x="1" y="1" width="${3 * level - 1}" height="14" rx="1" fill="${colour}"/>`;
+    const image = `<svg xmlns="http://www.w3.org/2000/svg" width="16" height="16">${bar}</svg>`;
+    return { gutterIconPath: vscode.Uri.parse(`data:image/svg+xml;base64,${btoa(image)}`) };
+  };
+  return vscode.window.createTextEditorDecorationType({
+    isWholeLine: true,
+    backgroundColor:
+      level > 1
+        ? new vscode.ThemeColor(`hotlens.${level > 3 ? "hot" : "warm"}Background`)
+        : undefined,
+    overviewRulerColor: new vscode.ThemeColor("hotlens.heat"),
+    overviewRulerLane: level > 2 ? vscode.OverviewRulerLane.Full : vscode.OverviewRulerLane.Right,
+    // An image cannot refer to a theme's colours; these are the defaults of hotlens.heat.
+    dark: gutter("#ff9d45"),
+    light: gutter("#c2410c"),
+  });
+}
+
+const fileEditors = () =>
+  vscode.window.visibleTextEditors.filter((each) => each.document.uri.scheme === "file");
+const uriOf = (editor: vscode.TextEditor) => editor.document.uri.toString();
+const rangeOf = (line: number) => new vscode.Range(line, 0, line, 0);

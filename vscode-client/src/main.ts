@@ -1,0 +1,123 @@
+// Starts the Hotlens language server and draws what it sends.
+
+import { homedir } from "node:os";
+import * as vscode from "vscode";
+import { ExecuteCommandSignature, LanguageClient } from "vscode-languageclient/node";
+import { drawEditors, LISTING } from "./editors";
+import { findProgram, offerHelp, Program } from "./finding";
+import { Node, showOverview } from "./overview";
+import { Panels } from "./panels";
+import { answerPrompts } from "./prompts";
+
+/** These take the cursor's place when they are run without one. */
+const AT_CURSOR = /^hotlens\.(showCode|chooseCode|nextHotLine|previousHotLine|explain)$/;
+
+let running: vscode.Disposable | undefined;
+let client: LanguageClient | undefined;
+
+export async function activate(context: vscode.ExtensionContext): Promise<void> {
+  let starting = Promise.resolve();
+  const restart = () => (starting = starting.then(deactivate).then(start).catch(report));
+  context.subscriptions.push(
+    vscode.commands.registerCommand("hotlens.restart", restart),
+    vscode.workspace.onDidGrantWorkspaceTrust(restart),
+    vscode.workspace.onDidChangeConfiguration((event) => {
+      if (event.affectsConfiguration("hotlens.serverPath")) void restart();
+    }),
+  );
+  await restart();
+}
+
+export async function deactivate(): Promise<void> {
+  running?.dispose();
+  await client?.dispose().catch(() => {});
+  running = client = undefined;
+}
+
+async function start(): Promise<void> {
+  const program = await findProgram();
+  if (!program) return void offerHelp();
+  const panels = new Panels();
+  const changed = new vscode.EventEmitter<void>();
+  client = createClient(program, panels);
+  client.onNotification("hotlens/changed", () => changed.fire());
+  answerPrompts(client, program);
+  await client.start();
+  running = vscode.Disposable.from(
+    changed,
+    panels,
+    drawEditors(client, changed.event),
+    showOverview(client, changed.event),
+    changed.event(() => panels.redraw()),
+  );
+}
+
+function createClient([command, ...args]: Program, panels: Panels): LanguageClient {
+  const created: LanguageClient = new LanguageClient(
+    "hotlens",
+    "Hotlens",
+    { command, args: [...args, "serve"], options: { cwd: homedir() } },
+    {
+      documentSelector: [{ scheme: "file" }],
+      initializationOptions: () => vscode.workspace.getConfiguration("hotlens"),
+      synchronize: { configurationSection: "hotlens" },
+      markdown: { isTrusted: { enabledCommands: ["hotlens.showCode", "hotlens.chooseCode"] } },
+      middleware: {
+        executeCommand: (name, args, next) => execute(name, args, next, panels),
+        window: {
+          showDocument: async ({ uri, selection }) => {
+            await show(vscode.Uri.parse(uri), created.protocol2CodeConverter.asRange(selection));
+            return { success: true };
+          },
+        },
+      },
+    },
+  );
+  created.registerFeature({
+    fillClientCapabilities: (capabilities) => void (capabilities.experimental = { hotlens: true }),
+    initialize() {},
+    getState: () => ({ kind: "static" }),
+    clear() {},
+  });
+  return created;
+}
+
+async function execute(
+  name: string,
+  args: unknown[],
+  next: ExecuteCommandSignature,
+  panels: Panels,
+) {
+  // Menus pass objects: a side view's node, or the editor's URI.
+  args = args.flatMap((each) =>
+    each instanceof Node ? each.path : each instanceof Object || each === undefined ? [] : [each],
+  );
+  const editor = vscode.window.activeTextEditor;
+  if (AT_CURSOR.test(name) && !args.length && editor) {
+    args = [editor.document.uri.toString(), editor.selection.active.line];
+  }
+  const result = await next(name, args);
+  if (result?.html) panels.show(result, (panel) => next(name, [panel]));
+  return result;
+}
+
+/** Sources and listings keep to their own sides of the window. */
+async function show(uri: vscode.Uri, selection?: vscode.Range): Promise<void> {
+  const document = await vscode.workspace.openTextDocument(uri);
+  const isListing = document.languageId === LISTING;
+  const alike = [vscode.window.activeTextEditor, ...vscode.window.visibleTextEditors].filter(
+    (each) => each?.viewColumn && (each.document.languageId === LISTING) === isListing,
+  );
+  const neighbour = alike.find((each) => each?.document === document) ?? alike[0];
+  const viewColumn =
+    neighbour?.viewColumn ?? (isListing ? vscode.ViewColumn.Beside : vscode.ViewColumn.One);
+  const editor = await vscode.window.showTextDocument(document, { viewColumn, selection });
+  if (selection)
+    editor.revealRange(selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
+  if (isListing)
+    await vscode.commands.executeCommand("workbench.action.files.setActiveEditorReadonlyInSession");
+}
+
+function report(error: unknown): void {
+  void vscode.window.showErrorMessage(`Hotlens could not start: ${error}`);
+}
