@@ -99,6 +99,7 @@ def is_kernel_named(code: Code, pattern: str) -> bool:
     """Apply ``Filter.kernel``."""
     names = [code.name, code.name.rpartition(".")[0], code.name.partition("(")[0], code.symbol]
     names += [code.labels.get(label, "") for label in _KERNEL_LABELS]
+    names += map(str.strip, code.labels.get("other_layers", "").split(","))
     return any(name == pattern or fnmatchcase(name, pattern) for name in names if name)
 
 
