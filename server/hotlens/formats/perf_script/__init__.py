@@ -15,6 +15,8 @@ _SAMPLE = (
     r"|^\t(?=[ 0-9a-f]{16}(?: |$)) *[0-9a-f]+(?<=[ 0-9a-f]{16})(?: \S.*)?$"
     r"|^.* \d+\.\d{6}(?:\d{3})?: +(?:\d+ +)?\S+: +[0-9a-f]{4,16} \S+\+0x[0-9a-f]+$"
 )
+#: A quick test that passes over nearly all other text.
+_HINT = r" \([/[]|\+0x|\t  +[0-9a-f]{3}|\tffff"
 #: What ``--header`` and ``--show-mmap-events`` add, which can fill the head of a file.
 _PREAMBLE = r"# ========\n# captured on|.* PERF_RECORD_(?:MMAP2?|COMM|FORK)\b.*\n.* PERF_RECORD_"
 
@@ -23,7 +25,7 @@ def _recognise(head: Head) -> bool:
     text = head.text
     if re.match(_PREAMBLE, text[:2000]) and "# Overhead" not in text and "# Children" not in text:
         return "PERF_RECORD_" in text or not re.search(r"(?m)^[^#\n]", text) or _has_samples(text)
-    return ("\n\t" in text or ")\n" in text or "+0x" in text) and _has_samples(text)
+    return bool(re.search(_HINT, text)) and _has_samples(text)
 
 
 def _has_samples(text: str) -> bool:
