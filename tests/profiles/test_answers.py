@@ -23,6 +23,18 @@ def test_every_line(name, recording):
         assert_lines_match(rows, DATA / name / "expected/other-units.tsv", recording)
 
 
+def test_text_from_another_machine_is_whole():
+    assert status_of(DATA / "perf-cpp", "variants/perf-script.txt")["state"] == "ok"
+
+
+def test_text_of_unwound_stacks_names_the_lines_of_its_recording():
+    root, rows = DATA / "perf-cpp", table(DATA / "perf-cpp/expected.tsv")
+    whole = {(r["file"], int(r["line"])) for r in rows if r["recording"] == "variants/dwarf.data"}
+    found = [r for r in lines(root, "variants/perf-script-dwarf.txt") if r["unit"] == "samples"]
+    assert {(row["file"], row["line"]) for row in found} <= whole
+    assert sum(row["self"] for row in found) == 38  # Two of the 40 are in the loader.
+
+
 def test_text_is_refused_for_another_build(workspace):
     root = workspace("perf-cpp")
     shutil.copy(root / "after/build/wordstats", root / "build/wordstats")

@@ -25,6 +25,10 @@ from hotlens.model.frames import (
 from hotlens.model.recordings import Surroundings
 
 _PAGE = 4096
+#: Starts the five bytes of a direct call on x86.
+_CALL = b"\xe8"
+#: These differ from machine to machine, and have none of the user's lines.
+_SYSTEM = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 _KERNEL = re.compile(
     r"\[(guest\.)?kernel|\[(?!vdso|vsyscall|unknown|heap|stack|anon)|.*\.ko(\.\w+)?$"
 )
@@ -62,9 +66,24 @@ class Addresses:
             return _as_printed(printed, is_return, _NOT_FOUND)
         address = self._address(printed.binary, printed)
         if address is None:
-            self.misfits |= {printed.binary} if printed.symbol else set()
+            if printed.symbol and not printed.binary.startswith(_SYSTEM):
+                self.misfits.add(printed.binary)
             return _as_printed(printed, is_return, _NO_MATCH)
         return ElfAddress(self._module(printed.binary), address, is_return)
+
+    def are_returns(self, callers: Iterable[Printed]) -> bool:
+        """Tell return addresses from a call's last byte (perf's unwinder) and first byte (LBR)."""
+        votes = 0
+        for printed in callers:
+            program = self._program(printed.binary) if printed.binary in self._paths else None
+            if not program or (address := self._address(printed.binary, printed)) is None:
+                continue
+            if program.architecture.startswith("x86"):
+                after, last, first = (program.read(address - n, 1) == _CALL for n in (5, 4, 0))
+                votes += 1 if after else -(last or first)
+            elif program.architecture == "aarch64":
+                votes += -1 if address % 4 else 1
+        return votes >= 0
 
     def _generated(self, printed: Printed, pid: int, is_return: bool) -> Frame:
         if printed.symbol and not self._has_jitdumps():
@@ -151,6 +170,7 @@ def _as_printed(printed: Printed, is_return: bool, why: str) -> Site:
         line = SourceLine(printed.file, printed.line, printed.symbol)
         return Site((line,), printed.symbol, printed.binary)
     module = "" if printed.binary == "inlined" else printed.binary
+    why = "" if module.startswith(_SYSTEM) else why
     return Site(function=printed.symbol, module=module, unresolved=why)
 
 

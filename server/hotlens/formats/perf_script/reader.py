@@ -27,9 +27,8 @@ def read(path: str, around: Surroundings) -> Facts:
     paths = sorted({printed.binary for _, frames in parser.chains for printed in frames})
     builder, addresses = FactsBuilder(), Addresses(paths, parser.regions, around)
     frame = cache(lambda *use: builder.frame(addresses.frame(*use)))
-    command = parser.header.get("cmdline", "")
-    # LBR gives the addresses of calls. Those that perf unwound are inside them, and stay there.
-    has_returns = not re.search(r"--call-graph[ =]lbr", command)
+    uses = {use for _, frames in parser.chains for use in _real(frames)}
+    has_returns = addresses.are_returns(printed for printed, is_caller in uses if is_caller)
     stacks = [
         builder.stack(
             frame(printed, pid, is_caller and has_returns) for printed, is_caller in _real(frames)
@@ -41,7 +40,7 @@ def read(path: str, around: Surroundings) -> Facts:
         _samples(*table, np.array(stacks, np.int32)) for table in parser.tables.items()
     ]
     facts.run = Run(
-        command=command,
+        command=parser.header.get("cmdline", ""),
         cpu=parser.header.get("cpudesc", ""),
         threads={tid: name for tid, name in parser.threads.items() if name},
         is_monotonic=parser.header.get("clockid", "").startswith("monotonic ("),
@@ -57,7 +56,8 @@ def _real(frames: tuple[Printed, ...]) -> Iterator[tuple[Printed, bool]]:
     """Yield each frame that has an address of its own, and whether it called the one before."""
     before = None
     for printed, following in zip(frames, (*frames[1:], None), strict=False):
-        if printed.binary == "inlined" and following and following.address == printed.address:
+        neighbours = (other.address for other in (before, following) if other)
+        if printed.binary == "inlined" and printed.address in neighbours:
             continue
         yield printed, before is not None and is_kernel(before) == is_kernel(printed)
         before = printed
