@@ -143,3 +143,12 @@ def test_a_checksum_finds_a_version_that_nothing_else_tells_apart(tmp_path):
     os.utime(source, (1, 1))
     found = costs(tmp_path)
     assert max(found, key=found.get) == ("src/spin.c", 3)
+
+
+def test_sources_that_arrive_later_improve_a_reading(workspace):
+    root, only = workspace("cpuprofile-node"), ("--only", "profiles/census-inlined.cpuprofile")
+    (root / "src").rename(root.parent / "src")
+    assert ask(root, "lines", *only)["lines"] == []
+    (root.parent / "src").rename(root / "src")
+    found = self_costs(ask(root, "lines", *only)["lines"])
+    assert sum(n for (file, _), n in found.items() if file == "src/lib/life.js") >= 382

@@ -13,6 +13,7 @@ from hotlens.index.store import Store, content_key
 from hotlens.index.surroundings import Environment, RecordingSurroundings
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
+from hotlens.source.text import read_source
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -110,13 +111,17 @@ class Indexer:
         if recording.format == "pack":
             with open_bytes(recording.path, []) as file:
                 anchors = read_header(file).anchors
+        requests = around.finished_requests()
         if old and old_header:
             anchors = anchors | old_header.anchors
-            if resolution(facts) < resolution(old) or _has_shifted(old, facts):
+            # Lines worked out from edited sources would not be those of the snapshots.
+            mapping = self._mapped(recording, key, old_header).mapping
+            is_mixed = bool(requests.source_names) and _has_been_edited(old, mapping)
+            if is_mixed or resolution(facts) < resolution(old) or _has_shifted(old, facts):
                 facts = old
             facts.sources |= {path: v for path, v in old.sources.items() if v.text is not None}
         header = describe(recording, facts)
-        header.anchors, header.requests = anchors, around.requests
+        header.anchors, header.requests = anchors, requests
         return header, facts
 
     def _save(self, entry: Entry, facts: "Facts") -> Entry:
@@ -162,6 +167,14 @@ def _has_shifted(old: "Facts", new: "Facts") -> bool:
             line for stack in stacks.get((code.name, code.data), code.stacks) for line in stack
         )
         for code in old.codes
+    )
+
+
+def _has_been_edited(facts: "Facts", mapping: PathMapping) -> bool:
+    return any(
+        version.text not in (None, read_source(mapping.files[path]))
+        for path, version in facts.sources.items()
+        if path in mapping.files
     )
 
 

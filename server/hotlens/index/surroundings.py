@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from hotlens.formats.pack import Requests
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 #: Raise this when a reader is corrected: stored recordings are then read again.
 REVISION = 1
-_BINARIES = "binaries"
+_BINARIES, _SOURCES = "binaries", "sources"
+_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx")
 
 Progress = Callable[[str, float | None], None]
 
@@ -57,6 +58,7 @@ class RecordingSurroundings:
     problems: list[Problem] = field(default_factory=list)
     _found: dict[Module, FoundBinary | None] = field(default_factory=dict)
     _texts: dict[str, str | None] = field(default_factory=dict)
+    _source_names: set[str] = field(default_factory=set)
 
     def could_improve_on(self, earlier: Requests | None) -> bool:
         """Tell whether any request of an earlier reading now has another answer."""
@@ -66,7 +68,16 @@ class RecordingSurroundings:
             found, _ = self._finder.find(module)
             if found and (found.debug_path or not had_code):
                 return True
-        return any(self._digest(name) != old for name, old in earlier.listings.items())
+        return any(
+            old != (self._sources_digest(earlier) if name == _SOURCES else self._digest(name))
+            for name, old in earlier.listings.items()
+        )
+
+    def finished_requests(self) -> Requests:
+        if self._source_names:
+            self.requests.source_names = sorted(self._source_names)
+            self.requests.listings[_SOURCES] = self._sources_digest(self.requests)
+        return self.requests
 
     def binary(self, module: Module) -> FoundBinary | None:
         if module not in self._found:
@@ -95,12 +106,14 @@ class RecordingSurroundings:
 
     def source_text(self, recorded_path: str) -> str | None:
         if recorded_path not in self._texts:
+            self._source_names.add(PureWindowsPath(recorded_path).name)  # It takes both slashes.
             mapping = self.environment.mapper.map({recorded_path: []}, self.recording.path, {})
             file = mapping.files.get(recorded_path)
             self._texts[recorded_path] = read_source(file) if file else None
         return self._texts[recorded_path]
 
     def source_files(self) -> Sequence[str]:
+        self._source_names.add("*")
         environment = self.environment
         return [
             str(environment.root / folder / name)
@@ -130,6 +143,15 @@ class RecordingSurroundings:
             (r for r in self.environment.inventory.recordings if r.format == format),
             key=lambda r: -len(os.path.commonprefix([own, Path(r.path).parts])),
         )
+
+    def _sources_digest(self, requests: Requests) -> str:
+        inventory, names = self.environment.inventory, set(requests.source_names)
+        if "*" in names:
+            names.update(
+                n for ns in inventory.folders.values() for n in ns if n.endswith(_C_SUFFIXES)
+            )
+        paths = sorted(path for found in inventory.files_named(names).values() for path in found)
+        return digest(paths, self.environment.settings)
 
     def _digest(self, name: str) -> str:
         if name == _BINARIES:

@@ -32,8 +32,10 @@ class Requests(Struct, kw_only=True, omit_defaults=True):
     revision: int = 0
     #: Modules that were not found with debug information, and whether their code was found.
     modules: list[tuple[Module, bool]] = []
-    #: By format, or ``binaries``, a digest of the files that there were.
+    #: By format, or ``binaries`` or ``sources``, a digest of the files that there were.
     listings: dict[str, str] = {}
+    #: The file names that ``sources`` covers; ``*`` stands for all C and C++ sources.
+    source_names: list[str] = []
     #: By recorded path: empty for a source that has a snapshot, else a digest of the file tried.
     sources: dict[str, str] = {}
 
