@@ -49,9 +49,9 @@ def test_a_profile_shows_on_its_lines_and_leads_to_its_instructions(serve, words
     assert client.hover(INDEX, 1) == ""
 
     summary, action = client.lenses(INDEX)[21]
-    own = sum(answers[line][0] for line in (22, 23, 24))
+    own = sum(answers[line][0] for line in (21, 22, 23, 24, 25))
     assert summary["title"].startswith(f"{percent(own, SAMPLES)} self")
-    assert (action["command"], action["arguments"]) == ("hotlens.showCode", [client.uri(INDEX), 23])
+    assert (action["command"], action["arguments"]) == ("hotlens.showCode", [client.uri(INDEX), 20])
     span = {"start": position(30), "end": position(30)}
     actions = client.about("codeAction", INDEX, range=span, context={"diagnostics": []})
     assert actions[0]["command"]["arguments"] == [client.uri(INDEX), 29]
@@ -118,4 +118,4 @@ def test_tasks_show_their_count_time_and_statistics(serve, workspace):
     assert eventually(lambda: client.hints(file)).get(45) == "66 tasks · 5.85 ms"
     assert "| tasks | total | mean | median | p95 | max |" in client.hover(file, 45)
     assert f"| 66 | 5.85 ms | {5848824 / 66e3:.3g} µs |" in client.hover(file, 45)
-    assert client.lenses(file)[45][0]["title"] == "66 tasks · 5.85 ms"
+    assert client.lenses(file)[45][0]["title"].startswith("66 tasks · median ")

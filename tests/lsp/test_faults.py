@@ -14,10 +14,10 @@ INDEX = "src/index.cpp"
 SOURCE = "def work():\n    x = 'é😀'\n    return x\n"
 
 
-def tiny(root, source=SOURCE.encode(), name="app.py"):
+def tiny(root, source=None, name="app.py"):
     """Make a workspace whose profile has three samples on line 2 and one on line 3."""
     root.mkdir(exist_ok=True)
-    (root / name).write_bytes(source)
+    (root / name).write_bytes(source or SOURCE.encode())
     (root / "run.folded").write_text(f"work ({name}:2) 3\nwork ({name}:3) 1\n", encoding="utf-8")
     for file in root.iterdir():
         os.utime(file, (1e9, 1e9))

@@ -21,7 +21,7 @@ def test_numbers_follow_edits_and_choices_survive_a_restart(serve, wordstats):
 
     client.edit(INDEX, "// one\n// two\n" + text)
     assert client.hints(INDEX) == {line + 2: hint for line, hint in before.items()}
-    assert client.lenses(INDEX)[23][1]["arguments"] == [client.uri(INDEX), 25]
+    assert client.lenses(INDEX)[23][1]["arguments"] == [client.uri(INDEX), 22]
     assert "2,012 samples" in client.hover(INDEX, 32) and "#L18)" in client.hover(INDEX, 32)
     moved = client.command("showCode", client.uri(INDEX), 31)
     assert "src/index.cpp:32  ++counts[word];" in path_of(moved["uri"]).read_text()

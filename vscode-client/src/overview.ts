@@ -20,17 +20,17 @@ export class Node extends vscode.TreeItem {
   readonly children: Node[];
   readonly path: string[];
 
-  constructor(sent: Sent) {
+  constructor(sent: Sent, parent = "") {
     const { None, Expanded, Collapsed } = vscode.TreeItemCollapsibleState;
     super(sent.label, !sent.children ? None : sent.isOpen ? Expanded : Collapsed);
-    this.id = sent.children && `${sent.label} ${sent.description}`;
+    this.id = sent.children && `${parent}/${sent.label} ${sent.description}`;
     this.description = sent.description;
     this.tooltip = sent.tooltip ?? undefined;
     this.iconPath = sent.icon ? new vscode.ThemeIcon(sent.icon) : undefined;
     this.command = sent.command ? { title: sent.label, ...sent.command } : undefined;
     this.contextValue = sent.kind;
     this.path = sent.path ? [sent.path] : [];
-    this.children = (sent.children ?? []).map((child) => new Node(child));
+    this.children = (sent.children ?? []).map((child) => new Node(child, this.id));
   }
 }
 

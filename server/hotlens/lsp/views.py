@@ -19,6 +19,7 @@ from hotlens.workspace.live import Live
 from hotlens.workspace.selection import at_or_under
 
 _MOST_RECORDINGS = 200
+_FIRST_ROWS = 8
 _STATUS_WIDTH = 40
 _STATE_ICONS = {"ok": "eye", "partial": "warning", "error": "error", "unread": "blank"}
 
@@ -61,7 +62,7 @@ def overview(session: Session, params: Any) -> list[Json]:
     nodes += [_node(str(problem), icon="warning") for problem in snapshot.problems]
     sections = [_section("Recordings", nodes), _section("Options", _options(live), is_open=False)]
     changes = rankings.largest_changes(snapshot, display)
-    sections.append(_section("Changes", (_ranked(session, live, row) for row in changes)))
+    sections.append(_section("Changes", _ranking(session, live, changes)))
     for number, column in enumerate(display.columns(snapshot.shown)):
         name = relative_to(live.root, column.shown.recording.path)
         for title, rows in (
@@ -69,7 +70,7 @@ def overview(session: Session, params: Any) -> list[Json]:
             ("Kernels", rankings.hottest_functions(column, display, kernels=True)),
             ("Functions", rankings.hottest_functions(column, display, kernels=False)),
         ):
-            children = (_ranked(session, live, row) for row in rows)
+            children = _ranking(session, live, rows)
             sections.append(_section(title, children, name, is_open=number == 0))
     return [section for section in sections if section["children"]]
 
@@ -134,6 +135,14 @@ def _recording(live: Live, status: Status) -> Json:
     return node | {"kind": "baseline" if is_baseline else "recording", "path": recording.path}
 
 
+def _ranking(session: Session, live: Live, rows: Iterable[rankings.Ranked]) -> list[Json]:
+    """Fold all but the first rows, so that the sections below stay in view."""
+    nodes = [_ranked(session, live, row) for row in rows]
+    if len(nodes) <= _FIRST_ROWS + 1:
+        return nodes
+    return [*nodes[:_FIRST_ROWS], _section("More", nodes[_FIRST_ROWS:], is_open=False)]
+
+
 def _ranked(session: Session, live: Live, row: rankings.Ranked) -> Json:
     command: list[object] | None = None
     if row.file and row.line:
@@ -141,7 +150,8 @@ def _ranked(session: Session, live: Live, row: rankings.Ranked) -> Json:
     elif row.name:
         command = ["showFunction", row.name, live.root]
     place = whereabouts(session, live, row)
-    return _node(f"{row.value}  {row.label}", place, command, tooltip=f"{row.label}\n{place}")
+    value = row.value.rjust(len("10.0%"), "\N{FIGURE SPACE}")
+    return _node(f"{value}  {row.label}", place, command, tooltip=f"{row.label}\n{place}")
 
 
 def _section(title: str, children: Iterable[Json], note: str = "", is_open: bool = True) -> Json:

@@ -86,13 +86,13 @@ def hint(snapshot: Snapshot, line: LineView, display: Display, columns: Sequence
         is_shown = numbers and not display.is_hidden(numbers.cost, column)
         its = list(cost_parts(numbers.cost, column, display)) if numbers and is_shown else []
         if line.changes and column.shown.recording.path == snapshot.compared:
-            its[1:1] = _change_parts(snapshot, line.changes, column, has_cost=bool(its))
+            its[1:1] = _change_parts(snapshot, line.changes, column, its)
         if numbers and its:
             is_old |= numbers.is_old
             instructions = instructions or numbers.cost.instructions
         parts += its
     if instructions and not any(part.endswith((" instr", " instr total")) for part in parts):
-        parts.append(format_value(instructions, GENERATED.unit) + _size_change(line.changes))
+        parts.append(format_value(instructions, GENERATED.unit))
     if is_old:
         parts[0] += " (old)"
     while len(parts) > 1 and len(SEPARATOR.join(parts)) > WIDTH:
@@ -166,17 +166,13 @@ def _task_parts(cost: Costed, column: Column, display: Display) -> Iterator[str]
 
 
 def _change_parts(
-    snapshot: Snapshot, changes: Sequence[Change], column: Column, has_cost: bool
+    snapshot: Snapshot, changes: Sequence[Change], column: Column, costs: Sequence[str]
 ) -> list[str]:
     change = merged(changes, column.metric)
     if not (change and change.is_significant and snapshot.comparison):
         return []
     spelt = difference(change.after - change.before, change.metric, snapshot.comparison.is_share)
     spelt += " new" if change.before_line is None else ""
-    return [spelt] if has_cost else [column.spell(0), spelt]
-
-
-def _size_change(changes: Sequence[Change]) -> str:
-    change = merged(changes, GENERATED)
-    is_changed = change and change.before and change.is_significant
-    return f" ({change.after - change.before:+.0f})" if change and is_changed else ""
+    if not costs:
+        return [column.spell(0), spelt]
+    return [f"{spelt} self" if costs[0].endswith(" total") else spelt]

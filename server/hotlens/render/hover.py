@@ -120,9 +120,9 @@ def _changes(snapshot: Snapshot, line: LineView) -> Iterator[str]:
         ]
         delta = f"**{difference(change.after - change.before, metric, is_share)}**"
         verdict = "no change" if change.before == change.after else "no change (within noise)"
-        rows.append(
-            [markdown.code(metric.name), *sides, delta if change.is_significant else verdict]
-        )
+        is_measured = any(total.metric == metric for total in snapshot.comparison.totals)
+        name = f"{markdown.code(metric.name)} self" if is_measured else "in sampled functions"
+        rows.append([name, *sides, delta if change.is_significant else verdict])
     baseline = markdown.code(relative_to(snapshot.root, snapshot.baseline[0].recording.path))
     was = line.changes[0].before_line
     headings = [f"against {baseline}", f"line {was} before" if was else "new line", "now", "change"]

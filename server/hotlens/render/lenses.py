@@ -27,6 +27,7 @@ def lenses(index: FileIndex, display: Display) -> list[Lens]:
     found = list(_comparison(index, display))
     for column in display.columns(index.shown):
         found += _definitions(index, column, display)
+        found += _tasks(index, column)
     found += [
         Lens(shown, finding.line, finding.label, "showFindings", finding.line)
         for shown in index.shown
@@ -49,7 +50,8 @@ def _definitions(index: FileIndex, column: Column, display: Display) -> Iterator
     ends = [definition.line for definition in definitions[1:]] + [1 << 62]
     mark = " (partial)" if is_partial(shown) else ""
     for definition, end in zip(definitions, ends, strict=False):
-        if display.is_hidden(definition, column):
+        is_task = definition.line in costs.lines and costs.lines[definition.line].tasks
+        if is_task or display.is_hidden(definition, column):
             continue
         yield Lens(
             shown, definition.line, _summary(definition, column, display) + mark, "showHotLines"
@@ -57,6 +59,17 @@ def _definitions(index: FileIndex, column: Column, display: Display) -> Iterator
         if body := with_code[bisect_left(with_code, definition.line) : bisect_left(with_code, end)]:
             hottest = max(body, key=lambda line: costs.lines[line].self[column.at])
             yield Lens(shown, definition.line, "Show instructions", "showCode", hottest)
+
+
+def _tasks(index: FileIndex, column: Column) -> Iterator[Lens]:
+    summary = column.shown.summary
+    mark = " (partial)" if is_partial(column.shown) else ""
+    for line, cost in summary.files[index.file].lines.items():
+        if tasks := cost.tasks:
+            times = {"median": tasks.median, "p95": tasks.p95, "max": tasks.maximum}
+            parts = [counted(tasks.count, "task")]
+            parts += [f"{name} {amount(time, summary.metrics[0])}" for name, time in times.items()]
+            yield Lens(column.shown, line, SEPARATOR.join(parts) + mark, "showHotLines")
 
 
 def _summary(definition: Definition, column: Column, display: Display) -> str:

@@ -1,0 +1,61 @@
+"""Every kind of recording reads rightly, and its names stay text."""
+
+import os
+
+from hotlens.formats.pack import Header
+from hotlens.formats.pack.codec import write_pack
+from hotlens.model.facts import FactsBuilder, Remark, samples_from_rows
+from hotlens.model.frames import Site, SourceLine
+from hotlens.model.metrics import Metric
+from hotlens.model.recordings import SourceVersion
+from tests.lsp.client import eventually
+
+SOURCE = "void f() {\n  a();\n  b();\n}\n"
+HOSTILE = "x`](command:evil) <img src=y> |\n# $(zap)"
+
+
+def pack(root, kind, file, weights, remarks=()):
+    """Write a recording that has a value for lines 2 and 3 of a file, called from line 4."""
+    builder = FactsBuilder()
+    first, second, caller = (
+        builder.frame(Site((SourceLine(file, line, name, 1),), name))
+        for line, name in ((2, "f"), (3, "f"), (4, HOSTILE))
+    )
+    stacks = [builder.stack([first, caller]), builder.stack([second])]
+    facts = builder.facts()
+    facts.sites, facts.samples = list(facts.frames), [samples_from_rows(stacks, weights)]
+    facts.remarks = [Remark(second, *remark) for remark in remarks]
+    facts.sources = {file: SourceVersion(text=SOURCE)}
+    (root / file).write_text(SOURCE)
+    with open(root / f"{kind}.hotlens", "wb") as output:
+        write_pack(output, Header(format=kind, kind=kind, date=1, source_files={file: []}), facts)
+    os.utime(root / f"{kind}.hotlens", (1e9, 1e9))
+
+
+def test_counts_gpu_metrics_and_findings(serve, tmp_path):
+    pack(tmp_path, "afdo", "a.c", {Metric("afdo", "count"): [3000, 1000]})
+    metrics = {Metric("pc-samples", "samples"): [1, 3], Metric("executed", "count"): [2e6, 64]}
+    remarks = [("Each access touches 32 lines.", "uncoalesced", "warning"), (HOSTILE, HOSTILE)]
+    pack(tmp_path, "gpu", "k.cu", metrics, remarks)
+    client = serve(tmp_path)
+    client.open("k.cu")
+
+    assert eventually(lambda: client.hints("a.c"))[2] == "count 3,000"
+    assert "%" not in client.hover("a.c", 2).replace("%2", "") + str(client.lenses("a.c"))
+    assert client.hints("k.cu")[3] == "75.0% GPU"
+    client.command("setMetric", "executed")
+    assert client.hints("k.cu")[2] == "2M executed"
+
+    titles = [lens["title"] for lens in client.lenses("k.cu")[3]]
+    assert titles[0] == "uncoalesced" and "$(" not in titles[1] and "\n" not in titles[1]
+    hover = client.hover("k.cu", 3)
+    assert "⚠ Each access touches 32 lines." in hover
+    assert "x\\`\\](command:evil) \\<img src=y\\> \\|  \n\\# \\$(zap)" in hover
+    assert client.hover("k.cu", 2).partition("Called from")[2].count("`") == 2
+    client.command("showFindings", client.uri("k.cu"), 2)
+    assert "32 lines" in client.messages() and "](" not in client.messages()
+
+    client.edit("k.cu", "\n" + SOURCE)
+    client.hints("k.cu")
+    published = [each["diagnostics"] for each in client.sent("textDocument/publishDiagnostics")]
+    assert [[d["range"]["start"]["line"] for d in each] for each in published] == [[2], [3]]
