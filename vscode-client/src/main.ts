@@ -114,8 +114,12 @@ async function show(uri: vscode.Uri, selection?: vscode.Range): Promise<void> {
   const editor = await vscode.window.showTextDocument(document, { viewColumn, selection });
   if (selection)
     editor.revealRange(selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
-  if (isListing)
-    await vscode.commands.executeCommand("workbench.action.files.setActiveEditorReadonlyInSession");
+  if (!isListing) return;
+  await vscode.commands.executeCommand("workbench.action.files.setActiveEditorReadonlyInSession");
+  // In a locked group, "go to definition" opens the source beside the listing and not over it.
+  if (vscode.window.tabGroups.activeTabGroup.tabs.length === 1) {
+    await vscode.commands.executeCommand("workbench.action.lockEditorGroup");
+  }
 }
 
 function report(error: unknown): void {

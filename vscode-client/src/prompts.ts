@@ -25,13 +25,16 @@ export function answerPrompts(client: LanguageClient, program: Program): void {
     const options = { canSelectFiles: kind === file, canSelectFolders: kind === folder };
     return (kind && (await vscode.window.showOpenDialog(options))?.[0].fsPath) ?? null;
   });
-  client.onRequest<boolean, void>("hotlens/runTask", (task: { folder: string; arguments: string[] }) => {
-    return runTask(
-      [...program, ...task.arguments],
-      vscode.Uri.parse(task.folder),
-      task.arguments[0],
-    );
-  });
+  client.onRequest<boolean, void>(
+    "hotlens/runTask",
+    (task: { folder: string; arguments: string[] }) => {
+      return runTask(
+        [...program, ...task.arguments],
+        vscode.Uri.parse(task.folder),
+        task.arguments[0],
+      );
+    },
+  );
 }
 
 async function runTask(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 from hotlens.model.answers import Change, Definition, FunctionCost, LineCost, Shown, Snapshot
 from hotlens.model.metrics import (
@@ -28,7 +28,8 @@ _NOTABLE = 0.01
 Costed = LineCost | Definition | FunctionCost
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True)
+class Column:
     """The one metric of a recording that is on show."""
 
     shown: Shown
@@ -36,12 +37,12 @@ class Column(NamedTuple):
     metric: Metric
     whole: int
 
-    @property
+    @cached_property
     def is_share(self) -> bool:
         """Whether values read best as shares of the whole; the others are counts or times."""
         return has_shares(self.metric) and not self.is_tasks and self.metric.name != "executed"
 
-    @property
+    @cached_property
     def is_tasks(self) -> bool:
         return TASKS in self.shown.summary.metrics
 

@@ -54,8 +54,7 @@ class Live:
         old, self.choices = self.choices, structs.replace(self.choices, **changes)
         if (old.selection, old.opened) != (self.choices.selection, self.choices.opened):
             await self._update(None)
-        else:
-            self._on_update(self)
+        self._on_update(self)
         self._save()
 
     async def refresh(self) -> None:
@@ -71,6 +70,7 @@ class Live:
 
     async def _update(self, scan: _Scan) -> None:
         async with self._updating:
+            snapshot, was_complete = self.snapshot, self.is_complete
             try:
                 try:
                     await self._read(scan)
@@ -82,7 +82,8 @@ class Live:
                 self._on_progress(None, None)
         if self.snapshot.shown or self.is_complete:
             self.is_ready.set()
-        self._on_update(self)
+        if self.snapshot is not snapshot or self.is_complete != was_complete:
+            self._on_update(self)
 
     async def _read(self, scan: _Scan) -> None:
         if self.worker.setup != self._whole_setup():

@@ -1,0 +1,187 @@
+"""Real VS Code without a screen: code-server, driven through Chromium."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+from tests.lsp.client import eventually
+from tests.support import REPOSITORY
+
+CLIENT = REPOSITORY / "vscode-client"
+SETTINGS = {
+    "workbench.startupEditor": "none",
+    "workbench.colorTheme": "Default Dark Modern",
+    "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "workbench.reduceMotion": "on",
+    "chat.disableAIFeatures": True,
+    "editor.stickyScroll.enabled": False,
+    "editor.minimap.enabled": False,
+    "editor.quickSuggestions": {"other": "off"},
+    "files.autoSave": "off",
+    "security.workspace.trust.startupPrompt": "never",
+    "git.enabled": False,
+    "telemetry.telemetryLevel": "off",
+    "json.schemaDownload.enable": False,
+    "extensions.ignoreRecommendations": True,
+}
+# Only the lines on screen exist, in no fixed order; a lens belongs to the next line down.
+_READ_EDITOR = """(group) => {
+  const all = (selector, root = group) => [...root.querySelectorAll(selector)];
+  const top = (element) => element.getBoundingClientRect().top;
+  const text = (element) => element.textContent.replaceAll("\u00a0", " ");
+  const lines = all(".view-lines > .view-line").sort((a, b) => top(a) - top(b));
+  const at = (selector, line) => all(selector).filter((e) => Math.abs(top(e) - top(line)) < 4);
+  const lenses = all(".codelens-decoration[monaco-visible-content-widget]");
+  return lines.map((line) => ({
+    number: Number(at(".margin-view-overlays .line-numbers", line).map(text)[0]) || null,
+    text: text(line),
+    hint: all("span[class*='dyn-rule-']", line).map(text).join("").trim(),
+    lens: lenses.filter((e) => lines.find((l) => top(l) > top(e)) === line).map(text).join(""),
+    hasHeat: at(".glyph-margin-widgets > [class*='TextEditorDecorationType']", line).length > 0,
+    backgrounds: at(".view-overlays [class*='TextEditorDecorationType']", line)
+      .map((e) => getComputedStyle(e).backgroundColor),
+    colours: new Set(all("span[class*='mtk']", line).map((e) => getComputedStyle(e).color)).size,
+    x: line.getBoundingClientRect().left,
+    y: top(line) + line.getBoundingClientRect().height / 2,
+  }));
+}"""
+
+
+def find(variable, *names):
+    """Return the program that an environment variable names, or one on PATH, or None."""
+    return os.environ.get(variable) or next(filter(None, map(shutil.which, names)), None)
+
+
+def missing():
+    """Name the first tool that is needed and not installed."""
+    tools = {"code-server": _code_server(), "chromium": _chromium(), "npm": shutil.which("npm")}
+    return next((name for name, path in tools.items() if not path), None)
+
+
+@contextmanager
+def running(folder, settings=None, is_trusted=True):
+    """Package and install the extension, and yield a function that opens a window."""
+    from playwright.sync_api import sync_playwright
+
+    if not (CLIENT / "node_modules").exists():
+        subprocess.run(["npm", "ci"], cwd=CLIENT, check=True, capture_output=True)
+    subprocess.run(["npm", "run", "package"], cwd=CLIENT, check=True, capture_output=True)
+    (folder / "profile/User").mkdir(parents=True)
+    (folder / "profile/User/settings.json").write_text(json.dumps(SETTINGS | (settings or {})))
+    # The extension finds `hotlens` beside this Python; the launcher needs its own `node` first.
+    path = [Path(_code_server()).parent, Path(sys.executable).parent, os.environ["PATH"]]
+    env = {name: value for name, value in os.environ.items() if name != "PORT"}
+    env |= {f"XDG_{name}_HOME": str(folder / name) for name in ("CONFIG", "DATA", "CACHE", "STATE")}
+    env |= {"PATH": os.pathsep.join(map(str, path)), "EXTENSIONS_GALLERY": "{}"}
+    env["VSCODE_CLI"] = "1"  # Keeps this PATH, rather than asking a login shell for one.
+    command = [_code_server(), "--user-data-dir", folder / "profile"]
+    command += ["--extensions-dir", folder / "extensions"]
+    install = [*command, "--install-extension", CLIENT / "hotlens.vsix"]
+    subprocess.run(install, env=env, check=True, capture_output=True)
+    command += ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-proxy"]
+    command += ["--disable-telemetry", "--disable-update-check"]
+    command += ["--disable-workspace-trust"] if is_trusted else []
+    log = folder / "code-server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(command, env=env, stdout=output, start_new_session=True)
+    try:
+        host = eventually(lambda: re.search(r"listening on http://([\d.:]+)", log.read_text()))[1]
+        with sync_playwright() as playwright:
+            offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+            browser = playwright.chromium.launch(executable_path=_chromium(), args=[offline])
+
+            def window(root, file, width=1400, height=900):
+                size = {"width": width, "height": height}
+                page = browser.new_page(viewport=size)
+                page.set_default_timeout(60_000)
+                payload = json.dumps([["openFile", f"vscode-remote://{host}{root / file}"]])
+                page.goto(f"http://{host}/?{urlencode({'folder': root, 'payload': payload})}")
+                return Window(page)
+
+            yield window
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+class Window:
+    def __init__(self, page):
+        self.page = page
+
+    def lines(self, group=0):
+        """Describe the lines on screen in one of the side-by-side editors."""
+        editors = self.page.locator(".editor-group-container")
+        return editors.nth(group).evaluate(_READ_EDITOR) if editors.count() > group else []
+
+    def line(self, number):
+        blank = {"hint": "", "lens": "", "hasHeat": False, "backgrounds": []}
+        return next((line for line in self.lines() if line["number"] == number), blank)
+
+    def cursor(self):
+        text = " ".join(self.page.locator("[id='status.editor.selection']").all_inner_texts())
+        return int(found[1]) if (found := re.search(r"Ln (\d+)", text)) else None
+
+    def status(self):
+        return "".join(self.page.locator("[id='hotlens.hotlens.status']").all_inner_texts()).strip()
+
+    def active_tab(self):
+        return self.page.locator(".editor-group-container.active .tab.active").inner_text().strip()
+
+    def run(self, command):
+        """Run a command of the palette."""
+        self.page.keyboard.press("F1")
+        self.pick(command, ">")
+
+    def pick(self, text, prefix=""):
+        self.page.locator(".quick-input-box input").fill(prefix + text)
+        self.page.locator(".quick-input-list .monaco-list-row", has_text=text).first.click()
+
+    def answer(self, prompt, text):
+        self.page.locator(".quick-input-message", has_text=prompt).wait_for()
+        self.page.locator(".quick-input-box input").fill(text)
+        self.page.keyboard.press("Enter")
+
+    def go_to(self, line):
+        self.page.keyboard.press("F1")
+        self.page.locator(".quick-input-box input").fill(f":{line}")
+        self.page.locator(".quick-input-list .monaco-list-row", has_text=str(line)).first.click()
+        eventually(lambda: self.cursor() == line)
+
+    def hover(self, number, offset=100):
+        """Point at a line, and return the pop-up."""
+        self.page.keyboard.press("Escape")
+        line = self.line(number)
+        self.page.mouse.move(line["x"] + offset - 5, line["y"])
+        self.page.mouse.move(line["x"] + offset, line["y"])
+        popup = self.page.locator(".monaco-hover:visible", has_text="total")
+        popup.wait_for()
+        return popup
+
+    def side_row(self, text):
+        return self.page.locator(".sidebar .monaco-list-row", has_text=text).first
+
+    def show_side_view(self):
+        self.page.locator(".activitybar a[aria-label^='Hotlens']").click()
+        self.side_row("Recordings").wait_for()
+
+    def panel(self):
+        return self.page.frame_locator("iframe.webview").frame_locator("#active-frame")
+
+    def set_theme(self, name):
+        self.run("Preferences: Color Theme")
+        self.pick(name)
+
+
+def _code_server():
+    return find("HOTLENS_CODE_SERVER", "code-server")
+
+
+def _chromium():
+    return find("HOTLENS_CHROMIUM", "chromium", "chromium-browser", "google-chrome")
