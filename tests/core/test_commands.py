@@ -178,3 +178,10 @@ def test_the_demo_shows_all_three_kinds_and_overwrites_nothing(tmp_path):
 def test_the_shell_can_complete(tmp_path):
     words = {"_HOTLENS_COMPLETE": "bash_complete", "COMP_WORDS": "hotlens ann", "COMP_CWORD": "1"}
     assert "annotate" in run(tmp_path, env=words).stdout
+
+
+def test_sources_and_object_files_are_opened_only_when_named(tmp_path):
+    for name in ("stacks.o", "stacks.cpp", "stacks.anything"):
+        (tmp_path / name).write_text("main (a.py:1);f (a.py:2) 7\n")
+    assert [r["path"] for r in ask(tmp_path, "status")["recordings"]] == ["stacks.anything"]
+    assert status_of(tmp_path, "stacks.o")["format"] == "folded"

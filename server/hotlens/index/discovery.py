@@ -24,19 +24,11 @@ SKIPPED_FOLDERS = frozenset(
 SKIPPED_SUFFIXES = tuple(
     "." + suffix
     for suffix in """
-     + suffix     for suffix in [          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,          ,          ,          ,
-    ,          ,          ,          ,          ,          ,
+    c cc cpp cxx c++ h hh hpp hxx inc inl ipp tcc cu cuh cl s S asm f f90 F90 rs go py pyi pyc pyx
+    js mjs cjs ts tsx jsx java class jar kt swift m mm cs rb pl lua sh bat ps1 o obj a lib lo la d
+    rlib rmeta pch gch pcm bc ll dwo gcno cmake make mk ninja am ac m4 md rst html htm css svg
+    xml yml yaml toml ini cfg lock tex png jpg jpeg gif ico webp pdf mp3 mp4 wav ttf woff woff2
+    zip whl vsix deb rpm npy npz pt onnx safetensors swp
     """.split()
 )
 #: A quick scan opens this many files besides those with a recording's usual name, and none in a

@@ -114,9 +114,11 @@ class Indexer:
         requests = around.finished_requests()
         if old and old_header:
             anchors = anchors | old_header.anchors
-            # Lines worked out from edited sources would not be those of the snapshots.
+            # Lines worked out from edited sources, or from a build of them, would not be those of
+            # the snapshots.
             mapping = self._mapped(recording, key, old_header).mapping
-            is_mixed = bool(requests.source_names) and _has_been_edited(old, mapping)
+            is_derived = bool(requests.source_names) or recording.kind in ("afdo", "result")
+            is_mixed = is_derived and _has_been_edited(old, mapping)
             if is_mixed or resolution(facts) < resolution(old) or _has_shifted(old, facts):
                 facts = old
             facts.sources |= {path: v for path, v in old.sources.items() if v.text is not None}

@@ -28,6 +28,8 @@ class Instruction(Struct, frozen=True, kw_only=True):
     target: int | None = None
     #: As ``binary.disassembly`` names it: ``next``, ``jump``, ``branch``, ``call``, ``return``...
     flow: str = "next"
+    #: The PTX statement that a GPU instruction was compiled from.
+    ptx: str = ""
 
     @property
     def falls_through(self) -> bool:

@@ -131,6 +131,7 @@ def code_document(
                 ],
             }
             | _costs(listing.metrics, instruction.values)
+            | ({"ptx": instruction.ptx} if instruction.ptx else {})
             for instruction in listing.instructions
         ]
         document["data"] += [
