@@ -107,7 +107,7 @@ class Client:
 
     def hover(self, path, line):
         found = self.about("hover", path, position=position(line))
-        return found["contents"]["value"] if found else ""
+        return found["contents"]["value"].replace("&emsp;", "") if found else ""
 
     def sent(self, method):
         return [params for name, params in self.received if name == method]

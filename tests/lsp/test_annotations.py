@@ -45,7 +45,7 @@ def test_a_profile_shows_on_its_lines_and_leads_to_its_instructions(serve, words
     assert "`std::unordered_map::operator[]`" in hover
     assert f"({client.uri(INDEX)}#L16)" in hover and "command:hotlens.showCode?" in hover
     (hint,) = client.raw_hints(INDEX, 30, 30)
-    assert client.request("inlayHint/resolve", hint)["tooltip"]["value"] == hover
+    assert "2,012 samples" in client.request("inlayHint/resolve", hint)["tooltip"]["value"]
     assert client.hover(INDEX, 1) == ""
 
     summary, action = client.lenses(INDEX)[21]

@@ -1,6 +1,7 @@
 """Bad input, odd workspaces, plain editors and dying processes."""
 
 import os
+import shutil
 import sys
 import threading
 
@@ -117,11 +118,13 @@ def test_a_killed_indexer_is_replaced_and_none_outlives_the_server(serve, tmp_pa
     client, other = serve(root, command=command), serve(root, command=command)
     assert eventually(lambda: client.hints("app.py")) == eventually(lambda: other.hints("app.py"))
     server = psutil.Process(client.process.pid)
+    other.command("setBaseline", "run.folded")
     (indexer,) = server.children()
     indexer.kill()
     assert client.hints("app.py")[2] == "75.0%"
     (root / "run.folded").write_text("work (app.py:2) 1\nwork (app.py:3) 1\n")
     eventually(lambda: client.hints("app.py").get(2) == "50.0%")
+    eventually(lambda: "the baseline run.folded has been overwritten" in other.messages())
 
     (indexer,) = server.children()
     client.process.kill()
@@ -152,3 +155,21 @@ def test_it_works_with_no_cache_no_store_and_no_watches(serve, workspace, tmp_pa
     assert "will not survive a restart" in client.messages()
     (client.root / "perf.data").unlink()
     eventually(lambda: client.hints(file)[43] == "4 instr total")
+
+
+def test_a_recording_that_kills_the_indexer_can_be_chosen_away(serve, tmp_path, monkeypatch):
+    root = tiny(tmp_path / "root")
+    os.utime(shutil.copy(root / "run.folded", root / "fatal.folded"), (1.1e9, 1.1e9))
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os\n"
+        "from hotlens.index.indexer import Indexer\n"
+        "entry = Indexer.entry\n"
+        "Indexer.entry = lambda i, r: os._exit(9) if 'fatal' in r.path else entry(i, r)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    client = serve(root)
+    eventually(lambda: "the indexer was killed" in client.messages())
+    client.command("chooseRecording", "run.folded")
+    assert client.hints("app.py")[2] == "75.0%"
+    client.process.stdin.close()
+    assert client.process.wait(60) == 0

@@ -99,9 +99,11 @@ def test_options_change_every_view(serve, wordstats):
 
 def test_a_baseline_outlives_the_edit_the_rebuild_and_its_own_name(serve, wordstats):
     os.utime(wordstats / "perf.data", (1e9, 1e9))
+    os.utime(shutil.copy(DATA / "perf-cpp/variants/flat.data", wordstats), (9e8, 9e8))
     client = serve(wordstats, capabilities=EXTENDED)
-    eventually(lambda: client.hints(INDEX))
+    before = eventually(lambda: client.hints(INDEX))
     client.command("setBaseline", "perf.data")
+    assert client.hints(INDEX) == before  # Not those of the older flat.data.
     (wordstats / "perf.data").rename(wordstats / "perf.data.old")
     shutil.copytree(wordstats.parent / "after", wordstats, dirs_exist_ok=True)
 

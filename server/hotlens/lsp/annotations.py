@@ -103,7 +103,7 @@ def code_actions(session: Session, params: types.CodeActionParams) -> list[types
         return []
     copies = len(found.line(document, line).copies)
     actions = {"showCode": "Show instructions"} if copies else {}
-    actions |= {"chooseCode": f"Show one of {copies} copies…"} if copies > 1 else {}
+    actions |= {"chooseCode": "Choose a copy of the instructions…"} if copies > 1 else {}
     actions |= {} if session.editor.is_extended else _ACTIONS
     commands = [
         types.Command(title=f"Hotlens: {title}", command=f"hotlens.{name}", arguments=[uri, line])

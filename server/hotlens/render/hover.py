@@ -66,10 +66,13 @@ def describe_copy(column: Column, copy: Copy) -> list[str]:
 
 
 def _headline(line: LineView, targets: Targets) -> Iterator[str]:
-    if copies := line.copies:
-        size = counted(sum(copy.instructions for _, copy in copies), "instruction")
-        where = f" in {len(copies)} copies" if len(copies) > 1 else ""
-        yield markdown.link("Show instructions", targets.code(0)) + SEPARATOR + size + where
+    if line.copies:
+        parts = [markdown.link("Show instructions", targets.code(0))]
+        if size := max(numbers.cost.instructions for numbers in line.numbers):
+            parts.append(counted(size, "instruction"))
+        if len(line.copies) > 1:
+            parts.append(markdown.link("choose a copy…", targets.code(None)))
+        yield SEPARATOR.join(parts)
     if any(numbers.is_old for numbers in line.numbers):
         yield "⚠ **Old:** this line has been edited since the recording."
 
@@ -142,10 +145,10 @@ def _links(
         elif link.file and link.line and (to := targets.source(column.shown, link.file, link.line)):
             place = f"{relative_to(root, link.file).rpartition('/')[2]}:{to[1]}"
             name += " " + markdown.link(markdown.text(place), to[0])
-        rows.append(f"- {markdown.text(column.spell(link.values[column.at]))} {name}")
+        rows.append(f"{markdown.text(column.spell(link.values[column.at]))} {name}")
     if rows:
-        more = [f"- and {len(links) - len(rows)} more"] if len(links) > len(rows) else []
-        yield "\n".join([f"**{title}**", *rows, *more])
+        more = [f"and {len(links) - len(rows)} more"] if len(links) > len(rows) else []
+        yield markdown.titled(title, [*rows, *more])
 
 
 def _instructions(numbers: LineNumbers, column: Column) -> Iterator[str]:
@@ -162,13 +165,13 @@ def _copies(
     if len(copies) < 2 and not any(copy.labels for _, copy in copies):
         return
     rows = [
-        f"- {markdown.link(markdown.code(name_of(copy.name)), targets.code(number))} "
+        f"{markdown.link(markdown.code(name_of(copy.name)), targets.code(number))} "
         + markdown.text(SEPARATOR.join(describe_copy(display.column(shown), copy)))
         for number, (shown, copy) in enumerate(copies[:_MOST_COPIES])
     ]
     if len(copies) > len(rows):
-        rows.append("- " + markdown.link(f"all {len(copies)}…", targets.code(None)))
-    yield "\n".join(["**Generated in**", *rows])
+        rows.append(markdown.link("more…", targets.code(None)))
+    yield markdown.titled("Generated in", rows)
 
 
 def _caveats(root: str, numbers: LineNumbers) -> Iterator[str]:

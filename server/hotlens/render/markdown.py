@@ -28,9 +28,16 @@ def block(lines: Iterable[str], language: str = "") -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: range) -> str:
-    """Cells are Markdown; the columns in ``numbers`` align right."""
+    """Cells are Markdown; the columns in ``numbers`` align right, with a gap that hovers lack."""
     rule = ["--:" if column in numbers else ":--" for column in range(len(headings))]
-    return "\n".join(
-        "| " + " | ".join(re.sub(r"\\*\|", r"\\|", cell) for cell in row) + " |"
-        for row in (headings, rule, *rows)
-    )
+
+    def spelt(row: Sequence[str]) -> str:
+        cells = (re.sub(r"\\*\|", r"\\|", cell) for cell in row)
+        return "|".join(f" {'&emsp;' * (n in numbers)}{cell} " for n, cell in enumerate(cells))
+
+    return "\n".join(f"|{row}|" for row in (spelt(headings), "|".join(rule), *map(spelt, rows)))
+
+
+def titled(title: str, items: Sequence[str]) -> str:
+    """Set Markdown items tightly, as a hover has little room."""
+    return (" " if len(items) == 1 else "  \n").join([f"**{title}**", *items])

@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 from msgspec import structs
 
-from hotlens.model.answers import Snapshot, Status
+from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Recording
 from hotlens.workspace import worker_questions
+from hotlens.workspace.core import relative_to
 from hotlens.workspace.live_choices import load_choices, save_choices
+from hotlens.workspace.selection import at_or_under
 from hotlens.workspace.worker import Setup, Worker, WorkerDiedError
 
 _Scan = Literal["quick", "full"] | None
@@ -29,7 +31,7 @@ class Live:
         """``on_progress`` gets None when the work is done."""
         self.root = setup.root
         self.choices = load_choices(self.root)
-        self.snapshot = Snapshot(root=self.root)
+        self.snapshot = self._answer = Snapshot(root=self.root)
         #: Set once the snapshot has something to show, or every file has been looked at.
         self.is_ready = asyncio.Event()
         #: False while files are unopened, so that what seems missing may not be.
@@ -52,7 +54,7 @@ class Live:
     async def choose(self, **changes: Any) -> None:
         """Change some choices, and return when the snapshot agrees with them."""
         old, self.choices = self.choices, structs.replace(self.choices, **changes)
-        if (old.selection, old.opened) != (self.choices.selection, self.choices.opened):
+        if changes.keys() & {"opened", "baseline"} or old.selection != self.choices.selection:
             await self._update(None)
         self._on_update(self)
         self._save()
@@ -93,8 +95,11 @@ class Live:
         if scan:
             self._recordings, is_complete = await self.worker.ask(worker_questions.scan, scan)
             self._follow_baseline()
-        changed = await self.worker.ask(worker_questions.changed_snapshot, self.choices.selection)
-        self.snapshot, self.is_complete = changed or self.snapshot, is_complete
+        changed = await self.worker.ask(worker_questions.changed_snapshot, self._selection())
+        self._answer, self.is_complete = changed or self._answer, is_complete
+        lost = [] if self._answer.comparison else self._overwritten_baseline()
+        if changed or self.snapshot.problems != self._answer.problems + lost:
+            self.snapshot = structs.replace(self._answer, problems=self._answer.problems + lost)
 
     async def _give_up(self, error: HotlensError) -> None:
         """Show no numbers rather than old ones, but keep the list to choose from, and watch."""
@@ -118,6 +123,26 @@ class Live:
 
         baseline = tuple((place(path, date), date) for path, date in self.choices.baseline)
         self.choices = structs.replace(self.choices, baseline=baseline)
+
+    def _selection(self) -> Selection:
+        """Keep a baseline on show until something newer is recorded, rather than an older one."""
+        selection = self.choices.selection
+        pinned = at_or_under(self._recordings, selection.baseline)
+        taken = {recording.kind for recording in at_or_under(self._recordings, selection.chosen)}
+        newest = {r.kind: r for r in reversed(self._recordings) if not r.is_fallback}
+        kept = [r.path for kind, r in newest.items() if r in pinned and kind not in taken]
+        return structs.replace(selection, chosen=(*selection.chosen, *kept))
+
+    def _overwritten_baseline(self) -> list[Problem]:
+        dates = {recording.path: recording.date for recording in self._recordings}
+        return [
+            Problem(
+                f"the baseline {relative_to(self.root, path)} has been overwritten",
+                "pin it again, and record to another file",
+            )
+            for path, date in self.choices.baseline
+            if date and dates.get(path, date) != date
+        ]
 
     def _save(self) -> None:
         try:
