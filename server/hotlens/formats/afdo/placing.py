@@ -1,0 +1,275 @@
+"""From a function's name and a line offset to a source line: by binaries, else by sources."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from hotlens.binary.names import demangle
+from hotlens.formats.afdo.declarations import find_declarations, md5_name
+from hotlens.formats.afdo.profile import DAMAGED, signed
+from hotlens.model.frames import Site, SourceLine
+from hotlens.model.metrics import counted
+from hotlens.model.problems import Problem
+from hotlens.model.recordings import SourceVersion, Surroundings
+from hotlens.source.definitions import SUFFIXES, Definition, ParsedSource, parse_source
+from hotlens.source.definitions_matching import Definitions, signature_of
+from hotlens.source.text import read_source
+
+_LINE_ZERO = "the compiler gave the code no line"
+_NOT_FOUND = "no binary or source here defines it"
+_HASHED = "its name is an MD5, which only its binary can explain"
+_AMBIGUOUS = "it has more than one definition"
+_STALE = "its source has changed since the profile was made"
+_STANDARD = re.compile(r"_Z[NKZ]*(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)")
+_NAMED_PROBLEMS = 10
+
+
+@dataclass(slots=True)
+class Function:
+    #: Demangled.
+    name: str
+    #: Where it is declared; empty and 0 if that is outside the workspace or not known.
+    file: str = ""
+    line: int = 0
+    unresolved: str = _NOT_FOUND
+    #: The last line of its body, if that is known.
+    last_line: int = 0
+    #: The offset that may stand for line 0, as the declaration's line was when it was profiled.
+    doubtful_offset: int = 0
+
+    def site(self, offset: int) -> Site:
+        if not self.file or self.unresolved:
+            return self.lineless(self.unresolved)
+        line = self.line + signed(offset)
+        if line <= 0 or signed(offset) == self.doubtful_offset < 0:
+            return self.lineless(_LINE_ZERO)
+        if line > self.last_line > 0:
+            return self.lineless("its line lies beyond the function's end")
+        return self.at(line)
+
+    def at(self, line: int) -> Site:
+        return Site((SourceLine(self.file, line, self.name, self.line),), self.name)
+
+    def lineless(self, reason: str) -> Site:
+        lines = (SourceLine(self.file, 0, self.name, self.line),) if self.file else ()
+        return Site(lines, self.name, unresolved=reason)
+
+
+class Placement:
+    """The functions of one profile, with the problems and source versions that go with them."""
+
+    def __init__(
+        self,
+        offsets: Mapping[str, Collection[int]],
+        tops: Collection[str],
+        around: Surroundings,
+        *,
+        is_md5: bool,
+    ) -> None:
+        """``offsets`` has every function's line offsets; ``tops`` have records of their own."""
+        self._offsets, self._around, self._is_md5 = offsets, around, is_md5
+        self._parsed: dict[str, ParsedSource] = {}
+        self._texts: dict[str, str] = {}
+        self._by_recorded_path: dict[str, Definitions | None] = {}
+        self._c_names: dict[str, str] = {}
+        self._declared = find_declarations(around.binaries(), offsets, tops, is_md5=is_md5)
+        self.problems = self._declared.problems
+        self.sources: dict[str, SourceVersion] = {}
+        self.functions = {name: Function(self.readable(name)) for name in offsets}
+        self._place_by_binaries()
+        self._place_by_sources([name for name in offsets if name not in self._declared.places])
+        self._doubt_lowest_offsets()
+        self._report_missing(set(tops))
+
+    def readable(self, name: str) -> str:
+        return demangle(self._declared.symbols.get(name, name) if self._is_md5 else name)
+
+    def _place_by_binaries(self) -> None:
+        by_file = defaultdict(list)
+        for name, places in self._declared.places.items():
+            if len(places) > 1 and len(places := self._distinct(places)) > 1:
+                self._report_ambiguous(name, places)
+                continue
+            function = self.functions[name]
+            function.file, function.line, function.unresolved = places[0].file, places[0].line, ""
+            by_file[function.file].append(name)
+        for file, names in by_file.items():
+            self._check_against_source(file, names)
+
+    def _distinct(self, places: list[SourceLine]) -> list[SourceLine]:
+        """Drop the places that are one and the same, as in builds from two folders or versions."""
+        found = {}
+        for place in sorted(places, key=lambda its: self._source_line(its) == its.line):
+            text = self._around.source_text(place.file)
+            line = (self._source_line(place) or place.line) if text else 0
+            found[_ending(place.file), text, line] = place
+        return list(found.values())
+
+    def _check_against_source(self, file: str, names: list[str]) -> None:
+        """Follow the source where it has changed since the binary was built."""
+        declared = self._declared.by_file[file]
+        today = {its: self._definition_of(its) for its in declared} if self._source(file) else {}
+        # Where one of two builds has a function right, the other's view of it is of no account.
+        right = {now for its, now in today.items() if now and now.line == its.line}
+        today = {
+            its: now
+            for its, now in today.items()
+            if not now or now not in right or now.line == its.line
+        }
+        # A lone disagreement is more likely a macro's doing than an edit's.
+        shifts = sorted((its.line, now.line - its.line) for its, now in today.items() if now)
+        is_stale = 4 * sum(shift != 0 for _, shift in shifts) > len(shifts) or any(
+            shift != 0 and shift == following for (_, shift), (_, following) in pairwise(shifts)
+        )
+        resized = {line for (line, one), (_, other) in pairwise(shifts) if one != other}
+        for name in names:
+            function = self.functions[name]
+            now = today.get(SourceLine(file, function.line, function.name, function.line))
+            if is_stale and (not now or (function.line in resized and not self._ends(name, now))):
+                self._report_stale(name)
+            elif now and (is_stale or now.line == function.line):
+                self._place(name, now)
+        if is_stale:
+            cause = f"{os.path.basename(file)} has changed since the binary was built"
+            self.problems.append(Problem(cause, "its functions were found by name", "note"))
+            self.sources[file] = SourceVersion(text=self._texts[file])
+        elif checksum := self._declared.checksums.get(file):
+            self.sources[file] = SourceVersion(md5=checksum)
+
+    def _source(self, file: str) -> Definitions | None:
+        if file not in self._by_recorded_path:
+            text = self._around.source_text(file) if file.lower().endswith(SUFFIXES) else None
+            found = Definitions({file: self._parse(file, text)}) if text else None
+            self._by_recorded_path[file] = found
+        return self._by_recorded_path[file]
+
+    def _definition_of(self, place: SourceLine) -> Definition | None:
+        source = self._source(place.file)
+        found = source.matching(signature_of(place.function)) if source else []
+        found = [its for its in found if its.line == place.line] or found
+        return found[0] if len(found) == 1 else None
+
+    def _source_line(self, place: SourceLine) -> int:
+        return found.line if (found := self._definition_of(place)) else 0
+
+    def _ends(self, name: str, definition: Definition) -> bool:
+        """Tell whether a function's last record is on its closing brace, which shows its length."""
+        last = max(map(signed, self._offsets[name]), default=None)
+        return last is None or definition.line + last == definition.last_line
+
+    def _place_by_sources(self, names: list[str]) -> None:
+        for name in filter(_STANDARD.match, names):
+            self.functions[name].unresolved = ""
+        names = [name for name in names if self.functions[name].unresolved]
+        files = self._around.source_files() if names else ()
+        if not (files := [file for file in files if file.lower().endswith(SUFFIXES)]):
+            return
+        wanted = {name: signature_of(self.functions[name].name) for name in names}
+        definitions = Definitions(self._parse_those_with({s.word for s in wanted.values()}, files))
+        for name, signature in wanted.items():
+            if symbol := self._c_names.get(name):
+                self.functions[name].name, signature = symbol, signature_of(symbol)
+            found = self._confirmed(name, definitions.matching(signature))
+            if len(found) > 1:
+                self._report_ambiguous(name, found)
+            elif found:
+                self._place(name, found[0])
+                if found[0].file not in self._declared.by_file:
+                    self.sources[found[0].file] = SourceVersion(text=self._texts[found[0].file])
+
+    def _parse_those_with(self, words: set[str], files: list[str]) -> dict[str, ParsedSource]:
+        # A file that a binary has named keeps that path, or it would be two files.
+        recorded = {text: file for file, text in self._texts.items()}
+        found = {}
+        for index, file in enumerate(files):
+            self._around.progress("finding definitions", index / len(files))
+            text = read_source(file) or ""
+            present = set(re.findall(r"\w+", text))
+            if self._is_md5:
+                hashed = {md5_name(word): word for word in present}
+                self._c_names |= {name: hashed[name] for name in words & hashed.keys()}
+                present = set(hashed)
+            if not words.isdisjoint(present):
+                file = recorded.pop(text, file)
+                found[file] = self._parse(file, text)
+        return found
+
+    def _parse(self, file: str, text: str) -> ParsedSource:
+        if file not in self._parsed:
+            self._texts[file], self._parsed[file] = text, parse_source(file, text)
+        return self._parsed[file]
+
+    def _confirmed(self, name: str, found: list[Definition]) -> list[Definition]:
+        """Choose by the record of line 0, whose offset is minus the declaration's line."""
+        # Private functions of several files share one record, which is then neither's alone.
+        if len({its.file for its in found if its.is_internal}) > 1 or len(found) < 2:
+            return found
+        return [its for its in found if -its.line & 0xFFFF in self._offsets[name]] or found
+
+    def _place(self, name: str, definition: Definition) -> None:
+        function = self.functions[name]
+        function.file, function.line, function.unresolved = definition.file, definition.line, ""
+        function.last_line = definition.last_line
+        lines = {definition.line + signed(offset) for offset in self._offsets[name]}
+        inside = {line for line in lines if line > definition.line}
+        # A constructor also runs the initialisers of members, wherever they are written.
+        if definition.scopes[-1:] == (definition.name.lstrip("~"),):
+            return
+        is_shorter = max(inside, default=0) > definition.last_line > 0
+        if is_shorter or inside & self._parsed[definition.file].empty_lines:
+            self._report_stale(name)
+
+    def _doubt_lowest_offsets(self) -> None:
+        """Keep the record of line 0 off the top of a file in which its function has moved down."""
+        placed = [(self._offsets[name], f) for name, f in self.functions.items() if f.file]
+        unmoved: dict[str, int] = defaultdict(int)
+        for offsets, function in placed:
+            if -function.line & 0xFFFF in offsets:
+                unmoved[function.file] = max(unmoved[function.file], function.line)
+        for offsets, function in placed:
+            lowest = min(map(signed, offsets), default=0)
+            function.doubtful_offset = lowest if -lowest > unmoved[function.file] else 0
+
+    def _report_ambiguous(self, name: str, places: Iterable[SourceLine | Definition]) -> None:
+        function = self.functions[name]
+        function.unresolved = _AMBIGUOUS
+        spelt = sorted(f"{_ending(its.file)}:{its.line}" for its in places)
+        remedy = (
+            "keep only the profiled binary in the workspace; "
+            "for static functions, build with -funique-internal-linkage-names"
+        )
+        self._report(f"{function.name} is ambiguous: it could be {' or '.join(spelt[:5])}", remedy)
+
+    def _report_stale(self, name: str) -> None:
+        function = self.functions[name]
+        function.unresolved = _STALE
+        cause = f"the record of {function.name} is stale: it does not fit the function's source"
+        self._report(cause, "profile again, or check out the profiled version")
+
+    def _report(self, cause: str, remedy: str) -> None:
+        if len(self.problems) < _NAMED_PROBLEMS:
+            self.problems.append(Problem(cause, remedy))
+        elif len(self.problems) == _NAMED_PROBLEMS:
+            self.problems.append(Problem("more functions are ambiguous or stale"))
+
+    def _report_missing(self, tops: set[str]) -> None:
+        if damaged := self.functions.get(DAMAGED):
+            damaged.unresolved = "the heading of its record is damaged"
+        missing = [name for name, its in self.functions.items() if its.unresolved == _NOT_FOUND]
+        for name in missing if self._is_md5 else ():
+            self.functions[name].unresolved = _HASHED
+        if missing:
+            # What was only ever inlined and is not here most likely comes from a system header.
+            own = next((name for name in missing if name in tops), None)
+            example = self.functions[own or missing[0]].name
+            cause = f"{counted(len(missing), 'function')}, such as {example}, cannot be placed"
+            cause += ": the names are MD5 hashes" if self._is_md5 else ""
+            remedy = "put the sources, or the profiled binary with its debug information, here"
+            self.problems.append(Problem(cause, remedy, "partial" if own else "note"))
+
+
+def _ending(path: str) -> str:
+    return "/".join(re.split(r"[/\\]", path)[-2:])
