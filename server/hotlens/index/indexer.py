@@ -96,7 +96,7 @@ class Indexer:
     def _read(
         self, recording: Recording, key: str, around: RecordingSurroundings
     ) -> "tuple[Header, Facts]":
-        from hotlens.index.locate import read_and_locate, resolution
+        from hotlens.index.locate import read_and_locate
 
         if key in self._being_read:
             raise HotlensError("it depends on itself")
@@ -114,12 +114,8 @@ class Indexer:
         requests = around.finished_requests()
         if old and old_header:
             anchors = anchors | old_header.anchors
-            # Lines worked out from edited sources, or from a build of them, would not be those of
-            # the snapshots.
             mapping = self._mapped(recording, key, old_header).mapping
-            is_derived = bool(requests.source_names) or recording.kind in ("afdo", "result")
-            is_mixed = is_derived and _has_been_edited(old, mapping)
-            if is_mixed or resolution(facts) < resolution(old) or _has_shifted(old, facts):
+            if not _may_replace(old_header, old, requests, facts, mapping):
                 facts = old
             facts.sources |= {path: v for path, v in old.sources.items() if v.text is not None}
         header = describe(recording, facts)
@@ -161,15 +157,34 @@ def describe(recording: Recording, facts: "Facts") -> Header:
     )
 
 
+def _may_replace(
+    header: Header, old: "Facts", requests: Requests, new: "Facts", mapping: PathMapping
+) -> bool:
+    """Tell whether a new reading is at least as good as the stored one."""
+    from hotlens.index.locate import resolution
+
+    is_edited = _has_been_edited(old, mapping)
+    # Lines worked out from edited sources, or from a build of them, do not fit the snapshots.
+    if is_edited and (requests.source_names or header.kind in ("afdo", "result")):
+        return False
+    is_corrected = (header.requests or Requests()).revision < requests.revision and not is_edited
+    return resolution(new) >= resolution(old) and (is_corrected or not _has_shifted(old, new))
+
+
 def _has_shifted(old: "Facts", new: "Facts") -> bool:
-    """Tell whether generated code has other lines than before, as after a rebuild."""
-    stacks = {(code.name, code.data): code.stacks for code in new.codes if code.kind == "jit"}
-    return any(
-        not {line for stack in code.stacks for line in stack}.issubset(
-            line for stack in stacks.get((code.name, code.data), code.stacks) for line in stack
-        )
-        for code in old.codes
+    """Tell whether a line that was resolved is gone from a new reading, as after a rebuild."""
+    from hotlens.index.locate import lines_by_file
+
+    before, after = (
+        {
+            (line.file, line.line)
+            for lines in lines_by_file(f).values()
+            for line in lines
+            if line.line
+        }
+        for f in (old, new)
     )
+    return not before <= after
 
 
 def _has_been_edited(facts: "Facts", mapping: PathMapping) -> bool:
