@@ -8,7 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hotlens.analysis.costs import costs_of, is_kernel_named
+from hotlens.analysis.gpu_runs import GpuKernel, GpuSummary, summarise_run
 from hotlens.analysis.placed import Placed
+from hotlens.binary.cuda.nvdisasm import with_sass
 from hotlens.binary.disassembly import describe
 from hotlens.formats.onednn.log import Log, Refusal
 from hotlens.model.code import Code
@@ -35,6 +37,9 @@ class Kernel(Struct, kw_only=True):
     #: At its own addresses. None without a profile of its run.
     samples: int | None
     labels: dict[str, str]
+    architecture: str = ""
+    #: What it did in a GPU run.
+    measured: GpuKernel | None = None
 
 
 class Kernels(Struct):
@@ -44,6 +49,9 @@ class Kernels(Struct):
     #: The event that samples count, and all samples of it, in kernels or not.
     event: str = ""
     samples: int | None = None
+    gpu: GpuSummary | None = None
+    #: Why opcodes are missing, if some are.
+    note: str = ""
 
 
 class Owner(Struct, kw_only=True):
@@ -68,6 +76,8 @@ class Ranking(Struct, kw_only=True):
     refusals: list[tuple[Refusal, int]]
     event: str
     samples: int | None
+    gpu: GpuSummary | None
+    notes: list[str]
 
     def sort_by_time(self) -> None:
         """Logged times cover all the work of a primitive; samples only that in its kernels."""
@@ -75,9 +85,12 @@ class Ranking(Struct, kw_only=True):
             owners.sort(key=lambda owner: -(owner.nanoseconds or 0))
 
 
-def kernels_of(placed: Placed) -> Kernels:
+def kernels_of(placed: Placed, nvdisasm: Sequence[str]) -> Kernels:
     """Describe a recording's generated code, under its filter."""
-    codes, costs = placed.facts.codes, costs_of(placed)
+    codes, note = with_sass(placed.facts.codes, nvdisasm)
+    if run := summarise_run(placed, codes):
+        return Kernels([_measured(kernel, codes) for kernel in run.kernels], gpu=run, note=note)
+    costs = costs_of(placed)
     column = next((i for i, metric in enumerate(costs.metrics) if metric.unit == "samples"), None)
     samples: Counter[int] = Counter()
     if column is not None:
@@ -91,20 +104,21 @@ def kernels_of(placed: Placed) -> Kernels:
             if column is not None:
                 kernel.samples = (kernel.samples or 0) + samples[index]
     if column is None:
-        return Kernels(list(kernels.values()))
+        return Kernels(list(kernels.values()), note=note)
     return Kernels(list(kernels.values()), costs.metrics[column].name, int(costs.wholes()[column]))
 
 
-def rank(profile: Kernels, others: Iterable[Kernels], log: Log, pattern: str | None) -> Ranking:
+def rank(profile: Kernels, others: Sequence[Kernels], log: Log, pattern: str | None) -> Ranking:
     """Join a profile's kernels with those that were dumped, and with the log of the dumps."""
     kernels = {(kernel.name, kernel.digest): kernel for kernel in profile.kernels}
     sampled = set(kernels)
-    for other in others:
+    for other in (other for other in others if not other.gpu):
         is_profiled = any((kernel.name, kernel.digest) in sampled for kernel in other.kernels)
         for kernel in other.kernels:
             unsampled = replace(kernel, samples=0) if is_profiled else kernel
             kernels.setdefault((kernel.name, kernel.digest), unsampled)
     ranked = sorted(kernels.values(), key=lambda k: (-(k.samples or 0), -(k.instructions or 0)))
+    ranked = _with_gpu_run([k for other in others if other.gpu for k in other.kernels], ranked)
     primitives: dict[tuple[str, ...], Owner] = {}
     layers: dict[tuple[str, ...], Owner] = {}
     for kernel in ranked:
@@ -129,21 +143,46 @@ def rank(profile: Kernels, others: Iterable[Kernels], log: Log, pattern: str | N
         refusals=log.refusals.most_common(),
         event=profile.event,
         samples=profile.samples,
+        gpu=next((other.gpu for other in others if other.gpu), None),
+        notes=list(dict.fromkeys(other.note for other in others if other.note)),
     )
 
 
+def _measured(kernel: GpuKernel, codes: Sequence[Code]) -> Kernel:
+    code = codes[kernel.code] if kernel.code >= 0 else Code(name=kernel.name, kind="gpu")
+    return replace(_describe(code), measured=kernel)
+
+
+def _with_gpu_run(measured: list[Kernel], compiled: list[Kernel]) -> list[Kernel]:
+    """Put a run's kernels first, each joined with its code where the run has only a name."""
+    by_name: dict[str, list[Kernel]] = {}
+    for kernel in compiled:
+        by_name.setdefault(kernel.name, []).append(kernel)
+    joined = [
+        replace(namesakes[0], measured=kernel.measured, recording=kernel.recording)
+        if kernel.instructions is None and len(namesakes := by_name.get(kernel.name, [])) == 1
+        else kernel
+        for kernel in measured
+    ]
+    taken = {(kernel.name, kernel.digest) for kernel in joined}
+    return joined + [kernel for kernel in compiled if (kernel.name, kernel.digest) not in taken]
+
+
 def _describe(code: Code) -> Kernel:
+    mnemonics = Counter(step.mnemonic for step in describe(code) if step.mnemonic)
+    unlined = {i for i, stack in enumerate(code.stacks) if code.kind == "gpu" and not stack[0].file}
     return Kernel(
         name=code.name,
         kind=code.kind,
         digest=blake2b(code.data, digest_size=12).hexdigest(),
         instructions=len(code.offsets) if code.data or code.offsets else None,
-        traced=len(code.origins) - code.origins.count(-1),
+        traced=len(code.origins) - sum(o < 0 or o in unlined for o in code.origins),
         size=len(code.data),
         code_size=sum(code.lengths),
-        opcodes=dict(Counter(step.mnemonic for step in describe(code)).most_common()),
+        opcodes=dict(mnemonics.most_common()),
         samples=None,
         labels=code.labels,
+        architecture=code.architecture,
     )
 
 

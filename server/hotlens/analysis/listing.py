@@ -37,6 +37,7 @@ def list_code(
                 values=tuple(sampled.get(offset, zeros)[columns].tolist()),
                 target=described.target if described.flow != "call" else None,
                 flow=described.flow,
+                ptx=code.ptx[index] if code.ptx and code.texts else "",
             )
         )
     gaps = []
@@ -69,6 +70,8 @@ def _origins(placed: Placed, stack: tuple[SourceLine, ...]) -> tuple[tuple[Origi
             break
         if place:
             frames.append(Origin(*place, line.function))
+    if stack and not stack[0].file and not any(line.line for line in stack):
+        return (), stack[0].function  # A GPU kernel's padding, or a routine of the compiler's.
     first = next((line for line in stack if line.line), None)
     is_outside = first and placed.place(first) in (None, WITHHELD)
     return tuple(frames), f"{first.file}:{first.line}" if first and is_outside else ""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hotlens.binary.control_flow import follow, sweep
+from hotlens.binary.cuda import sass
 from hotlens.binary.decoders import Decoder, Flow, Syntax, decoder_for
 from hotlens.binary.names import short_name
 from hotlens.model.code import Code
@@ -39,7 +40,9 @@ def describe(
     """Describe the instructions with these indexes, or all."""
     indexes = range(len(code.offsets)) if indexes is None else indexes
     if code.texts:
-        return [Described(code.texts[i], _first_word(code.texts[i])) for i in indexes]
+        return [Described(code.texts[i], *sass.meaning_of(code.texts[i])) for i in indexes]
+    if code.kind == "gpu":
+        return [Described(_stand_in(code, i), "") for i in indexes]
     decoder = _decoder(code)
     return [_describe(code, decoder, code.offsets[i], syntax) for i in indexes]
 
@@ -82,9 +85,12 @@ def _decoder(code: Code) -> Decoder | None:
     return make_decoder(code.data) if make_decoder else None
 
 
-def _first_word(text: str) -> str:
-    """A GPU instruction may start with a guard, such as ``@P0``."""
-    return next((word.rstrip(";") for word in text.split() if word[0] not in "@{"), "")
+def _stand_in(code: Code, index: int) -> str:
+    """Only nvdisasm can spell SASS, and it is too slow to ask for one instruction."""
+    if code.ptx and code.ptx[index]:
+        return f"(from PTX) {code.ptx[index]}"
+    start = code.offsets[index]
+    return ".inst " + code.data[start : start + code.lengths[index]].hex()
 
 
 def _describe(code: Code, decoder: Decoder | None, offset: int, syntax: Syntax) -> Described:

@@ -111,6 +111,11 @@ def is_program(head: bytes) -> bool:
     return kind in (_ET_EXEC, _ET_DYN) and machine not in _GPU_MACHINES
 
 
+def is_cubin(head: bytes) -> bool:
+    """Say whether a file starts like code for an NVIDIA GPU."""
+    return head.startswith(MAGIC) and head[18:20] == b"\xbe\0"
+
+
 def architecture_of(e_machine: int) -> str:
     """Name a machine as ``Code.architecture`` does; empty if it is unknown."""
     return _ARCHITECTURES.get(e_machine, "")

@@ -8,6 +8,7 @@ from hotlens.cli._shared import (
     print_json,
     print_lines,
     top_option,
+    warn,
     workspace_options,
 )
 
@@ -22,15 +23,17 @@ from hotlens.cli._shared import (
 @top_option
 @workspace_options
 def kernels(request: Request, sort: str, top: int | None) -> None:
-    """Rank generated kernels, and their primitives and layers."""
+    """Rank JIT and GPU kernels, with their opcodes, primitives and layers."""
     from hotlens.render.kernels import kernels_document, kernels_text
     from hotlens.workspace.kernels import ranking
 
     snapshot = request.snapshot()
     found = ranking(request.workspace, snapshot)
+    for note in found.notes:
+        warn(note)
     if sort == "time":
         found.sort_by_time()
     if request.as_json:
         print_json(kernels_document(snapshot.root, found, top))
     else:
-        print_lines(kernels_text(found, top or DEFAULT_TOP))
+        print_lines(kernels_text(snapshot.root, found, top or DEFAULT_TOP))

@@ -35,6 +35,8 @@ class Code(Struct, kw_only=True, omit_defaults=True):
     undecoded: list[tuple[int, int]] = []
     #: Per instruction, its text, for architectures that ``binary/`` cannot decode.
     texts: list[str] = []
+    #: Per instruction, the PTX statement that it was compiled from; empty if none is known.
+    ptx: list[str] = []
     #: Names for the targets of calls and jumps that leave the code, by target address.
     targets: dict[int, str] = {}
     definition: SourceLine | None = None

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
 from hotlens.model.frames import Frame, Site
+from hotlens.model.launches import GpuRun
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import Run, SourceVersion
@@ -69,6 +70,7 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     #: Whether ``codes`` are the recording's subject, and so give the ``generated`` metric.
     is_code: bool = False
     remarks: list[Remark] = []
+    gpu: GpuRun | None = None
     run: Run = field(default_factory=Run)
     problems: list[Problem] = []
     #: By recorded path: what the recording knows of a source, then the index's snapshot of it.

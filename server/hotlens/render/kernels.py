@@ -6,6 +6,7 @@ from itertools import islice
 from hotlens.analysis.kernels import Kernel, Owner, Ranking
 from hotlens.model.metrics import counted, format_number, format_share, format_value
 from hotlens.render.documents import Document
+from hotlens.render.gpu_kernels import kernel_document, run_document, run_text
 from hotlens.render.plain import shortened
 from hotlens.render.terminal import Cell, heat, styled, table
 from hotlens.workspace.core import relative_to
@@ -41,12 +42,15 @@ def kernels_document(root: str, ranking: Ranking, top: int | None) -> Document:
             }
             for refusal, count in ranking.refusals[:top]
         ],
-    }
+        "notes": ranking.notes,
+    } | run_document(root, ranking.gpu)
 
 
-def kernels_text(ranking: Ranking, top: int) -> Iterator[str]:
+def kernels_text(root: str, ranking: Ranking, top: int) -> Iterator[str]:
     whole = ranking.samples or 0
-    if ranking.kernels:
+    if ranking.gpu:
+        yield from run_text(root, ranking.gpu, top)
+    if unmeasured := [kernel for kernel in ranking.kernels if not kernel.measured]:
         inside = sum(kernel.samples or 0 for kernel in ranking.kernels)
         share = f"  {format_share(inside, whole)} of {format_value(whole, 'samples')}"
         yield styled("Kernels", "bold") + styled(
@@ -54,9 +58,9 @@ def kernels_text(ranking: Ranking, top: int) -> Iterator[str]:
         )
         yield from _section(
             ("samples", "share", "instr", "kernel", "mostly", "layer", "primitive"),
-            [_kernel_cells(kernel, whole) for kernel in ranking.kernels[:top]],
+            [_kernel_cells(kernel, whole) for kernel in unmeasured[:top]],
             3,
-            len(ranking.kernels),
+            len(unmeasured),
         )
     for title, owners in (("Primitives", ranking.primitives), ("Layers", ranking.layers)):
         if owners:
@@ -82,11 +86,12 @@ def kernels_text(ranking: Ranking, top: int) -> Iterator[str]:
             f"{_GUESS}: by the log's order alone; `hotlens record --jit` makes sure.", "dim"
         )
     if not (ranking.kernels or ranking.primitives or ranking.refusals):
-        yield "No kernels were found. Record some with `hotlens record --jit -- COMMAND`."
+        yield "No kernels were found. Record some with `hotlens record --jit` or `--gpu`."
 
 
 def _kernel(root: str, kernel: Kernel) -> Document:
-    has_bytes = kernel.instructions is not None
+    has_bytes = kernel.instructions is not None and (kernel.kind != "gpu" or kernel.size)
+    gpu = kernel_document(kernel.measured) if kernel.kind == "gpu" else {}
     return {
         "name": kernel.name,
         "kind": kernel.kind,
@@ -96,7 +101,9 @@ def _kernel(root: str, kernel: Kernel) -> Document:
         "traced": kernel.traced,
         "bytes": kernel.size if has_bytes else None,
         "code_bytes": kernel.code_size if has_bytes else None,
+        "architecture": kernel.architecture or None,
         "opcodes": kernel.opcodes,
+        **gpu,
     } | {label: kernel.labels.get(label) for label in _LABELS}
 
 

@@ -10,6 +10,7 @@ from hotlens.analysis.flame import flames
 from hotlens.analysis.listing import Syntax, list_code
 from hotlens.analysis.placed import Place, Placed
 from hotlens.binary import names
+from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
 from hotlens.index.binaries import BinaryFinder
 from hotlens.index.native import codes_at_line, codes_in_binary
 from hotlens.model.answers import Filter, Shown, Snapshot
@@ -42,11 +43,13 @@ def listings_at(
                 placed = workspace.placed(shown.recording, snapshot.selection.filter)
                 if search_binaries:
                     codes = _unsampled_at(workspace, shown.recording, placed, places)
-                    listings += _list(placed, shown.recording, [(-1, c) for c in codes], syntax)
+                    listings += _list(
+                        workspace, placed, shown.recording, [(-1, c) for c in codes], syntax
+                    )
                 else:
                     indexes = _copies(placed, places)[:limit]
                     found = [(index, placed.facts.codes[index]) for index in indexes]
-                    listings += _list(placed, shown.recording, found, syntax)
+                    listings += _list(workspace, placed, shown.recording, found, syntax)
         if listings:
             break
     return _once_each(listings)[:limit]
@@ -67,7 +70,7 @@ def listings_named(
         placed = workspace.placed(shown.recording, snapshot.selection.filter)
         for found in _binaries(workspace, shown.recording, placed):
             codes = [(-1, code) for code in codes_in_binary(found, name=name)]
-            listings += _list(placed, shown.recording, codes, syntax)
+            listings += _list(workspace, placed, shown.recording, codes, syntax)
     return _once_each(listings)
 
 
@@ -81,7 +84,7 @@ def listings_of(
     codes = [(i, code) for i, code in codes if os.path.basename(code.module) == name] or codes
     identities = {(code.name, code.data) for _, code in codes}
     sampled = _listings_where(workspace, snapshot, lambda c: (c.name, c.data) in identities, syntax)
-    own = _list(placed, recording, codes, syntax)
+    own = _list(workspace, placed, recording, codes, syntax)
     better = {listing.name: listing for listing in reversed(sampled) if listing.metrics}
     return [
         other if (other := better.get(mine.name)) and _traced(other) >= _traced(mine) else mine
@@ -105,7 +108,7 @@ def listing_by_index(
 ) -> Listing:
     """List the code that a ``Copy`` names."""
     placed = workspace.placed(recording, filter)
-    return _list(placed, recording, [(index, placed.facts.codes[index])], syntax)[0]
+    return _list(workspace, placed, recording, [(index, placed.facts.codes[index])], syntax)[0]
 
 
 def flame_graph(workspace: Workspace, shown: Shown, filter: Filter, metric: Metric) -> FlameGraph:
@@ -141,12 +144,16 @@ def _listings_where(
     for shown in snapshot.shown:
         placed = workspace.placed(shown.recording, snapshot.selection.filter)
         codes = [(i, code) for i, code in enumerate(placed.facts.codes) if is_wanted(code)]
-        listings += _list(placed, shown.recording, codes, syntax)
+        listings += _list(workspace, placed, shown.recording, codes, syntax)
     return _once_each(listings)
 
 
 def _list(
-    placed: Placed, recording: Recording, codes: Sequence[tuple[int, Code]], syntax: Syntax
+    workspace: Workspace,
+    placed: Placed,
+    recording: Recording,
+    codes: Sequence[tuple[int, Code]],
+    syntax: Syntax,
 ) -> list[Listing]:
     if not codes:
         return []
@@ -157,9 +164,14 @@ def _list(
         for path, file in placed.files.items()
         if (version := placed.facts.sources.get(path))
     }
-    listings = [list_code(placed, costs, c, sampled.get(i, {}), syntax) for i, c in codes]
-    for listing in listings:
+    spelt, note = [code for _, code in codes], ""
+    if any(code.kind == "gpu" for code in spelt):
+        spelt, note = with_sass(spelt, find_nvdisasm(workspace.root))
+    listings = []
+    for (index, _), code in zip(codes, spelt, strict=True):
+        listings.append(listing := list_code(placed, costs, code, sampled.get(index, {}), syntax))
         listing.recording = recording.path
+        listing.notes += [note] if note and not code.texts else []
         for origin in {o for instruction in listing.instructions for o in instruction.frames}:
             text = "".join(rows.get(origin.file, [])[origin.line - 1 : origin.line])
             listing.source_lines.setdefault(origin.file, {})[origin.line] = text

@@ -1,9 +1,11 @@
 """The kernels of the recordings that are shown."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from hotlens.analysis.kernels import Kernels, Ranking, kernels_of, rank
+from hotlens.binary.cuda.nvdisasm import find_nvdisasm
 from hotlens.formats.onednn.files import latest_log
 from hotlens.formats.onednn.log import Log
 from hotlens.model.answers import Filter, Snapshot
@@ -14,28 +16,35 @@ from hotlens.workspace.core import Workspace
 
 def ranking(workspace: Workspace, snapshot: Snapshot) -> Ranking:
     filter = snapshot.selection.filter
-
-    def kernels_in(recording: Recording) -> Kernels:
-        found = workspace.ask(recording, filter, "kernels", Kernels, kernels_of)
-        for kernel in found.kernels:
-            kernel.recording = recording.path
-        return found
-
     shown = [shown.recording for shown in snapshot.shown]
-    profiles = {r: found for r in shown if r.kind == "cpu" and (found := kernels_in(r)).kernels}
+    sampled = {r: kernels_in(workspace, r, filter) for r in shown if r.kind == "cpu"}
+    profiles = {recording: found for recording, found in sampled.items() if found.kernels}
+    measured = [recording for recording in shown if recording.kind == "gpu"]
     logged = [recording for recording in shown if recording.format == "onednn"]
-    if len(profiles) > 1 or len(logged) > 1:
-        names = ", ".join(workspace.relative(r.path) for r in (*profiles, *logged))
+    if len(profiles) > 1 or len(logged) > 1 or len(measured) > 1:
+        names = ", ".join(workspace.relative(r.path) for r in (*profiles, *logged, *measured))
         raise HotlensError(f"different runs are not added up ({names}); pick one with --only")
     if not logged and not snapshot.selection.only:
         logged = _lone_log(workspace, shown)
     generated = dict.fromkeys([*logged, *(r for r in shown if r.kind in ("jit", "gpu", "code"))])
     return rank(
         next(iter(profiles.values()), Kernels([])),
-        map(kernels_in, generated),
+        [kernels_in(workspace, recording, filter) for recording in generated],
         latest_log(logged[0], []) if logged else Log(),
         filter.kernel,
     )
+
+
+def kernels_in(workspace: Workspace, recording: Recording, filter: Filter) -> Kernels:
+    nvdisasm = find_nvdisasm(workspace.root) if recording.kind in ("gpu", "code") else []
+    found = workspace.ask(
+        recording, filter, ("kernels", nvdisasm), Kernels, partial(kernels_of, nvdisasm=nvdisasm)
+    )
+    for kernel in found.kernels:
+        kernel.recording = recording.path
+    if found.gpu:
+        found.gpu.recording = recording.path
+    return found
 
 
 def _lone_log(workspace: Workspace, shown: list[Recording]) -> list[Recording]:

@@ -1,11 +1,12 @@
 """Which recordings are shown."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from hotlens.index.discovery import UNKNOWN
-from hotlens.model.answers import Selection
+from hotlens.model.answers import Selection, Shown
 from hotlens.model.recordings import Kind, Recording
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -54,5 +55,40 @@ def choices(recordings: Sequence[Recording], selection: Selection) -> list[list[
     return sorted(found, key=lambda its: (_IN_ORDER[its[0].kind], its[0].format == UNKNOWN))
 
 
+def without_copies(recordings: Sequence[Shown], selection: Selection) -> list[Shown]:
+    """Drop generated code that another recording holds too, unless the user named its file."""
+    holders: dict[tuple[str, int | None], list[Shown]] = defaultdict(list)
+    copies = set()
+    for shown in sorted((s for s in recordings if s.recording.kind == "code"), key=_authority):
+        kernels = _kernels(shown)
+        others = holders[next(iter(kernels))] if kernels else []
+        if shown.recording.path not in selection.only and any(
+            kernels <= _kernels(other) and _has_same_sources(shown, other) for other in others
+        ):
+            copies.add(shown.recording)
+        else:
+            for kernel in kernels:
+                holders[kernel].append(shown)
+    return [shown for shown in recordings if shown.recording not in copies]
+
+
 def _is_companion(recording: Recording, main_kinds: set[Kind]) -> bool:
     return recording.kind == "companion" and bool(main_kinds)
+
+
+def _kernels(shown: Shown) -> set[tuple[str, int | None]]:
+    return {(function.name, function.instructions) for function in shown.summary.functions}
+
+
+def _authority(shown: Shown) -> tuple[bool, bool, int, str]:
+    """A listing comes last: it lacks the sizes of sources, and may have stale outer frames."""
+    is_lost = any(version.text is None for version in shown.sources.values())
+    recording = shown.recording
+    return recording.format == "sass", is_lost, -len(shown.summary.functions), recording.path
+
+
+def _has_same_sources(copy: Shown, original: Shown) -> bool:
+    return copy.recording.format == "sass" or all(
+        file in original.sources and version.text in (None, original.sources[file].text)
+        for file, version in copy.sources.items()
+    )

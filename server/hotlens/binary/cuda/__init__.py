@@ -1,0 +1,1 @@
+"""NVIDIA's containers and machine code: fatbins, cubins, PTX and SASS."""

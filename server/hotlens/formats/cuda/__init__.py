@@ -1,0 +1,69 @@
+"""Generated GPU code: cubins, fatbins, nvdisasm's listings and Triton's cache.
+
+The package also holds what the readers of GPU measurements share.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hotlens.binary import elf
+from hotlens.binary.cuda import fatbin
+from hotlens.formats._input import make_recording, read_head
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+_LISTING = re.compile(r"^\s*\.(target\s+sm_\d|headerflags\s.*EF_CUDA)", re.MULTILINE)
+
+
+def _is_cubin(head: Head) -> bool:
+    return elf.is_cubin(head.data)
+
+
+def _is_tritons(head: Head) -> bool:
+    """Triton keeps each cubin beside a description of it."""
+    if not _is_cubin(head) or not (description := head.path.with_suffix(".json")).is_file():
+        return False
+    return '"num_warps"' in read_head(description).text
+
+
+def _has_fatbin(head: Head) -> bool:
+    if not elf.is_program(head.data):
+        return head.data.startswith(fatbin.MAGIC)
+    try:
+        return bool(elf.Elf(str(head.path)).section(fatbin.SECTION))
+    except elf.ElfError:
+        return False
+
+
+def _is_listing(head: Head) -> bool:
+    """PTX also names a target, but has no sections of code."""
+    text = head.text
+    is_marked = ".elftype" in text or "EF_CUDA" in text
+    return is_marked and ".section" in text and bool(_LISTING.search(text))
+
+
+def _group_triton(heads: Sequence[Head]) -> list[Recording]:
+    folders: dict[Path, list[Path]] = defaultdict(list)
+    for head in heads:
+        parts = (head.path.with_suffix(suffix) for suffix in (".json", ".ptx"))
+        folders[head.path.parent] += [head.path, *filter(Path.is_file, parts)]
+    return [make_recording(folder, "triton", "code", files) for folder, files in folders.items()]
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.cuda.generated import read_generated
+
+    return read_generated(recording, around)
+
+
+FORMATS = [
+    Format("triton", "code", _is_tritons, _read, _group_triton),
+    Format("cubin", "code", _is_cubin, _read, usual_names=("*.cubin",)),
+    Format("fatbin", "code", _has_fatbin, _read),
+    Format("sass", "code", _is_listing, _read),
+]

@@ -1,0 +1,32 @@
+"""What NVBit's stock tools print: instr_count, instr_count_bb, opcode_hist and mem_trace."""
+
+import re
+from typing import TYPE_CHECKING
+
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+_MARKS = ("NVBit (NVidia", "#thread-blocks", "MEMTRACE: CTX")
+#: As printed, not as a format string or a manual quotes them.
+_PRINTED = re.compile(
+    r"--- NVBit \(NVidia Binary Instrumentation Tool[^)\n]{0,20}\) Loaded ---"
+    r"|#thread-blocks \d+, +kernel instructions \d|MEMTRACE: CTX 0x[0-9a-f]{8}"
+)
+_DOCUMENTS = (".md", ".rst", ".html", ".ipynb", ".py")
+
+
+def _recognise(head: Head) -> bool:
+    is_likely = any(mark in head.text for mark in _MARKS) and head.path.suffix not in _DOCUMENTS
+    # Accel-Sim's tracer prints the banner too, but its results are in other files.
+    return is_likely and bool(_PRINTED.search(head.text)) and "TOOL_COMPRESS" not in head.text
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.nvbit.log import read_log
+
+    return read_log(recording.path, around)
+
+
+FORMATS = [Format("nvbit", "gpu", _recognise, _read)]

@@ -1,0 +1,54 @@
+"""A measured GPU run. It is written into the store by field name: add fields with a default."""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+#: The names of counters. Instructions count once per warp; ``THREADS`` once per thread.
+WARPS, THREADS, SAMPLES = "warps", "threads", "samples"
+#: Executions of a branch that split the warp.
+SPLITS = "splits"
+#: Warp-level accesses to global memory, and the 128-byte lines and 32-byte sectors that they touch.
+ACCESSES, LINES, SECTORS, IDEAL_SECTORS = "accesses", "lines", "sectors", "ideal sectors"
+NANOSECONDS = "nanoseconds"
+#: Followed by a reason as Nsight Compute names it: the samples that found a warp waiting for it.
+STALL = "stall:"
+
+
+class Launch(Struct, frozen=True, array_like=True, gc=False):
+    #: An index into ``GpuRun.kernels``.
+    kernel: int
+    #: The dimensions, or only their product; empty if the format has neither.
+    grid: tuple[int, ...]
+    #: At the run's level; None if they were not counted.
+    instructions: int | None
+    #: How many launches this one stands for, in an estimate.
+    repeats: int = 1
+
+
+class MeasuredKernel(Struct, kw_only=True, omit_defaults=True):
+    """The sum over all launches of one compiled kernel."""
+
+    name: str
+    #: An index into ``Facts.frames``: its definition, where that is known.
+    frame: int
+    #: An index into ``Facts.codes``, or -1.
+    code: int = -1
+    #: It came compiled: it is in no source and no cubin of the workspace.
+    is_library: bool = False
+    #: Only those that were measured.
+    counters: dict[str, int] = {}
+    #: Executed instructions by opcode, up to its first dot; empty if the recording has none.
+    opcodes: dict[str, int] = {}
+
+
+class GpuRun(Struct, kw_only=True, omit_defaults=True):
+    kernels: list[MeasuredKernel]
+    launches: list[Launch]
+    #: What a count of instructions counts.
+    level: Literal["warp", "thread"] = "warp"
+    #: Whether one launch of each kernel and grid was measured, and scaled.
+    is_estimate: bool = False
+    #: By counter, a value for each of ``Facts.frames``.
+    counters: dict[str, np.ndarray] = {}
