@@ -90,6 +90,9 @@ def test_samples_in_jit_kernels_reach_the_lines_that_emitted_them(serve, workspa
     assert hints[43] == f"{percent(273, 948)} · 4 instr"
     assert "head/scores · inner\\_product" in client.hover(file, 43)
 
+    # A shared helper's instructions are split by caller: four pushes in each of two dot kernels.
+    assert "8 instr `" in (helper := client.hover(file, 11)) and "kernels.cpp#L20" in helper
+
     hottest = client.command("showCode", client.uri(file), 42)
     assert path_of(hottest["uri"]).name == "jit_avx2_dot_kernel.0.hotasm"
     assert [row.split()[1:3] for row in selected(hottest)] == [["167", "26"]]
