@@ -8,7 +8,7 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from hotlens.analysis.nesting import nest, stacks_of
+from hotlens.analysis.nesting import Nesting, nest, stacks_of
 from hotlens.analysis.placed import Placed
 from hotlens.model.answers import Filter
 from hotlens.model.code import Code
@@ -20,6 +20,8 @@ from hotlens.model.spans import Spans
 
 #: Stacks are expanded this many frames at a time, which bounds memory.
 _CHUNK_FRAMES = 1 << 17
+_GPU_TIME = Metric("gpu-time", "ns")
+_LOST = Site(function="[withheld]", unresolved="spans that ran within it may have been lost")
 _KERNEL_LABELS = ("layer", "primitive", "implementation")
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -53,6 +55,8 @@ class Costs:
     sites: list[Site]
     metrics: list[Metric]
     groups: list[Group]
+    #: Of all the spans, whatever the filter.
+    nesting: Nesting | None = None
 
     def wholes(self) -> np.ndarray:
         sums = (group.values.sum(axis=0) for group in self.groups if not group.is_call)
@@ -124,9 +128,11 @@ def selected_spans(facts: Facts, filter: Filter) -> np.ndarray | slice:
 
 
 def _metrics(facts: Facts) -> list[Metric]:
-    metrics = [weights.metric for samples in facts.samples for weights in samples.weights]
+    metrics = []
     if facts.spans is not None:
         metrics += [Metric("time", facts.spans.unit), TASKS]
+        metrics += [_GPU_TIME] if facts.spans.is_on_gpu is not None else []
+    metrics += [weights.metric for samples in facts.samples for weights in samples.weights]
     return list(dict.fromkeys([*metrics, GENERATED] if facts.is_code else metrics))
 
 
@@ -169,12 +175,43 @@ def _add_samples(costs: Costs, facts: Facts, samples: Samples, rows: np.ndarray 
 
 
 def _add_spans(costs: Costs, spans: Spans, rows: np.ndarray | slice) -> None:
-    nesting = nest(spans)
+    nesting = costs.nesting = nest(spans.thread, spans.start, spans.end)
     stacks, stack = stacks_of(spans.frame, nesting)
-    own_time = add_up(stack[rows], nesting.own_time[rows], len(stacks))
-    _add(costs, stacks, {Metric("time", spans.unit): own_time}, "task")
-    counts = add_up(spans.frame[rows], None, len(costs.sites))
+    is_counted = np.zeros(len(spans.frame), bool)
+    is_counted[rows] = True
+    if spans.is_on_gpu is not None and spans.parent is not None:
+        stack_of_row = np.full(len(spans.frame) + 1, -1)
+        stack_of_row[nesting.row] = stack
+        kernels = np.flatnonzero(is_counted & spans.is_on_gpu)
+        _add_kernels(costs, spans, kernels, stacks, stack_of_row[spans.parent[kernels]])
+        is_counted &= ~spans.is_on_gpu
+    time, own_time = Metric("time", spans.unit), nesting.own_time * is_counted[nesting.row]
+    if spans.is_doubtful is not None:
+        withheld = own_time * spans.is_doubtful[nesting.row]
+        own_time -= withheld
+        costs.sites.append(_LOST)
+        unknown = _under(np.full(len(stacks), len(costs.sites) - 1), stacks)
+        _add(costs, unknown, {time: add_up(stack, withheld, len(stacks))}, "task")
+    meaning = "stack" if spans.meaning == "calls" else "task"
+    _add(costs, stacks, {time: add_up(stack, own_time, len(stacks))}, meaning)
+    counts = add_up(spans.frame[is_counted & spans.first_pieces()], None, len(costs.sites))
     _add(costs, _one_frame_each(0, len(counts)), {TASKS: counts}, "task")
+
+
+def _add_kernels(
+    costs: Costs, spans: Spans, rows: np.ndarray, stacks: Ragged, launchers: np.ndarray
+) -> None:
+    """Give the time of GPU spans to the stacks that launched them, where those are known."""
+    with_empty = Ragged(np.append(0, stacks.starts), stacks.items)
+    keys, which = np.unique((launchers + 1) << 32 | spans.frame[rows], return_inverse=True)
+    time = add_up(which, spans.end[rows] - spans.start[rows], len(keys))
+    _add(costs, _under(keys & 0xFFFFFFFF, with_empty.take(keys >> 32)), {_GPU_TIME: time}, "stack")
+
+
+def _under(leaves: np.ndarray, stacks: Ragged) -> Ragged:
+    """Give each stack one more innermost frame."""
+    items = np.insert(stacks.items, stacks.starts[:-1], leaves)
+    return Ragged.from_lengths(stacks.lengths() + 1, items)
 
 
 def _add_code(costs: Costs, codes: list[Code]) -> None:

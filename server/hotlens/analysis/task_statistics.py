@@ -1,10 +1,15 @@
 """The distribution of task durations."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hotlens.analysis.costs import selected_spans
+from hotlens.analysis.nesting import stable_order
 from hotlens.analysis.placed import Placed
 from hotlens.model.answers import TaskStatistics
+from hotlens.model.columns import add_up
+from hotlens.model.spans import Spans
 
 
 def task_statistics(placed: Placed, key_of_site: np.ndarray) -> dict[int, TaskStatistics]:
@@ -12,19 +17,46 @@ def task_statistics(placed: Placed, key_of_site: np.ndarray) -> dict[int, TaskSt
     spans = placed.facts.spans
     if spans is None or not (key_of_site >= 0).any():
         return {}
-    rows = np.arange(len(spans.frame))[selected_spans(placed.facts, placed.filter)]
-    keys = key_of_site[spans.frame[rows]]
-    order = np.argsort(keys, kind="stable")
-    rows, keys = rows[order], keys[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=-2))
-    found = {}
-    for key, its in zip(keys[starts].tolist(), np.split(rows, starts[1:]), strict=False):
-        if key >= 0:
-            durations = spans.end[its] - spans.start[its]
-            median, p95 = np.percentile(durations, [50, 95]).tolist()
-            total = int(durations.sum())
-            counters = {name: values[its].sum().item() for name, values in spans.counters.items()}
-            found[key] = TaskStatistics(
-                len(its), total, total / len(its), median, p95, int(durations.max()), counters
-            )
-    return found
+    rows = np.flatnonzero(selected_rows(placed) & spans.first_pieces())
+    durations = by_task(spans, spans.end - spans.start)
+    return {
+        key: statistics_of(spans, its, durations[its])
+        for key, its in grouped(rows, key_of_site[spans.frame[rows]])
+        if key >= 0
+    }
+
+
+def statistics_of(spans: Spans, rows: np.ndarray, durations: np.ndarray) -> TaskStatistics:
+    ascending, size, total = np.sort(durations), len(rows), int(durations.sum())
+    counters = {name: values[rows].sum().item() for name, values in spans.counters.items()}
+    median, p95 = percentile(ascending, 50), percentile(ascending, 95)
+    return TaskStatistics(size, total, total / size, median, p95, int(ascending[-1]), counters)
+
+
+def percentile(ascending: np.ndarray, percent: int) -> float:
+    """Interpolate between ranks, as numpy and R do, without their cost per call."""
+    rank, part = divmod((len(ascending) - 1) * percent, 100)
+    low, high = int(ascending[rank]), int(ascending[rank + bool(part)])
+    return low + (high - low) * part / 100
+
+
+def selected_rows(placed: Placed) -> np.ndarray:
+    """Return, per span, whether the filter takes it and it ran on a CPU."""
+    spans = placed.facts.spans
+    assert spans is not None
+    is_selected = np.zeros(len(spans.frame), bool)
+    is_selected[selected_spans(placed.facts, placed.filter)] = True
+    return is_selected if spans.is_on_gpu is None else is_selected & ~spans.is_on_gpu
+
+
+def by_task(spans: Spans, values: np.ndarray) -> np.ndarray:
+    """Move the values of a task's pieces to its first."""
+    return values if spans.task is None else add_up(spans.task, values, len(values))
+
+
+def grouped(rows: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each key with its rows."""
+    order = stable_order(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+    return zip(keys[starts].tolist(), np.split(rows[order], starts[1:]), strict=False)

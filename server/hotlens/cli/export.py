@@ -1,6 +1,7 @@
 """``hotlens export``."""
 
 import os
+from itertools import islice
 
 import click
 
@@ -16,13 +17,22 @@ from hotlens.model.answers import Shown, Snapshot
 from hotlens.model.problems import HotlensError
 from hotlens.workspace.tables import columns_named
 
+_TRACE_FORMATS = ("csv", "dot", "counters", "paje", "chrome")
+_ENDINGS = {
+    ".folded": "folded",
+    ".txt": "folded",
+    ".dot": "dot",
+    ".paje": "paje",
+    ".json": "chrome",
+}
+
 
 @click.command()
 @click.argument("recording", required=False, type=click.Path())
 @click.option(
     "--format",
-    type=click.Choice(["pprof", "folded"]),
-    help="The format [default: folded for a .folded or .txt file, else pprof].",
+    type=click.Choice(["pprof", "folded", *_TRACE_FORMATS]),
+    help="The format [default: by the file's ending, else pprof].",
 )
 @click.option("--output", "-o", required=True, metavar="FILE", help="The file to write; - prints.")
 @metric_option
@@ -33,6 +43,9 @@ def export(
     """Write a profile for pprof or speedscope, with its lines and JIT frames resolved.
 
     Folded stacks hold one metric: the samples of the first event, unless --metric names another.
+
+    A task trace can also be written as katracereader's three CSV files (--output names their
+    folder), as a DOT graph, a table of counters, Paje for ViTE, or Chrome's JSON for Perfetto.
     """
     from hotlens.workspace.export import exported
 
@@ -40,10 +53,12 @@ def export(
         raise click.UsageError("--json needs --output to name a file")
     if recording:
         request.select(recording)
+    format = format or _ENDINGS.get(os.path.splitext(output)[1], "pprof")
+    if format in _TRACE_FORMATS:
+        _export_trace(request, format, output)
+        return
     shown = _chosen(request, request.snapshot(metric=metric), metric)
-    if os.path.realpath(output) in map(os.path.realpath, shown.recording.files):
-        raise HotlensError(f"{output} is the recording itself; name another file")
-    format = format or ("folded" if output.endswith((".folded", ".txt")) else "pprof")
+    _check_target(output, shown)
     metrics = [shown.summary.metrics[column] for column in columns_named(shown, metric)]
     if format == "folded":
         metrics = [next((m for m in metrics if m.unit == "samples"), metrics[0])]
@@ -54,6 +69,34 @@ def export(
         rows = [{"metric": m.name, "unit": m.unit} for m in metrics]
         source = request.workspace.relative(shown.recording.path)
         print_json({"recording": source, "format": format, "path": output, "metrics": rows})
+
+
+def _export_trace(request: Request, format: str, output: str) -> None:
+    from hotlens.render.task_export import exported_files
+    from hotlens.workspace.tasks import chosen_trace
+
+    shown = chosen_trace(request.workspace, request.snapshot())
+    files = exported_files(request.workspace, shown.recording, request.selection.filter, format)
+    if output == "-":
+        files = {"": next(iter(files.values()))}
+    paths = [os.path.join(output, name) if name else output for name in files]
+    for path in paths:
+        _check_target(path, shown)
+    if len(files) > 1:
+        os.makedirs(output, exist_ok=True)
+    for path, lines in zip(paths, files.values(), strict=True):
+        with click.open_file("-", "wb") if output == "-" else output_file(path) as out:
+            pending = iter(lines)
+            while block := "".join(islice(pending, 4096)):
+                out.write(block.encode())
+    if request.as_json:
+        source = request.workspace.relative(shown.recording.path)
+        print_json({"recording": source, "format": format, "path": output, "files": paths})
+
+
+def _check_target(path: str, shown: Shown) -> None:
+    if os.path.realpath(path) in map(os.path.realpath, shown.recording.files):
+        raise HotlensError(f"{path} is the recording itself; name another file")
 
 
 def _chosen(request: Request, snapshot: Snapshot, metric: str | None) -> Shown:

@@ -27,6 +27,8 @@ def find_header(lines: Iterable[str], required: Collection[str]) -> Header | Non
         lower = line.lower()
         if len(line) < 1 << 16 and all(name in lower for name in required):
             separator = max(_SEPARATORS, key=line.count)
+            if separator not in line and line.count('" "') >= 2:  # As R's write.table has it.
+                separator = " "
             row = re.sub("[\0\r\n]", "", line)
             (cells,) = csv.reader([row], delimiter=separator, skipinitialspace=True)
             header = Header([cell.strip() for cell in cells], separator)

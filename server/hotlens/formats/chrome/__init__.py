@@ -1,0 +1,29 @@
+"""Chrome's Trace Event JSON, as VizTracer, PyTorch and many others write it."""
+
+import re
+from typing import TYPE_CHECKING
+
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+# PyTorch describes every GPU first, which can push the events out of the head.
+_OBJECT = r'"traceEvents"\s*:\s*\[|"schemaVersion"[^\[]*"deviceProperties"'
+_PHASE = r'"ph"\s*:\s*"\w"'
+
+
+def _recognise(head: Head) -> bool:
+    text = head.text.lstrip()
+    if text.startswith("{"):
+        return bool(re.search(_OBJECT, text))
+    return bool(re.match(r"\[\s*\{", text) and re.search(_PHASE, text) and '"ts"' in text)
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.chrome.reader import read_trace
+
+    return read_trace(recording.path, around)
+
+
+FORMATS = [Format("chrome-trace", "tasks", _recognise, _read, usual_names=("*.pt.trace.json*",))]

@@ -1,0 +1,177 @@
+"""Events gathered into columns of spans."""
+
+import heapq
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from decimal import Decimal
+
+import numpy as np
+
+from hotlens.formats.chrome.stream import DAMAGED, Arguments, Event
+from hotlens.model.spans import LATEST, LONGEST
+
+#: What a frame is made from: name, file, line and call stack.
+FrameKey = tuple[str, ...]
+#: Process, thread, and a number for a lane of asynchronous spans.
+TrackKey = tuple[Hashable, Hashable, int]
+
+_GPU_WORK = frozenset(("kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset"))
+#: These cover the time of other spans again, on tracks of PyTorch's own.
+_PYTORCH_MARKS = frozenset(("Trace", "gpu_user_annotation", "cuda_sync"))
+_NO_DURATION = frozenset("MiICstfRcNODn")
+_LATEST_MICROSECONDS, _THOUSAND = Decimal(LATEST // 2000), Decimal(1000)
+
+
+class Collector:
+    def __init__(self) -> None:
+        self.frames: dict[FrameKey, int] = {}
+        self.tracks: dict[TrackKey, int] = {}
+        #: By (process, thread), and by (process, None).
+        self.track_names: dict[tuple[Hashable, Hashable], str] = {}
+        #: The rows before which an event was damaged.
+        self.gaps: list[int] = []
+        self.skipped: Counter[str] = Counter()
+        self.n_unopened = self.n_unclosed = 0
+        #: Pairs of a row and its correlation id.
+        self.launches, self.kernels = array("q"), array("q")
+        # A series is one category on one track: PyTorch writes them one after another.
+        self._series: dict[tuple[Hashable, Hashable, str | None, int], int] = {}
+        self._track_of_series: list[int] = []
+        self._rows, self._times = array("i"), array("q")  # Frame and series; start and end.
+        #: By what matches beginnings with ends: triples of time, frame (-1 ends) and series.
+        self._edges: dict[tuple[Hashable, ...], array[int]] = defaultdict(lambda: array("q"))
+
+    def __len__(self) -> int:
+        return len(self._rows) // 2
+
+    def add(self, events: Iterable[Event]) -> None:
+        for event in events:
+            try:
+                if event.ph == "X" and event.dur is not None:
+                    self._add_complete(event)
+                else:
+                    self._add_other(event)
+            except (ArithmeticError, TypeError, ValueError):
+                self.gaps.append(len(self))
+
+    def close(self, *, is_cut: bool) -> None:
+        """Match beginnings with ends. What stays open ends at the last time that is known."""
+        times = [np.frombuffer(self._times, np.int64)]
+        times += [np.frombuffer(edges, np.int64)[::3] for edges in self._edges.values()]
+        last = max(int(column.max(initial=-LATEST)) for column in times)
+        del times
+        asynchronous = []
+        for key, edges in self._edges.items():
+            # The rest of a cut file may have ended them earlier than another thread's last event.
+            spans = self._matched(edges, max(edges[::3]) if is_cut else last)
+            if key[0] == "B":
+                for start, end, frame, series in spans:
+                    self._rows.extend((frame, series))
+                    self._times.extend((start, end))
+            else:
+                asynchronous += spans
+        self._add_to_lanes(asynchronous)
+
+    def columns(self) -> tuple[np.ndarray, ...]:
+        """Return each span's frame, track, series, start and end."""
+        frame, series = np.frombuffer(self._rows, np.int32).reshape(-1, 2).T.copy()
+        start, end = np.frombuffer(self._times, np.int64).reshape(-1, 2).T.copy()
+        return frame, np.array(self._track_of_series, np.int64)[series], series, start, end
+
+    def _add_complete(self, event: Event) -> None:
+        if event.cat in _PYTORCH_MARKS and (event.cat != "Trace" or event.pid == "Spans"):
+            return
+        start, duration = nanoseconds(event.ts), nanoseconds(event.dur)
+        if not 0 <= duration < LONGEST:
+            raise ValueError(duration)
+        correlation = event.args.correlation if type(event.args) is Arguments else None
+        is_linked = type(correlation) is int and 0 <= correlation < LATEST
+        if event.cat in _GPU_WORK and is_linked:
+            self.kernels.extend((len(self), correlation))  # type: ignore[arg-type]
+        elif is_linked:
+            self.launches.extend((len(self), correlation))  # type: ignore[arg-type]
+        self._rows.extend((self._frame(event), self._series_of(event.pid, event.tid, event.cat)))
+        self._times.extend((start, start + duration))
+
+    def _add_other(self, event: Event) -> None:
+        phase = event.ph
+        if event is DAMAGED:
+            raise ValueError(event)
+        if phase in ("B", "E", "X"):  # Chrome leaves the duration out of an unfinished span.
+            key: tuple[Hashable, ...] = ("B", event.pid, event.tid)
+        elif phase in ("b", "e", "S", "F"):
+            key = ("b", event.pid, event.cat, str(event.id2 or event.id))
+        else:
+            if phase == "M" and isinstance(event.args, Arguments):
+                if event.name in ("thread_name", "process_name"):
+                    thread = event.tid if event.name == "thread_name" else None
+                    self.track_names[event.pid, thread] = str(event.args.name)
+            elif phase and phase not in _NO_DURATION:
+                self.skipped[phase[:8]] += 1
+            return
+        time = nanoseconds(event.ts)
+        frame = self._frame(event) if phase in "BXbS" else -1
+        if phase == "E" and len(place := _frame_key(event)) > 1:
+            frame = -2 - self.frames.setdefault(place, len(self.frames))
+        self._edges[key].extend((time, frame, self._series_of(event.pid, event.tid, None)))
+
+    def _frame(self, event: Event) -> int:
+        return self.frames.setdefault(_frame_key(event), len(self.frames))
+
+    def _series_of(self, pid: Hashable, tid: Hashable, cat: str | None, lane: int = 0) -> int:
+        series = self._series.get((pid, tid, cat, lane))
+        if series is None:
+            series = self._series[pid, tid, cat, lane] = len(self._series)
+            self._track_of_series.append(self.tracks.setdefault((pid, tid, lane), len(self.tracks)))
+        return series
+
+    def _matched(self, edges: "array[int]", last: int) -> list[list[int]]:
+        """Return the start, end, frame and series of one stack's spans, outer ones first."""
+        triples = np.frombuffer(edges, np.int64).reshape(-1, 3)
+        triples = triples[np.argsort(triples[:, 0], kind="stable")]
+        keys = list(self.frames) if triples[:, 1].min() < -1 else []
+        spans, around = [], []
+        for time, frame, series in zip(*(c.copy().data for c in triples.T), strict=True):
+            if frame >= 0:
+                around.append([time, last, frame, series])
+                spans.append(around[-1])
+            elif around:
+                span = around.pop()
+                span[1] = time
+                if frame < -1:  # The end has the location.
+                    merged = (keys[span[2]][0], *keys[-2 - frame][1:])
+                    span[2] = self.frames.setdefault(merged, len(self.frames))
+            else:
+                self.n_unopened += 1
+        self.n_unclosed += len(around)
+        plausible = [span for span in spans if span[1] - span[0] < LONGEST]
+        self.gaps += [len(self)] * (len(spans) - len(plausible))
+        return plausible
+
+    def _add_to_lanes(self, spans: list[list[int]]) -> None:
+        """Asynchronous spans may overlap anything, so each takes a lane that is free."""
+        processes = [pid for pid, *_ in self._series]
+        lanes: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
+        for start, end, frame, series in sorted(spans):
+            its = lanes[processes[series]]
+            lane = heapq.heappop(its)[1] if its and its[0][0] <= start else len(its) + 1
+            heapq.heappush(its, (end, lane))
+            self._rows.extend((frame, self._series_of(processes[series], None, None, lane)))
+            self._times.extend((start, end))
+
+
+def nanoseconds(microseconds: Decimal | None) -> int:
+    if not abs(microseconds) < _LATEST_MICROSECONDS:  # type: ignore[arg-type]
+        raise ValueError(microseconds)
+    return round(microseconds * _THOUSAND)  # type: ignore[operator]
+
+
+def _frame_key(event: Event) -> FrameKey:
+    name, args = str(event.name or "[unnamed]"), event.args
+    if type(args) is Arguments:
+        if args.line is not None and (file := args.file or args.url):
+            return name, str(file), str(args.line)
+        if stack := args.call_stack:
+            return name, "", "", ";".join(map(str, stack)) if type(stack) is list else str(stack)
+    return (name,)

@@ -1,0 +1,142 @@
+"""A Chrome trace as facts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hotlens.formats._input import open_text
+from hotlens.formats._spans import around_gaps, withhold
+from hotlens.formats.chrome.collector import Collector
+from hotlens.formats.chrome.places import recorded_sources, site_of
+from hotlens.formats.chrome.stream import Stream
+from hotlens.model import limits
+from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
+from hotlens.model.frames import Frame, Site
+from hotlens.model.metrics import Metric, counted
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.recordings import Surroundings
+from hotlens.model.spans import Spans
+
+
+def read_trace(path: str, around: Surroundings) -> Facts:
+    problems: list[Problem] = []
+    collector = Collector()
+    with open_text(path, problems) as file:
+        stream = Stream(file)
+        for events in stream.blocks():
+            collector.add(events)
+            around.progress(f"reading, {counted(len(collector), 'span')} so far")
+    is_cut = stream.is_cut or bool(problems)
+    collector.close(is_cut=is_cut)
+    facts = _sampled(stream.members, problems)
+    if not len(collector) and not facts.samples:
+        cause = "it is cut or damaged before its first span" if is_cut or collector.gaps else ""
+        raise HotlensError(f"{cause or 'it holds no spans'}; record it again")
+    problems += _problems(stream, collector)
+    if len(collector):
+        frame, track, series, start, end = collector.columns()
+        thread, facts.run.threads = _threads(collector)
+        frame += len(facts.frames)
+        spans = Spans(frame=frame, thread=thread[track], start=start, end=end, meaning="calls")
+        gaps = collector.gaps + [len(frame)] * is_cut
+        withhold(spans, around_gaps(spans, gaps, series), problems)
+        _link_kernels(spans, collector)
+        facts.spans = spans
+        facts.frames += [site_of(*map(_valid, key)) for key in collector.frames]
+    problems += _lack_of_lines(facts.frames, stream.members)
+    facts.sources = recorded_sources(stream.members.get("file_info"))
+    facts.problems = problems
+    return facts
+
+
+def _threads(collector: Collector) -> tuple[np.ndarray, dict[int, str]]:
+    """Give each track its thread id if that is a number of its own, and else an unused one."""
+    numbers = [
+        int(str(tid)) if str(tid).isdecimal() and len(str(tid)) < 16 else -1
+        for _, tid, _ in collector.tracks
+    ]
+    unused, names = max(numbers) + 1, {}
+    has_processes = len({pid for pid, _, _ in collector.tracks}) > 1
+    for number, (pid, tid, lane) in zip(numbers, collector.tracks, strict=True):
+        name = f"async {lane}" if lane else collector.track_names.get((pid, tid), f"thread {tid}")
+        if has_processes:
+            name = f"{collector.track_names.get((pid, None), f'process {pid}')}: {name}"
+        if number < 0 or number in names:
+            number, unused = unused, unused + 1
+        names[number] = _valid(name)
+    return np.array(list(names), np.int64), names
+
+
+def _link_kernels(spans: Spans, collector: Collector) -> None:
+    if collector.kernels:
+        launchers = dict(zip(collector.launches[1::2], collector.launches[::2], strict=True))
+        rows = np.array(collector.kernels[::2])
+        spans.is_on_gpu = np.zeros(len(spans.frame), bool)
+        spans.parent = np.full(len(spans.frame), -1, np.int32)
+        spans.is_on_gpu[rows] = True
+        spans.parent[rows] = [launchers.get(id, -1) for id in collector.kernels[1::2]]
+
+
+def _sampled(members: dict[str, Any], problems: list[Problem]) -> Facts:
+    """Read the sampled profile that the object form may hold."""
+    samples, nodes = members.get("samples"), members.get("stackFrames")
+    if not (samples and isinstance(samples, list) and isinstance(nodes, dict)):
+        return Facts()
+    builder, known, stacks = FactsBuilder(), {}, []
+
+    def frames_from(id: object) -> Iterator[int]:
+        for _ in range(8 * limits.NESTING):
+            if not isinstance(node := nodes.get(str(id)), dict):
+                return
+            yield builder.frame(site_of(_valid(str(node.get("name")))))
+            id = node.get("parent")
+
+    for sample in samples:
+        leaf = str(sample.get("sf")) if isinstance(sample, dict) else ""
+        if leaf not in known:
+            known[leaf] = builder.stack(frames_from(leaf))
+        stacks.append(known[leaf])
+    if any(isinstance(sample, dict) and str(sample.get("weight", 1)) != "1" for sample in samples):
+        problems.append(Problem("its samples are counted without their weights", severity="note"))
+    facts = builder.facts()
+    facts.samples = [samples_from_rows(stacks, {Metric("samples", "samples"): None})]
+    return facts
+
+
+def _problems(stream: Stream, collector: Collector) -> Iterator[Problem]:
+    if stream.is_cut:
+        yield Problem("its JSON is cut or damaged", "copy it again, or let the program end")
+    if stream.is_open:
+        cause = "its array is not closed: if the program was killed, callers may have lost calls"
+        yield Problem(cause, severity="note")
+    if collector.gaps:
+        yield Problem(f"{len(collector.gaps):,} of its events are damaged", "record it again")
+    if collector.n_unopened:
+        yield Problem(f"{counted(collector.n_unopened, 'end')} with no beginning had to be skipped")
+    if collector.n_unclosed:
+        count = counted(collector.n_unclosed, "span")
+        yield Problem(f"{count} with no end had to be closed at the last time seen")
+    if collector.skipped:
+        phases = ", ".join(f"{n:,} of phase {p}" for p, n in collector.skipped.most_common(5))
+        yield Problem(f"events were skipped: {phases}", severity="note")
+    match stream.members.get("viztracer_metadata"):
+        case {"overflow": True}:
+            yield Problem(
+                "VizTracer's buffer overflowed: early spans are lost, and count as their callers' "
+                "self time",
+                "raise --tracer_entries",
+            )
+
+
+def _lack_of_lines(frames: list[Frame], members: dict[str, Any]) -> Iterator[Problem]:
+    if not any(isinstance(frame, Site) and frame.lines for frame in frames):
+        remedy = "give the events `file` and `line` in their `args`"
+        if "schemaVersion" in members:
+            remedy = "pass with_stack=True to torch.profiler.profile"
+        yield Problem("its spans have no source locations, and are shown by name", remedy, "note")
+
+
+def _valid(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which cannot be stored."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,32 @@
+"""The traces that ``hotlens record --tasks`` writes."""
+
+import struct
+from typing import TYPE_CHECKING
+
+from hotlens.model.recordings import Format, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+MAGIC = b"\x89OMPTRC\n"
+VERSION = 1
+SUFFIX = ".omptrace"
+#: Magic, version, flags, pid, counters, records, date, failed counters, and the counters' names.
+HEADER = struct.Struct("<8sIIIIQqI4x480s")
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.ompt.reader import read_trace
+
+    return read_trace(recording.path, around)
+
+
+FORMATS = [
+    Format(
+        "ompt",
+        "tasks",
+        lambda head: head.data.startswith(MAGIC),
+        _read,
+        usual_names=("*" + SUFFIX,),
+    )
+]

@@ -1,0 +1,26 @@
+"""Paje traces, as StarPU, SimGrid and ``katracereader --vite`` write them."""
+
+import re
+from typing import TYPE_CHECKING
+
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+
+def _recognise(head: Head) -> bool:
+    if "EventDef" not in head.text:
+        return False
+    lines = (line.strip() for line in head.text.split("\n"))
+    first = next((line for line in lines if line and not line.startswith("#")), "")
+    return bool(re.match(r"%\s*EventDef\s+Paje", first))
+
+
+def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.paje.reader import read_trace
+
+    return read_trace(recording.path)
+
+
+FORMATS = [Format("paje", "tasks", _recognise, _read, usual_names=("paje.trace", "*.paje"))]

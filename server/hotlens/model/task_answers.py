@@ -1,0 +1,159 @@
+"""Answers about tasks. Times are in the trace's unit, and lines are the recorded ones."""
+
+from msgspec import Struct
+
+from hotlens.model.answers import TaskStatistics
+
+#: The speed-up that a what-if assumes unless the user names another.
+SPEEDUP = 2.0
+
+
+class TaskName(Struct, frozen=True):
+    """A workspace line or, for tasks that reach none, a name."""
+
+    name: str
+    file: str | None = None
+    line: int | None = None
+
+
+class Histogram(Struct, frozen=True):
+    #: Durations; there is one more of them than of counts.
+    bounds: list[int]
+    counts: list[int]
+
+
+class Load(Struct, frozen=True):
+    """What some threads did: one of them, or those of a NUMA node."""
+
+    id: int
+    threads: int
+    tasks: int
+    work: int
+    idle: int = 0
+
+
+class TaskLine(Struct, kw_only=True):
+    #: An index into ``TaskReport.names``.
+    key: int
+    is_explicit: bool
+    statistics: TaskStatistics
+    percentiles: dict[int, float]
+    histogram: Histogram
+    self_time: int
+    #: The part of its self time that counts in the graph.
+    work: int
+    #: The part that it spent in barriers and taskwaits, if those were recorded.
+    waited: int | None
+    threads: list[Load]
+    nodes: list[Load]
+    instructions_per_cycle: float | None
+    is_too_small: bool
+    #: Its time on the critical paths, and the span if its tasks ran faster. None without a graph.
+    critical: int | None = None
+    faster_span: int | None = None
+
+
+class Step(Struct, frozen=True, array_like=True, gc=False):
+    """A task on a critical path, and its time there."""
+
+    row: int
+    key: int
+    thread: int
+    start: int
+    time: int
+
+
+class Figures(Struct, kw_only=True):
+    """The size of a task graph. Without dependences, only tasks and work are known."""
+
+    tasks: int
+    work: int
+    edges: int | None = None
+    #: In tasks.
+    longest_path: int | None = None
+    span: int | None = None
+
+    @property
+    def parallelism(self) -> float | None:
+        return self.work / self.span if self.span else None
+
+
+class Region(Figures, kw_only=True):
+    #: None for the tasks outside every known region.
+    id: int | None
+    start: int
+    duration: int
+    critical_path: list[Step] = []
+    #: By the key of each line on the critical path: its time there, and the what-if's span.
+    shares: dict[int, tuple[int, int]] = {}
+
+
+class TaskReport(Figures, kw_only=True):
+    """Over several regions the spans add up, and the longest path is the longest of any."""
+
+    unit: str
+    is_calls: bool
+    speedup: float
+    start: int
+    duration: int
+    names: list[TaskName]
+    #: Those that limit the speed-up most come first.
+    lines: list[TaskLine]
+    regions: list[Region]
+    threads: list[Load]
+    nodes: list[Load]
+
+
+class Lane(Struct, kw_only=True):
+    """A row of a Gantt chart: bars in order of time, as little-endian columns."""
+
+    #: Empty for the further rows of a thread.
+    label: str
+    #: Drawn faintly, behind the next lane: the thread is in a region, and waits or idles.
+    is_background: bool = False
+    #: float64, from the start of the trace.
+    starts: bytes
+    #: float32.
+    lengths: bytes
+    #: uint32: twice the bar's key, and one more on the critical path.
+    marks: bytes
+
+
+class Node(Struct, frozen=True, array_like=True, gc=False):
+    key: int
+    tasks: int
+    work: int
+    is_critical: bool
+
+
+class Arrow(Struct, frozen=True, array_like=True, gc=False):
+    source: int
+    target: int
+    count: int
+    #: The source created the target; otherwise the target depends on it.
+    is_creation: bool
+    is_critical: bool
+
+
+class TaskGraph(Struct):
+    nodes: list[Node]
+    arrows: list[Arrow]
+    #: A node is all the tasks of a line.
+    is_grouped: bool
+    #: How many of the lightest nodes and arrows were left out.
+    omitted: int = 0
+
+
+class TaskCharts(Struct):
+    recording: str
+    report: TaskReport
+    lanes: list[Lane]
+    graph: TaskGraph | None
+
+
+def imbalance(loads: list[Load], threads: int) -> float | None:
+    """Return the work per thread of the busiest, over the mean of so many threads."""
+    work = sum(load.work for load in loads)
+    if not work or threads < 2:
+        return None
+    return max(load.work / load.threads for load in loads) * threads / work

@@ -1,0 +1,181 @@
+"""Running an OpenMP program under our OMPT tool."""
+
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from glob import glob
+from pathlib import Path
+from typing import IO
+
+from hotlens.formats.ompt import SUFFIX
+from hotlens.index.folders import cache_folder
+from hotlens.model.problems import HotlensError
+from hotlens.workflows.record import Recorded, _passing_signals, make_way, stamp, unused_path
+
+_SOURCE = Path(__file__).with_name("ompt_tool.c")
+_FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
+_RUNTIMES = (
+    "/usr/lib/*-linux-gnu/libomp.so.5",
+    "/usr/lib/llvm-*/lib/libomp.so.5",
+    "/usr/lib64/libomp.so",
+    "/usr/lib/libomp.so",
+    "/usr/local/lib/libomp.so",
+)
+_HARDWARE, _SOFTWARE, _RAW = 0, 1, 4
+#: perf's names, with their types and numbers in linux/perf_event.h.
+_COUNTERS = {
+    "cycles": (_HARDWARE, 0),
+    "instructions": (_HARDWARE, 1),
+    "cache-references": (_HARDWARE, 2),
+    "cache-misses": (_HARDWARE, 3),
+    "branches": (_HARDWARE, 4),
+    "branch-misses": (_HARDWARE, 5),
+    "stalled-cycles-frontend": (_HARDWARE, 7),
+    "stalled-cycles-backend": (_HARDWARE, 8),
+    "ref-cycles": (_HARDWARE, 9),
+    "cpu-clock": (_SOFTWARE, 0),
+    "task-clock": (_SOFTWARE, 1),
+    "page-faults": (_SOFTWARE, 2),
+    "context-switches": (_SOFTWARE, 3),
+    "cpu-migrations": (_SOFTWARE, 4),
+    "minor-faults": (_SOFTWARE, 5),
+    "major-faults": (_SOFTWARE, 6),
+}
+#: These would always count 0 in user code alone.
+_IN_KERNEL = ("context-switches", "cpu-migrations")
+_MOST_COUNTERS = 10
+
+
+def record_tasks(
+    command: Sequence[str], output: Path | None, stdout: IO[str] | None, counters: list[str]
+) -> Recorded:
+    """Trace a command into ``output``, or into a new file in it if that is a folder."""
+    if sys.platform != "linux":
+        raise HotlensError("tracing tasks needs Linux; record there, and view the file here")
+    if not (program := shutil.which(command[0])):
+        raise HotlensError(f"{command[0]} is not a program that can be run; check its path")
+    environment = os.environ | {"HOTLENS_COUNTERS": _counters(counters), "OMP_TOOL": "enabled"}
+    libraries = [compiled_tool(), find_runtime()]
+    if output is None or output.is_dir():
+        output = unused_path((output or Path()) / f"tasks-{stamp()}", SUFFIX)
+    earlier = make_way(output)
+    # Each process writes a file of its own here, which stays readable should Hotlens be killed.
+    folder = Path(tempfile.mkdtemp(prefix=f"{output.stem}-", dir=output.parent.absolute()))
+    try:
+        status = _run(command, environment | {"HOTLENS_TASKS": str(folder)}, libraries, stdout)
+        notes = _gather(folder, output, status)
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+        if earlier and not output.exists():
+            earlier.rename(output)
+    if _is_built_by_gcc(program):
+        notes.append("gcc's libgomp cannot be traced, so the program ran on LLVM's libomp")
+    return Recorded(path=output.absolute(), status=status, earlier=earlier, notes=notes)
+
+
+def compiled_tool() -> Path:
+    """Return the tool's library, which is compiled once for each version of its source."""
+    identity = repr((_SOURCE.read_bytes(), _FLAGS, platform.machine(), platform.libc_ver()))
+    library = cache_folder() / f"ompt-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
+    if library.is_file():
+        return library
+    named = shlex.split(os.environ.get("CC", ""))
+    choices = [named] if named else [["cc"], ["gcc"], ["clang"]]
+    if not (compiler := next((each for each in choices if shutil.which(each[0])), None)):
+        raise HotlensError(
+            f"the tracer is compiled on first use, and there is no C compiler ({choices[0][0]}); "
+            "install one (Debian: `apt install gcc`), or name it in CC"
+        )
+    library.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+        built = Path(folder, library.name)
+        arguments = [*compiler, *_FLAGS, str(_SOURCE), "-o", str(built), "-ldl"]
+        done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
+        if done.returncode or not built.is_file():
+            raise HotlensError(
+                f"{compiler[0]} could not compile the tracer; it needs the headers of libc and "
+                f"Linux (Debian: `apt install libc6-dev`)\n{done.stderr[-2000:]}"
+            )
+        return built.replace(library)
+
+
+def find_runtime() -> Path:
+    """Find LLVM's libomp, which also serves programs that gcc has built."""
+    if named := os.environ.get("HOTLENS_LIBOMP"):
+        if not os.path.isfile(named):
+            raise HotlensError(f"HOTLENS_LIBOMP names {named}, which is not a file; name libomp.so")
+        return Path(named).absolute()
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), os.path.join(sys.prefix, "lib")]
+    found = [os.path.join(f, name) for f in folders if f for name in ("libomp.so.5", "libomp.so")]
+    found += [path for pattern in _RUNTIMES for path in sorted(glob(pattern), reverse=True)]
+    if not (runtime := next(filter(os.path.isfile, found), None)):
+        raise HotlensError(
+            "tracing tasks needs LLVM's OpenMP runtime, libomp; install it (Debian: "
+            "`apt install libomp-dev`; Fedora: `dnf install libomp`), or name it in HOTLENS_LIBOMP"
+        )
+    return Path(runtime).absolute()
+
+
+def _counters(names: list[str]) -> str:
+    items = []
+    for name in dict.fromkeys(filter(None, (name.strip().lower() for name in names))):
+        if name not in _COUNTERS and not re.fullmatch("r[0-9a-f]{1,16}", name):
+            known = ", ".join(_COUNTERS)
+            raise HotlensError(f"no counter is called {name}; there are: {known}, and raw rNNN")
+        type, config = _COUNTERS.get(name) or (_RAW, int(name[1:], 16))
+        items.append(f"{name}:{type}:{config}:{int(name not in _IN_KERNEL)}")
+    if len(items) > _MOST_COUNTERS:
+        raise HotlensError(f"at most {_MOST_COUNTERS} counters can be recorded at once")
+    return ",".join(items)
+
+
+def _run(
+    command: Sequence[str], environment: dict[str, str], libraries: list[Path], out: IO[str] | None
+) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        # LD_PRELOAD has no way to quote a space or a colon in a path.
+        links = [Path(folder, library.name) for library in libraries]
+        for link, library in zip(links, libraries, strict=True):
+            link.symlink_to(library)
+        preloaded = [*filter(None, [environment.get("LD_PRELOAD")]), *map(str, links)]
+        environment["LD_PRELOAD"] = ":".join(preloaded)
+        with (
+            subprocess.Popen(command, env=environment, stdout=out) as process,
+            _passing_signals(process) as signals,
+        ):
+            status = process.wait()
+    return 0 if signals else status if status >= 0 else 128 - status
+
+
+def _gather(folder: Path, output: Path, status: int) -> list[str]:
+    """Give the largest trace the name that was asked for, and put the others beside it."""
+    traces = sorted(folder.iterdir(), key=lambda trace: -trace.stat().st_size)
+    if not traces:
+        raise HotlensError(
+            f"the command ran no OpenMP code on libomp (exit status {status}); "
+            "build it with -fopenmp, and do not link the runtime statically"
+        )
+    traces[0].rename(output)
+    others = [
+        trace.rename(
+            unused_path(output.with_name(f"{output.stem}-{trace.stem.split('-')[0]}"), SUFFIX)
+        )
+        for trace in traces[1:]
+    ]
+    return [f"another process used OpenMP too; its trace is {other}" for other in others]
+
+
+def _is_built_by_gcc(program: str) -> bool:
+    """The names of a program's libraries lie near its start."""
+    with suppress(OSError), open(program, "rb") as file:
+        return b"libgomp.so" in file.read(1 << 22)
+    return False
