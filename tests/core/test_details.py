@@ -53,3 +53,17 @@ def test_the_report_is_one_offline_page(workspace):
     assert "default-src 'none'" in page
     assert not re.search(r"""(src|href)=["'](?!#)""", page)
     assert str(root) not in page
+
+
+def test_functions_are_found_where_the_format_does_not_say(opened, workspace):
+    (costs,) = opened[1].summary.files.values()
+    assert {(d.name, d.line, d.self, d.total) for d in costs.definitions} == {
+        ("main", 1, (30,), (60,)),
+        ("work", 4, (30,), (30,)),
+    }
+    root = workspace("callgrind-c")
+    rows = (root / "src/table.c").read_text().splitlines()
+    files = Workspace(root).snapshot(Selection()).shown[0].summary.files
+    definitions = files[str(root / "src/table.c")].definitions
+    assert definitions
+    assert all(f"{each.name}(" in rows[each.line - 1] for each in definitions)

@@ -20,7 +20,7 @@ def function_name(site: Site) -> str:
 
 def function_costs(placed: Placed, costs: Costs) -> list[FunctionCost]:
     """Return the functions, hottest first."""
-    codes = placed.facts.codes
+    codes, spans = placed.facts.codes, placed.facts.spans
     examples: dict[tuple[str, str, str], Site] = {}
 
     def key_of(site: Site) -> list[tuple[str, str, str]]:
@@ -49,8 +49,7 @@ def function_costs(placed: Placed, costs: Costs) -> list[FunctionCost]:
         if code and code.definition:
             place = placed.place(code.definition)
         elif site.lines and not (code and code.kind == "jit"):
-            is_task = placed.facts.spans is not None
-            place = (placed.place if is_task else placed.definition)(site.lines[-1])
+            place = (placed.place if spans else placed.definition)(site.lines[-1])
         else:
             place = None
         file, line = place if place and place != WITHHELD else (None, None)
@@ -63,7 +62,7 @@ def function_costs(placed: Placed, costs: Costs) -> list[FunctionCost]:
                 instructions=len(code.offsets) if code and code.offsets else None,
                 file=file,
                 line=line,
-                kind=code.kind if code else "task" if placed.facts.spans else "function",
+                kind=code.kind if code else "task" if spans and spans.call is None else "function",
                 symbol=code.symbol if code else "",
                 labels=code.labels if code else {},
             )

@@ -1,13 +1,17 @@
 """A recording's facts with their lines tied to workspace files."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from hotlens.binary.names import short_name
 from hotlens.model.answers import Filter
 from hotlens.model.facts import Facts
 from hotlens.model.frames import SourceLine
+from hotlens.model.recordings import SourceVersion
+from hotlens.source.heads import head_lines
 
 
 class Place(NamedTuple):
@@ -30,6 +34,7 @@ class Placed:
     #: Recorded paths that are ambiguous, or whose recorded version is lost.
     withheld: Collection[str]
     filter: Filter
+    _heads: dict[tuple[str, str], list[int]] = field(default_factory=dict)
 
     def place(self, line: SourceLine) -> Place | None:
         """Return None for a line outside the workspace, and for line 0."""
@@ -45,7 +50,16 @@ class Placed:
 
     def definition(self, line: SourceLine) -> Place | None:
         """Return where the function that holds a line is defined."""
-        return self.place(SourceLine(line.file, line.function_line))
+        return self.place(SourceLine(line.file, line.function_line or self._defined_above(line)))
+
+    def _defined_above(self, line: SourceLine) -> int:
+        """Look for a function's head in the snapshot, for formats that do not record it."""
+        key = (line.file, line.function)
+        if key not in self._heads:
+            text = self.facts.sources.get(line.file, SourceVersion()).text
+            self._heads[key] = head_lines(text, short_name(line.function)) if text else []
+        heads = self._heads[key]
+        return heads[at - 1] if (at := bisect_right(heads, line.line)) else 0
 
     @cached_property
     def code_places(self) -> list[list[list[Place]]]:

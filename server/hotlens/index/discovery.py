@@ -1,6 +1,7 @@
 """Finding a workspace's recordings, binaries and source files, from names and first bytes."""
 
 import os
+import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +34,7 @@ SKIPPED_SUFFIXES = tuple(
 )
 #: A quick scan opens this many files besides those with a recording's usual name, and none in a
 #: folder that holds more than this many.
-_QUICK_FILES = 400
+_QUICK_FILES = 200
 
 _Signature = tuple[int, int]
 
@@ -141,7 +142,7 @@ class Scanner:
             signature = (status.st_size, status.st_mtime_ns)
             known = seen.get(path)
             if not known or known[0] != signature:
-                known = (signature, *_identify(Path(path)))
+                known = (signature, *(_identify(Path(path)) if status.st_size else ("", None)))
             _, verdict, head = self._seen[path] = known
             if head:
                 heads[verdict].append(head)
@@ -218,11 +219,15 @@ def _usual_names() -> list[tuple[Format, Pattern[str]]]:
 def _with_usual_names(names: list[str]) -> list[str]:
     """Pick the names that recordings usually have, without a regular expression for each."""
     joined = "/".join(names)
-    usual = [usual for format, usual in _usual_names() if any(w in joined for w in _words(format))]
-    return [name for pattern in usual for name in names if pattern.match(name)]
+    patterns = {pattern for word, pattern in _usual_words() if word in joined}
+    return [name for pattern in patterns for name in names if pattern.match(name)]
 
 
-def _words(format: Format) -> list[str]:
-    """Return the longest literal part of each of a format's usual names."""
-    wildcards = str.maketrans("?[]", "***")
-    return [max(name.translate(wildcards).split("*"), key=len) for name in format.usual_names]
+@cache
+def _usual_words() -> list[tuple[str, Pattern[str]]]:
+    """Return the longest literal part of each usual name, with its format's pattern."""
+    return [
+        (max(re.split(r"[*?]|\[.*?\]", name), key=len), pattern)
+        for format, pattern in _usual_names()
+        for name in format.usual_names
+    ]

@@ -38,6 +38,7 @@ _COMMANDS: dict[str, _Command] = {
     "explain": navigation.explain,
     "showPanel": panels.show_panel,
     "record": tasks.record,
+    "runAction": tasks.run_action,
     "toggle": choosing.toggle,
     "refresh": choosing.refresh,
     "openRecording": choosing.open_recording,

@@ -2,8 +2,10 @@
 
 import shlex
 
+from hotlens.lsp.editor import CancelledByUserError
 from hotlens.lsp.session import Session
 from hotlens.model.problems import HotlensError
+from hotlens.render.plain import printable
 from hotlens.workspace.live import Live
 
 
@@ -12,18 +14,29 @@ async def record(session: Session, *arguments: str) -> None:
     live = session.active()
     if not arguments and session.editor.is_extended:
         prompt = "The command to profile. Options of `hotlens record` go before a --"
-        typed = await session.editor.input(prompt, live.choices.command)
-        try:
-            arguments = tuple(shlex.split(typed))
-        except ValueError as error:
-            raise HotlensError(f"the command cannot be read: {error}") from None
-        if not arguments:
-            return
-        await live.choose(command=typed)
+        arguments = await _typed_command(session, prompt, live.choices.command)
+        await live.choose(command=shlex.join(arguments))
     arguments = arguments or ("COMMAND",)
     options = arguments if arguments[0].startswith("-") else ("--", *arguments)
     if await run_task(session, live, ["record", *options]):
         await live.choose(chosen=())
+
+
+async def run_action(session: Session, uri: str, line: int) -> None:
+    """Run what a line's finding offers. The program comes from the user, never from a recording."""
+    document = session.document(uri)
+    found, live = session.annotations(document), session.live_of(document.file)
+    findings = found.line(document, line).findings if found else []
+    action = next((finding.action for _, finding in findings if finding.action), None)
+    if not (action and live):
+        raise HotlensError("this line offers no action")
+    options = action[: action.index("--")] if "--" in action else action
+    command: tuple[str, ...] = ("COMMAND",)
+    if session.editor.is_extended:
+        prompt = f"The command to run for: {printable(shlex.join(['hotlens', *options]))}"
+        last = live.choices.command.rpartition(" -- ")[2]
+        command = await _typed_command(session, prompt, last)
+    await run_task(session, live, [*options, "--", *command])
 
 
 async def run_task(session: Session, live: Live, arguments: list[str]) -> bool:
@@ -36,3 +49,13 @@ async def run_task(session: Session, live: Live, arguments: list[str]) -> bool:
         return False
     task = {"folder": session.uri_of(live.root), "arguments": arguments}
     return bool(await session.editor.request("hotlens/runTask", task))
+
+
+async def _typed_command(session: Session, prompt: str, last: str) -> tuple[str, ...]:
+    try:
+        words = tuple(shlex.split(await session.editor.input(prompt, last)))
+    except ValueError as error:
+        raise HotlensError(f"the command cannot be read: {error}") from None
+    if not words:
+        raise CancelledByUserError
+    return words

@@ -205,6 +205,11 @@ class Shown(Struct, kw_only=True):
     #: Empty unless the snapshot was taken with details.
     details: Details = {}
 
+    @property
+    def span_noun(self) -> str:
+        """What its ``tasks`` metric counts."""
+        return "call" if self.recording.kind == "result" else "task"
+
 
 class Status(Struct, frozen=True):
     recording: Recording

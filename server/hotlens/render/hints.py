@@ -91,7 +91,7 @@ def hint(snapshot: Snapshot, line: LineView, display: Display, columns: Sequence
         if numbers and its:
             is_old |= numbers.is_old
             instructions = instructions or numbers.cost.instructions
-        parts += its
+        parts += [part for part in its if part not in parts]
     if instructions and not any(part.endswith((" instr", " instr total")) for part in parts):
         parts.append(format_value(instructions, GENERATED.unit))
     if is_old:
@@ -159,7 +159,7 @@ def merged(changes: Sequence[Change], metric: Metric) -> Change | None:
 def _task_parts(cost: Costed, column: Column, display: Display) -> Iterator[str]:
     metrics = column.shown.summary.metrics
     if count := cost.self[metrics.index(TASKS)]:
-        yield counted(count, "task")
+        yield counted(count, column.shown.span_noun)
     at = 0 if column.metric == TASKS else column.at
     own, total = cost.self[at], cost.total[at] or 0
     is_total = total > own and (display.cost == "total" or not own)

@@ -36,13 +36,11 @@ def hover(snapshot: Snapshot, line: LineView, display: Display, targets: Targets
     rows = [(by_path[column.shown.recording.path], column) for column in columns]
     rows = [(n, column) for n, column in rows if any(n.cost.self) or any(n.cost.total)]
     blocks = [*_headline(line, targets)]
-    blocks += [
-        ("⚠ " if finding.severity == "warning" else "") + markdown.text(finding.sentence)
-        for _, finding in line.findings
-    ]
+    blocks += _findings(line, "warning")
     for numbers, _ in rows:
         blocks += _costs(snapshot.root, numbers)
     blocks += _changes(snapshot, line)
+    blocks += _findings(line, "info")
     for numbers, column in rows:
         blocks += _links("Calls", numbers.detail.callees, column, snapshot.root, targets)
         blocks += _links("Called from", numbers.detail.callers, column, snapshot.root, targets)
@@ -77,6 +75,13 @@ def _headline(line: LineView, targets: Targets) -> Iterator[str]:
         yield "⚠ **Old:** this line has been edited since the recording."
 
 
+def _findings(line: LineView, severity: str) -> Iterator[str]:
+    for finding in dict.fromkeys(f for _, f in line.findings if f.severity == severity):
+        yield ("⚠ " if severity == "warning" else "") + markdown.text(finding.sentence)
+        if finding.figure:
+            yield markdown.block(finding.figure, "text")
+
+
 def _costs(root: str, numbers: LineNumbers) -> Iterator[str]:
     summary, cost = numbers.shown.summary, numbers.cost
     rows: list[list[str]] = []
@@ -94,19 +99,19 @@ def _costs(root: str, numbers: LineNumbers) -> Iterator[str]:
     name = markdown.code(shortened(relative_to(root, numbers.shown.recording.path), _NAME_WIDTH))
     yield markdown.table([name, "self", "total", "of"], rows, range(1, 4))
     if cost.tasks:
-        yield from _tasks(cost.tasks, summary.metrics[0].unit)
+        yield from _tasks(cost.tasks, summary.metrics[0].unit, numbers.shown.span_noun)
 
 
-def _tasks(tasks: TaskStatistics, unit: str) -> Iterator[str]:
+def _tasks(tasks: TaskStatistics, unit: str, noun: str) -> Iterator[str]:
     times = (tasks.total, tasks.mean, tasks.median, tasks.p95, tasks.maximum)
     row = [format_number(tasks.count), *(format_value(time, unit) for time in times)]
-    yield markdown.table(["tasks", "total", "mean", "median", "p95", "max"], [row], range(6))
+    yield markdown.table([f"{noun}s", "total", "mean", "median", "p95", "max"], [row], range(6))
     if tasks.counters:
         rows = [
             [markdown.code(name), format_number(value), format_number(value / (tasks.count or 1))]
             for name, value in tasks.counters.items()
         ]
-        yield markdown.table(["counter", "sum", "per task"], rows, range(1, 3))
+        yield markdown.table(["counter", "sum", f"per {noun}"], rows, range(1, 3))
 
 
 def _changes(snapshot: Snapshot, line: LineView) -> Iterator[str]:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from hotlens.model.answers import Definition, Shown
+from hotlens.model.answers import Definition, Finding, Shown
 from hotlens.model.metrics import counted
 from hotlens.render.hints import SEPARATOR, Column, Display, amount, cost_parts, difference
 from hotlens.render.plain import printable, shortened
@@ -18,7 +18,7 @@ class Lens(NamedTuple):
     line: int
     title: str
     #: The command that a click runs, less ``hotlens.``.
-    action: Literal["showHotLines", "showCode", "showChanges", "showFindings"]
+    action: Literal["showHotLines", "showCode", "showChanges", "showFindings", "runAction"]
     #: The recorded line that the command is about, if it is about one.
     target: int | None = None
 
@@ -29,7 +29,7 @@ def lenses(index: FileIndex, display: Display) -> list[Lens]:
         found += _definitions(index, column, display)
         found += _tasks(index, column)
     found += [
-        Lens(shown, finding.line, finding.label, "showFindings", finding.line)
+        Lens(shown, finding.line, finding.label, _action(finding), finding.line)
         for shown in index.shown
         for finding in shown.summary.files[index.file].findings
         if finding.label
@@ -40,6 +40,10 @@ def lenses(index: FileIndex, display: Display) -> list[Lens]:
 
 def is_partial(shown: Shown) -> bool:
     return any(problem.severity == "partial" for problem in shown.summary.problems)
+
+
+def _action(finding: Finding) -> Literal["runAction", "showFindings"]:
+    return "runAction" if finding.action else "showFindings"
 
 
 def _definitions(index: FileIndex, column: Column, display: Display) -> Iterator[Lens]:
@@ -65,7 +69,7 @@ def _tasks(index: FileIndex, column: Column) -> Iterator[Lens]:
     summary = column.shown.summary
     mark = " (partial)" if is_partial(column.shown) else ""
     for line, cost in summary.files[index.file].lines.items():
-        if tasks := cost.tasks:
+        if (tasks := cost.tasks) and column.shown.span_noun == "task":  # Calls have a finding.
             times = {"median": tasks.median, "p95": tasks.p95, "max": tasks.maximum}
             parts = [counted(tasks.count, "task")]
             parts += [f"{name} {amount(time, summary.metrics[0])}" for name, time in times.items()]
