@@ -3,8 +3,11 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
+import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,18 +119,39 @@ class _Profiler:
                 [self.ncu, *_ALWAYS, *arguments, *files, *self.command],
                 env=os.environ | cache,
                 stdout=self.stdout,
+                stderr=subprocess.PIPE,
             ) as process,
             _passing_signals(process) as signals,
         ):
+            errors = _relay(process)
             status = process.wait()
         self.seconds += time.monotonic() - start
         self.is_interrupted = bool(signals)
         self.status = self.status or (0 if signals else status)
         said = log.read_text(errors="replace") if log.is_file() else ""
         if not report.is_file() or not report.stat().st_size:
-            raise HotlensError(_explain(said, status))
+            raise HotlensError(_explain(said + errors, status))
         self.warnings = tuple(f"ncu says: {message}" for message in _complaints(said))
         return report
+
+
+def _relay(process: subprocess.Popen[bytes]) -> str:
+    """Pass stderr on, and return its end: some of ncu's errors go there and not to its log."""
+    assert process.stderr
+    descriptor, pieces = os.dup(process.stderr.fileno()), deque[bytes](maxlen=64)
+
+    def copy() -> None:
+        with open(descriptor, "rb", buffering=0) as pipe:
+            while piece := pipe.read(1 << 16):
+                pieces.append(piece)
+                sys.stderr.buffer.write(piece)
+                sys.stderr.buffer.flush()
+
+    thread = threading.Thread(target=copy, daemon=True)
+    thread.start()
+    process.wait()
+    thread.join(1)  # A daemon that the program started may keep the pipe open.
+    return b"".join(tuple(pieces)).decode(errors="replace")
 
 
 def _find_ncu() -> str:
