@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hotlens.analysis.blocks import basic_blocks
 from hotlens.cli._shared import Request, print_json, print_lines, warn, workspace_options
 from hotlens.model.answers import Snapshot
 from hotlens.model.listings import Listing
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
+from hotlens.render.blocks import add_blocks, blocks_text, flow_graph
 from hotlens.render.documents import code_document
+from hotlens.render.graphviz import svg_of
 from hotlens.render.listing import render_listing
 from hotlens.workspace.edits import origin_follower
 from hotlens.workspace.explain import explain
@@ -21,26 +24,41 @@ from hotlens.workspace.explain import explain
 if TYPE_CHECKING:
     from hotlens.analysis.listing import Syntax
 
+_FILE = click.Path(dir_okay=False)
+#: Graphviz needs minutes for more.
+_MOST_DRAWN_BLOCKS = 1500
+
 
 @click.command()
 @click.argument("target", metavar="FILE:LINE | NAME | DUMP | TRACES")
 @click.argument("dump", required=False, type=click.Path())
 @click.option("--syntax", type=click.Choice(["intel", "att"]), default="intel", help="For x86.")
 @click.option("--whole", is_flag=True, help="With FILE:LINE, list all of each function.")
+@click.option("--dot", type=_FILE, help="Write the control-flow graph as DOT.")
+@click.option("--svg", type=_FILE, help="Draw the control-flow graph as SVG.")
 @click.option("--addr2line", "--maxcnt", "--filter", multiple=True, hidden=True, expose_value=False)
 @workspace_options
-def code(request: Request, target: str, dump: str | None, syntax: "Syntax", whole: bool) -> None:
+def code(
+    request: Request,
+    target: str,
+    dump: str | None,
+    syntax: "Syntax",
+    whole: bool,
+    dot: str | None,
+    svg: str | None,
+) -> None:
     """List instructions with the lines that generated them, and their cost.
 
     \b
       hotlens code src/kernel.cpp:42   a line's instructions, hottest copy first
-      hotlens code edit_distance       a function or kernel
+      hotlens code edit_distance       a function or kernel, with its basic blocks
       hotlens code DUMP                a JIT dump, or a folder of them
       hotlens code TRACES DUMP         as OpenVINO's dump_jit_disassm, whose options are accepted
     """
     from hotlens.workspace.code import listings_named, listings_of
 
-    workspace = request.workspace
+    workspace, is_named = request.workspace, False
+    whole = whole or bool(dot or svg)
     if dump or os.path.exists(request.path(target)):
         recordings = _recordings(request, target, dump)
         snapshot = workspace.snapshot(request.selection)
@@ -61,18 +79,38 @@ def code(request: Request, target: str, dump: str | None, syntax: "Syntax", whol
             request, snapshot, request.source(place[1]), int(place[2]), syntax, whole
         )
     else:
-        snapshot = request.snapshot()
+        snapshot, is_named = request.snapshot(), True
         listings = listings_named(workspace, snapshot, target, syntax)
         if not listings:
             raise HotlensError(f"no function or kernel is called {target}; see `hotlens functions`")
     follow = origin_follower(snapshot)
+    if dot or svg:
+        _write_graph(request, listings, flow_graph(listings, snapshot.root, follow), dot, svg)
     if request.as_json:
-        print_json(code_document(snapshot.root, listings, follow))
-    else:
-        texts = (
-            render_listing(it, snapshot.root, functools.partial(follow, it)) for it in listings
-        )
-        print_lines(line for text in texts for line in (*text.coloured(), ""))
+        print_json(add_blocks(code_document(snapshot.root, listings, follow), listings))
+        return
+    lines: list[str] = []
+    for listing in listings:
+        today = functools.partial(follow, listing)
+        lines += [*render_listing(listing, snapshot.root, today).coloured(), ""]
+        lines += blocks_text(listing, snapshot.root, today) if is_named else ()
+    print_lines(lines)
+
+
+def _write_graph(
+    request: Request, listings: list[Listing], graph: str, dot: str | None, svg: str | None
+) -> None:
+    n_blocks = sum(len(basic_blocks(listing)) for listing in listings)
+    if not n_blocks:
+        raise HotlensError("the jumps of this code are not known, so it has no control-flow graph")
+    if dot:
+        with request.output(dot) as file:
+            file.write(graph.encode())
+    if svg and n_blocks > _MOST_DRAWN_BLOCKS:
+        raise HotlensError(f"{n_blocks:,} blocks are too many to draw; use --dot with Graphviz")
+    if svg:
+        with request.output(svg) as file:
+            file.write(svg_of(graph).encode())
 
 
 def _recordings(request: Request, target: str, dump: str | None) -> list[Recording]:

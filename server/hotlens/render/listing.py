@@ -54,13 +54,17 @@ def render_listing(listing: Listing, root: str, today: Today | None = None) -> L
     return ListingText([*writer.heading(), *writer.body()])
 
 
+def shown_column(listing: Listing) -> int:
+    """Return the metric whose numbers are printed: the first event's samples, if it has any."""
+    metrics = listing.metrics
+    column = next((i for i, metric in enumerate(metrics) if metric.unit == "samples"), 0)
+    return column if metrics and metrics[column].name == metrics[0].name else 0
+
+
 class _Writer:
     def __init__(self, listing: Listing, root: str, today: Today) -> None:
         self._listing, self._root, self._today = listing, root, today
-        metrics = listing.metrics
-        self._column = next((i for i, m in enumerate(metrics) if m.unit == "samples"), 0)
-        if metrics and metrics[self._column].name != metrics[0].name:
-            self._column = 0
+        self._column = shown_column(listing)
         positions = {instruction.offset: i for i, instruction in enumerate(listing.instructions)}
         jumps = [
             (i, positions[j.target])

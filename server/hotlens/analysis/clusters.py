@@ -1,0 +1,174 @@
+"""A function's behaviours: its calls, grouped by their cost.
+
+The histogram of the logarithms of the costs is smoothed and cut at its valleys. That takes
+linear time, and an even spread stays one group.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hotlens.formats.calls.clusters import Cluster
+from hotlens.formats.calls.table import Calls
+from hotlens.model.problems import HotlensError
+
+Measure = Literal["instructions", "cycles", "time"]
+
+#: The width of a bin, and of the smoothing, in natural logarithms.
+_BIN, _BLUR = 0.02, 0.1
+#: Two peaks are distinct if the valley between them is at most this share of the lower one.
+_VALLEY = 0.4
+#: A busy machine runs the same work up to half as fast, so nearer times are one behaviour.
+_LEAST_TIME_RATIO = 1.9
+#: The interquartile range, in natural logarithms, of a group that interrupts would not form.
+_TIGHT = 0.3
+#: What is added to a cost so that the steps of its clock do not look like valleys.
+_STEPS = {"instructions": 8, "cycles": 150, "time": 60}
+_MICROSECOND_STEPS = 4500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Shares are from 0 to 1. What a limit leaves out belongs to no cluster."""
+
+    count: int | None = None
+    least_weight: float = 0.0
+    coverage: float = 1.0
+
+
+@dataclass(kw_only=True)
+class Behaviours:
+    #: Heaviest first.
+    clusters: list[Cluster]
+    #: The calls that are in no cluster.
+    noise: np.ndarray
+    measure: Measure
+    #: Per call, its cost in that measure.
+    cost: np.ndarray
+
+    @property
+    def unit(self) -> str:
+        return "ns" if self.measure == "time" else self.measure
+
+    def median(self, cluster: Cluster) -> float:
+        return float(np.median(self.cost[cluster.calls]))
+
+
+class _Peak(NamedTuple):
+    at: int
+    height: float
+
+
+def find_behaviours(calls: Calls, measure: Measure | None, limits: Limits) -> Behaviours:
+    """By default use instructions, which no disturbance changes; else the finest clock."""
+    rows = calls.measured()
+    if not len(rows):
+        raise HotlensError("none of the calls returned, so there is nothing to group")
+    is_coarse = not calls.origin and not (calls.time % 1000).any()
+    if not measure:
+        counted = [m for m in ("instructions", "cycles") if getattr(calls, m)[rows].mean() >= 1]
+        measure = "instructions" if "instructions" in counted else "time"
+        measure = "cycles" if counted == ["cycles"] and is_coarse else measure
+    cost: np.ndarray = getattr(calls, measure)
+    if measure != "time":
+        if not cost.any():
+            raise HotlensError(f"it has no counts of {measure}; group the calls by time")
+        rows = rows[cost[rows] > 0]
+    steps = _MICROSECOND_STEPS if measure == "time" and is_coarse else _STEPS[measure]
+    size, total = np.log(cost[rows] + steps), float(cost[rows].sum(dtype=float))
+    group = _groups(size, cost[rows], is_exact=measure == "instructions")
+    clusters = [
+        Cluster(
+            calls=its,
+            weight=float(cost[its].sum(dtype=float)) / total if total else len(its) / len(rows),
+            representative=_representative(its, cost),
+        )
+        for number in np.flatnonzero(np.bincount(group))
+        for its in [rows[group == number]]
+    ]
+    clusters = within(sorted(clusters, key=lambda cluster: -cluster.weight), limits)
+    return Behaviours(
+        clusters=clusters, noise=_outside(clusters, len(cost)), measure=measure, cost=cost
+    )
+
+
+def within(clusters: list[Cluster], limits: Limits) -> list[Cluster]:
+    """Take the heaviest clusters, until a limit is reached."""
+    kept, covered = [], 0.0
+    for cluster in clusters[: limits.count]:
+        is_covered = limits.coverage < 1 and covered >= limits.coverage
+        if is_covered or cluster.weight < limits.least_weight:
+            break
+        kept.append(cluster)
+        covered += cluster.weight
+    return kept
+
+
+def _outside(clusters: list[Cluster], n_calls: int) -> np.ndarray:
+    is_left = np.ones(n_calls, bool)
+    for cluster in clusters:
+        is_left[cluster.calls] = False
+    return np.flatnonzero(is_left)
+
+
+def _groups(size: np.ndarray, cost: np.ndarray, *, is_exact: bool) -> np.ndarray:
+    """Return each call's group."""
+    reach = round(4 * _BLUR / _BIN)
+    bins = ((size - size.min()) / _BIN).astype(np.int64) + reach
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _BIN / _BLUR) ** 2)
+    density = np.convolve(np.bincount(bins, minlength=bins.max() + reach + 1), kernel, "same")
+    peaks = _distinct_peaks(density, 0 if is_exact else np.log(_LEAST_TIME_RATIO) / _BIN)
+    cuts = [_valley(density, low, high) for low, high in pairwise(peaks)]
+    group = np.searchsorted(cuts, np.arange(len(density)))[bins]
+    counts, weights = (np.bincount(group, w, len(peaks)) for w in (None, cost))
+    weights = weights / (weights.sum() or 1)
+    real = [
+        number
+        for number in np.flatnonzero(counts).tolist()
+        if _is_real(size[group == number], len(size), weights[number], is_exact)
+    ] or [int(counts.argmax())]
+
+    def home(peak: _Peak) -> int:
+        """A disturbance only ever slows a call, so a faster group counts as nearer."""
+        return int(min(real, key=lambda n: max(3 * (peaks[n].at - peak.at), peak.at - peaks[n].at)))
+
+    return np.asarray(np.array(list(map(home, peaks)))[group])
+
+
+def _distinct_peaks(density: np.ndarray, least_distance: float) -> list[_Peak]:
+    is_top = (density[1:-1] > density[:-2]) & (density[1:-1] >= density[2:])
+    peaks = [_Peak(at, density[at]) for at in (np.flatnonzero(is_top) + 1).tolist()]
+
+    def is_distinct(low: _Peak, high: _Peak) -> bool:
+        floor, top = density[low.at : high.at].min(), min(low.height, high.height)
+        # A density is a count, so chance alone moves it by about its square root.
+        is_deep = floor <= _VALLEY * top and top - floor >= 3 * np.sqrt(top + floor)
+        return bool(high.at - low.at >= least_distance and (is_deep or floor == 0))
+
+    while doubtful := [pair for pair in pairwise(peaks) if not is_distinct(*pair)]:
+        peaks.remove(min((peak for pair in doubtful for peak in pair), key=lambda p: p.height))
+    return peaks
+
+
+def _valley(density: np.ndarray, low: _Peak, high: _Peak) -> int:
+    """Return the last of the lowest bins: what lies in a gap was more likely slowed than sped."""
+    return high.at - int(density[high.at : low.at : -1].argmin())
+
+
+def _is_real(size: np.ndarray, n_calls: int, weight: float, is_exact: bool) -> bool:
+    """Tell a behaviour from calls that met an interrupt, a page fault or a cold cache."""
+    count, share = len(size), len(size) / n_calls
+    if is_exact:
+        return bool(share >= 0.01 or weight >= 0.01)
+    if count >= 3 and share >= 0.04:
+        return True
+    is_tight = np.subtract(*np.percentile(size, [75, 25])) <= _TIGHT
+    return bool(is_tight and ((count >= 5 and weight >= 0.05) or (count >= 30 and share >= 0.01)))
+
+
+def _representative(calls: np.ndarray, cost: np.ndarray) -> int:
+    """Return the median call; not call 0, which runs cold."""
+    warm = calls[1:] if calls[0] == 0 and len(calls) > 1 else calls
+    return int(warm[np.abs(cost[warm] - np.median(cost[calls])).argmin()])

@@ -1,0 +1,26 @@
+"""What the commands that trace a program have in common."""
+
+import click
+
+module_option = click.option(
+    "--module", metavar="BINARY", help="Look for the function in this executable or library only."
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON; the program's output goes to stderr."
+)
+
+
+class Tracing(click.Command):
+    """Takes all that follows ``--`` as the parameter ``command``, so that FUNC can be left out."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        command = args[split + 1 :]
+        if not (command or ctx.resilient_parsing or {*args} & {*ctx.help_option_names}):
+            raise click.UsageError("name the program after --", ctx)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = command
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]

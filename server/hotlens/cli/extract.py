@@ -1,0 +1,130 @@
+"""``hotlens extract``."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hotlens.binary.elf import Elf, ElfError
+from hotlens.cli._shared import print_json, print_lines, warn
+from hotlens.cli._tracing import Tracing, json_option, module_option
+from hotlens.model.metrics import counted, format_value
+from hotlens.model.problems import HotlensError
+from hotlens.render.plain import printable
+from hotlens.workflows.tracing import check_machine
+
+if TYPE_CHECKING:
+    from hotlens.workflows.extract.choosing import Extraction
+    from hotlens.workflows.extract.cutting import Extracted
+
+_PRIVATE = (
+    "They hold the program's memory, perhaps with secrets, so only their owner can read them."
+)
+
+
+@click.command(cls=Tracing)
+@click.argument("function", metavar="[FUNC]", required=False)
+@click.option(
+    "--call",
+    type=click.IntRange(0, 1 << 62),
+    metavar="N",
+    help="The call's number, from 0 [default: the heaviest behaviour's representative].",
+)
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="benchmark",
+    help="The executable to write [default: benchmark].",
+)
+@click.option("--memory-trace", is_flag=True, help="Also list one iteration's memory accesses.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0.01, 10**5),
+    default=10,
+    metavar="SECONDS",
+    help="Refuse a call that has not returned by then [default: 10].",
+)
+@module_option
+@json_option
+def extract(
+    function: str | None,
+    call: int | None,
+    output: Path,
+    memory_trace: bool,
+    timeout: float,
+    module: str | None,
+    as_json: bool,
+    command: list[str],
+) -> None:
+    """Turn one call into a benchmark that stands alone (x86-64 Linux).
+
+    Without FUNC the program is profiled, and its hottest function taken. The program runs once
+    for each choice to make, and its last run is ended at the chosen call.
+    """
+    if not function and (call is not None or module):
+        raise click.UsageError("--call and --module need a function")
+    check_machine()
+    from hotlens.workflows.extract.choosing import Extraction
+    from hotlens.workflows.extract.cutting import Output
+    from hotlens.workflows.tracing.tracer import Subject
+
+    _check_output(output)
+    extraction = Extraction(
+        Subject(function or "", command, module, stdout=2 if as_json else 1),
+        Output(path=output, with_trace=memory_trace, seconds=timeout),
+        lambda sentence: click.echo(printable(sentence, keep="\n"), err=as_json),
+    )
+    if call is not None:
+        extracted = extraction.of_call(call)
+    else:
+        extracted = extraction.of_typical_call() if function else extraction.of_hottest_function()
+    for note in extracted.notes:
+        warn(note)
+    (_print_document if as_json else _print_text)(extraction, extracted)
+
+
+def _check_output(path: Path) -> None:
+    """Only an earlier benchmark is replaced: a slip would otherwise cost the user a program."""
+    if not path.parent.is_dir():
+        raise HotlensError(f"{path}: its folder does not exist")
+    try:
+        is_free = not path.exists() or (path.is_file() and not path.stat().st_size)
+        is_free = is_free or bool(Elf(str(path)).section(".captured"))
+    except ElfError:
+        is_free = False
+    if not is_free:
+        raise HotlensError(f"{path} exists and is no extracted benchmark; name another output")
+
+
+def _print_document(extraction: "Extraction", extracted: "Extracted") -> None:
+    warn(f"{', '.join(map(str, extracted.files))}: {_PRIVATE}")
+    print_json(
+        {
+            "function": extracted.function,
+            "call": extraction.call,
+            "output": str(extracted.files[0]),
+            "files": list(map(str, extracted.files)),
+            "pages": extracted.n_pages,
+            "changed_pages": extracted.n_changed,
+            "replay_ns": extracted.time,
+            "in_place_ns": extraction.time_in_place,
+            "passed_over": [{"name": n, "reason": why} for n, why in extraction.passed_over],
+        }
+    )
+
+
+def _print_text(extraction: "Extraction", extracted: "Extracted") -> None:
+    run = shlex.quote(os.path.join(".", extracted.files[0]))
+    lines = [
+        f"Extracted call {extraction.call} of {extracted.function}: "
+        f"{counted(extracted.n_pages, 'page')}, of which it changes {extracted.n_changed:,}.",
+        f"Verified. A replay takes {format_value(extracted.time, 'ns')}, with warm caches and "
+        "trained branch predictors.",
+        f"Wrote {', '.join(map(str, extracted.files))}.",
+        _PRIVATE,
+        f"Next: `{run} --iterations 1000`, or `{run}` to loop for ever.",
+    ]
+    print_lines(map(printable, lines))

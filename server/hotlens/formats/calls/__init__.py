@@ -1,0 +1,56 @@
+"""The time of every call of a function: chop-perf-invok's CSV, and cti_cluster's JSON."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hotlens.formats._input import make_recording
+from hotlens.formats._table import find_header
+from hotlens.model.recordings import Format, Head, Recording, Surroundings
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+#: The headings of the columns that are read, in lower case.
+REQUIRED = ("cycles", "time elapsed (us)", "retired instructions")
+_CLUSTER_KEYS = ('"invocation_sets"', '"noise_invocations"', '"instr_coverage"')
+
+
+def details_path(table: str) -> str:
+    """Name the file that holds what a CSV has no column for."""
+    return f"{table}.json"
+
+
+def is_clusters(head: Head) -> bool:
+    return head.text.lstrip().startswith("{") and any(f"{k}:" in head.text for k in _CLUSTER_KEYS)
+
+
+def is_table(head: Head) -> bool:
+    return "elapsed (us)" in head.text.lower() and bool(
+        find_header(head.text.splitlines(), REQUIRED)
+    )
+
+
+def _with_details(heads: Sequence[Head]) -> list[Recording]:
+    return [
+        make_recording(path, "calls", "result", filter(os.path.isfile, (path, details_path(path))))
+        for path in (str(head.path) for head in heads)
+    ]
+
+
+def _read_table(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.calls.reader import table_facts
+
+    return table_facts(recording.path, around)
+
+
+def _read_clusters(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.calls.reader import cluster_facts
+
+    return cluster_facts(recording.path)
+
+
+FORMATS = [
+    Format("calls", "result", is_table, _read_table, _with_details),
+    Format("call-clusters", "result", is_clusters, _read_clusters),
+]

@@ -1,0 +1,161 @@
+"""Per-call CSVs. They have exactly chop-perf-invok's columns; the rest is in a file beside them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import BinaryIO, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from hotlens.formats._input import read_lines
+from hotlens.formats._profiles import read_json
+from hotlens.formats._table import Header, find_header
+from hotlens.formats.calls import REQUIRED, details_path
+from hotlens.model.problems import HotlensError, Problem
+
+_HEADING = (
+    "Cycles, Time Elapsed (us), Retired Instructions, Retired Memory Instructions, "
+    "Data Cache Misses, Instructions Per Cycle, Miss Percentage\n"
+)
+_VERSION = 1
+_CHUNK_ROWS = 1 << 16
+#: No call takes this many cycles, microseconds or instructions.
+_LARGEST = 10**15
+
+
+class Origin(Struct, frozen=True, kw_only=True):
+    """What was timed."""
+
+    function: str
+    symbol: str = ""
+    module: str = ""
+    #: Its definition, as the debug information names it.
+    file: str = ""
+    line: int = 0
+    command: str = ""
+
+
+class Calls(Struct, kw_only=True):
+    """Columns whose row is the call's number. A call that was not measured has zeros."""
+
+    #: Nanoseconds; whole microseconds' worth unless there is an ``origin``.
+    time: np.ndarray
+    cycles: np.ndarray
+    instructions: np.ndarray
+    #: Only Hotlens records these: ns from the first call, the thread's number, and ``rax``.
+    start: np.ndarray | None = None
+    thread: np.ndarray | None = None
+    result: np.ndarray | None = None
+    origin: Origin | None = None
+    #: False for a damaged row and for a call that did not return. None: all are True.
+    is_measured: np.ndarray | None = None
+
+    def measured(self) -> np.ndarray:
+        """Return the numbers of the calls that have a cost."""
+        if self.origin:
+            return np.flatnonzero(self.time)
+        everything = np.arange(len(self.time))
+        return everything if self.is_measured is None else everything[self.is_measured]
+
+
+class _Details(Struct, kw_only=True):
+    format: Literal["hotlens-calls"]
+    version: int
+    origin: Origin
+    start_ns: list[int] = []
+    time_ns: list[int] = []
+    thread: list[int] = []
+    result: list[int] = []
+
+
+def read_calls(path: str, problems: list[Problem]) -> Calls:
+    lines = read_lines(path, problems)
+    if not (header := find_header(lines, REQUIRED)):
+        raise HotlensError("it is no table of calls; `hotlens calls` and chop-perf-invok write one")
+    rows = _rows(lines, header, problems)
+    chunks = [_parse(chunk, header) for chunk in iter(lambda: list(islice(rows, _CHUNK_ROWS)), [])]
+    values = np.concatenate([np.zeros((0, len(REQUIRED)), np.int64), *chunks])
+    is_whole = ((values >= 0) & (values < _LARGEST)).all(axis=1)
+    if not is_whole.any():
+        raise HotlensError("it holds no calls; time them again with `hotlens calls`")
+    if len(damaged := np.flatnonzero(~is_whole)):
+        cause = f"damaged rows were left out: {len(damaged):,}, the first for call {damaged[0]}"
+        problems.append(Problem(cause, "time the calls again"))
+    cycles, microseconds, instructions = values.T * is_whole
+    calls = Calls(
+        time=microseconds * 1000, cycles=cycles, instructions=instructions, is_measured=is_whole
+    )
+    if os.path.isfile(details := details_path(path)):
+        try:
+            _add_details(calls, read_json(details, _Details, problems))
+        except HotlensError as error:
+            problems.append(Problem(f"{os.path.basename(details)} was not used: {error}"))
+    return calls
+
+
+def write_table(file: BinaryIO, calls: Calls) -> None:
+    file.write(_HEADING.encode())
+    for first in range(0, len(calls.time), _CHUNK_ROWS):
+        columns = (calls.cycles, calls.time // 1000, calls.instructions)
+        rows = zip(*(c[first : first + _CHUNK_ROWS].tolist() for c in columns), strict=True)
+        file.write(
+            b"".join(b"%d, %d, %d, 0, 0, %f, 0.000000\n" % (*r, r[2] / (r[0] or 1)) for r in rows)
+        )
+
+
+def write_details(file: BinaryIO, calls: Calls) -> None:
+    assert calls.origin
+    head = {"format": "hotlens-calls", "version": _VERSION, "origin": calls.origin}
+    file.write(msgspec.json.encode(head)[:-1])
+    columns = {"start_ns": calls.start, "time_ns": calls.time}
+    for name, column in (columns | {"thread": calls.thread, "result": calls.result}).items():
+        assert column is not None
+        file.write(b',\n"%s":%s' % (name.encode(), msgspec.json.encode(column.tolist())))
+    file.write(b"}\n")
+
+
+def _rows(lines: Iterable[str], header: Header, problems: list[Problem]) -> Iterator[str]:
+    """Leave out blank rows, and a last one that was cut."""
+    blank = f'{header.separator}" \t\n'
+    for line in lines:
+        if line[-1] != "\n" and line.count(header.separator) < len(header.headings) - 1:
+            if line.strip(blank):
+                problems.append(Problem("its last row is cut short", "copy the file again"))
+        elif line.strip(blank):
+            yield line
+
+
+def _parse(rows: list[str], header: Header) -> np.ndarray:
+    """Return the required columns, with -1 in a damaged row."""
+    columns = [header.column(name) or 0 for name in REQUIRED]
+    try:
+        return np.loadtxt(
+            rows, np.int64, comments=None, delimiter=header.separator, usecols=columns, ndmin=2
+        )
+    except ValueError:
+        return np.array([_cells(row.split(header.separator), columns) for row in rows], np.int64)
+
+
+def _cells(cells: list[str], columns: list[int]) -> list[int]:
+    try:
+        return [max(min(int(cells[i].strip('" \n')), _LARGEST), -1) for i in columns]
+    except (ValueError, IndexError):
+        return [-1] * len(columns)
+
+
+def _add_details(calls: Calls, details: _Details) -> None:
+    if details.version > _VERSION:
+        raise HotlensError("a newer Hotlens wrote it; upgrade")
+    count = len(calls.time)
+    columns = (details.start_ns, details.time_ns, details.thread)
+    try:
+        start, time, thread = np.array([column[:count] for column in columns], np.int64)
+        result = np.array(details.result[:count], np.uint64)
+    except (ValueError, OverflowError):
+        raise HotlensError("it is damaged; time the calls again") from None
+    if len(time) < count or ((time // 1000 != calls.time // 1000) & calls.is_measured).any():
+        raise HotlensError("it is of other calls than the table's; time them again, or delete it")
+    calls.start, calls.time, calls.thread = start, time * calls.is_measured, thread
+    calls.result, calls.origin = result, details.origin

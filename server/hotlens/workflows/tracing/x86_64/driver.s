@@ -1,0 +1,388 @@
+# The main program of an extracted benchmark. It needs no libc and no loader.
+#
+# It puts the captured pages at their addresses, then repeats: restore the pages that the call
+# changes, load the registers, and call. Only the call is timed.
+
+        .intel_syntax noprefix
+
+# A row of a table of memory.
+        .struct 0
+ADDRESS:        .quad 0
+SIZE:           .quad 0                 # A multiple of 8; 0 ends the table.
+CONTENTS:       .quad 0
+ROW_SIZE:
+
+# Zeroed memory that follows this code, at `scratch`.
+        .struct 0
+OUTCOME:        .skip 0x4000            # An XSAVE area, then rax, rdx and rsp.
+OUTCOME_RAX:    .quad 0
+OUTCOME_RDX:    .quad 0
+OUTCOME_RSP:    .quad 0
+LIMIT:          .quad 0                 # The iterations to run; 0 for ever.
+DONE:           .quad 0
+STARTED:        .quad 0
+TOTAL:          .quad 0
+STATUS:         .quad 0
+FIRST_TICK:     .quad 0
+FIRST_NS:       .quad 0
+N_TIMES = 8192
+TIMES:          .skip 8 * N_TIMES       # The ticks of the latest iterations.
+LINE:           .skip 0x200
+                .skip 0x1000
+                .balign 16
+STACK:
+SCRATCH_SIZE:
+
+        .macro read_time
+        lfence
+        rdtsc
+        shl     rdx, 32
+        or      rax, rdx
+        .endm
+
+        .macro system number
+        mov     eax, \number
+        syscall
+        .endm
+
+        .macro text label, string
+        .text   1
+\label: .asciz  "\string"
+        .text   0
+        .endm
+
+        .macro append string
+        text    .Ltext\@, "\string"
+        lea     rsi, [rip + .Ltext\@]
+        call    append_text
+        .endm
+
+        .macro fail status, string
+        text    .Ltext\@, "\string"
+        lea     rsi, [rip + .Ltext\@]
+        mov     qword ptr [rbp + STATUS], \status
+        call    complain
+        .endm
+
+        .text
+start:  lea     rbp, [rip + scratch]
+        mov     rbx, rsp                # The captured stack may lie where this one does.
+        lea     rsp, [rbp + STACK]
+        call    read_arguments
+        call    check_processor
+        call    check_file
+        call    place_pages
+        mov     edi, 0x1002             # arch_prctl(ARCH_SET_FS): thread-local data.
+        mov     rsi, [rip + fs_base]
+        system  158
+        call    read_clock
+        mov     [rbp + FIRST_TICK], rax
+        mov     [rbp + FIRST_NS], rcx
+
+iterate:
+        mov     rbx, [rip + restored]
+1:      mov     rcx, [rbx + SIZE]
+        jrcxz   2f
+        mov     rdi, [rbx + ADDRESS]
+        mov     rsi, [rbx + CONTENTS]
+        rep movsb
+        add     rbx, ROW_SIZE
+        jmp     1b
+2:      mov     rbx, [rip + vectors]
+        mov     eax, [rip + components]
+        xor     edx, edx
+        xrstor64 [rbx]
+        .set    .Lindex, 0
+        .irp    name, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+        .ifnc   \name, rsp
+        mov     \name, [rip + registers + 8 * .Lindex]
+        .endif
+        .set    .Lindex, .Lindex + 1
+        .endr
+        push    [rip + flags]
+        popfq
+        mov     rsp, [rip + registers + 8 * 4]
+        lea     rsp, [rsp + 8]
+        lfence
+        rdtsc
+        mov     [rip + scratch + STARTED], eax
+        mov     [rip + scratch + STARTED + 4], edx
+        mov     rax, [rip + registers]
+        mov     rdx, [rip + registers + 8 * 2]
+        call    [rip + function]
+returned:
+        mov     [rip + scratch + OUTCOME_RAX], rax
+        mov     [rip + scratch + OUTCOME_RDX], rdx
+        read_time
+        lea     rbp, [rip + scratch]
+        mov     [rbp + OUTCOME_RSP], rsp
+        lea     rsp, [rbp + STACK]
+        sub     rax, [rbp + STARTED]
+        add     [rbp + TOTAL], rax
+        mov     rcx, [rbp + DONE]
+        and     ecx, N_TIMES - 1
+        mov     [rbp + TIMES + 8 * rcx], rax
+        inc     qword ptr [rbp + DONE]
+        # Only the first and the last are checked, which keeps the driver out of a profile.
+        mov     rax, [rbp + DONE]
+        cmp     rax, [rbp + LIMIT]
+        je      1f
+        cmp     rax, 1
+        jne     iterate
+        call    check_outcome
+        jmp     iterate
+1:      call    check_outcome
+        call    report
+        jmp     exit
+
+# Take `--iterations N` or `--iterations=N` from the initial stack at rbx.
+read_arguments:
+        mov     r8, [rbx]
+        dec     r8
+        jle     3f
+        mov     rsi, [rbx + 16]
+        text    .Loption, "--iterations"
+        lea     rdi, [rip + .Loption]
+        mov     ecx, 12
+        repe cmpsb
+        jne     .Lusage
+        lodsb
+        cmp     al, '='
+        je      1f
+        test    al, al
+        jnz     .Lusage
+        mov     rsi, [rbx + 24]
+        dec     r8
+1:      cmp     r8, 1
+        jne     .Lusage
+        xor     edx, edx
+2:      movzx   eax, byte ptr [rsi]
+        sub     eax, '0'
+        cmp     eax, 9
+        ja      .Lusage
+        imul    rdx, rdx, 10
+        jo      .Lusage
+        add     rdx, rax
+        inc     rsi
+        cmp     byte ptr [rsi], 0
+        jne     2b
+        mov     [rbp + LIMIT], rdx
+        test    rdx, rdx
+        jz      .Lusage
+3:      ret
+.Lusage:
+        fail    2, "usage: BENCHMARK [--iterations N]\nWithout N, which is 1 or more, it repeats the call for ever.\n"
+        jmp     exit
+
+check_processor:
+        mov     edi, 0x1023             # arch_prctl(ARCH_REQ_XCOMP_PERM): allow AMX.
+        mov     esi, 18
+        system  158
+        xor     ecx, ecx
+        xgetbv
+        not     eax
+        mov     rbx, [rip + vectors]
+        test    [rbx + 512], eax
+        jnz     1f
+        ret
+1:      fail    2, "this processor lacks vector registers that the captured call had in use\n"
+        jmp     exit
+
+# Add up all that was captured. An altered file still runs, for the sake of debuggers.
+check_file:
+        mov     rbx, [rip + summed]
+        xor     eax, eax
+1:      mov     rcx, [rbx + SIZE]
+        jrcxz   3f
+        mov     rsi, [rbx + CONTENTS]
+2:      add     rax, [rsi + rcx - 8]
+        sub     rcx, 8
+        jnz     2b
+        add     rbx, ROW_SIZE
+        jmp     1b
+3:      cmp     rax, [rip + checksum]
+        je      4f
+        fail    1, "FAILED: this file was altered after it was extracted\n"
+4:      ret
+
+place_pages:
+        mov     rbx, [rip + placed]
+1:      mov     rsi, [rbx + SIZE]
+        test    rsi, rsi
+        jz      2f
+        mov     rdi, [rbx + ADDRESS]
+        mov     edx, 3                  # mmap: readable and writable,
+        mov     r10d, 0x32              # private, fixed and anonymous.
+        mov     r8, -1
+        xor     r9d, r9d
+        system  9
+        cmp     rax, rdi
+        jne     3f
+        mov     rcx, rsi
+        mov     rsi, [rbx + CONTENTS]
+        rep movsb
+        add     rbx, ROW_SIZE
+        jmp     1b
+2:      ret
+3:      fail    2, "the captured memory cannot be put at its addresses\n"
+        jmp     exit
+
+check_outcome:
+        mov     eax, 7
+        xor     edx, edx
+        xsave64 [rbp + OUTCOME]
+        mov     rbx, [rip + results]
+        call    compare
+        je      1f
+        fail    1, "FAILED: the result registers differ from the original call's\n"
+        jmp     exit
+1:      mov     rbx, [rip + expected]
+        call    compare
+        je      2f
+        fail    1, "FAILED: the written memory differs from the original call's\n"
+        jmp     exit
+2:      ret
+
+# Set the zero flag if memory is as the table at rbx says.
+compare:
+        mov     rcx, [rbx + SIZE]
+        shr     rcx, 3
+        jz      1f
+        mov     rdi, [rbx + ADDRESS]
+        mov     rsi, [rbx + CONTENTS]
+        add     rbx, ROW_SIZE
+        repe cmpsq
+        je      compare
+1:      ret
+
+# Return the time stamp counter in rax, and the monotonic clock in rcx. A reading that was
+# interrupted would skew the conversion, so the quickest of a few counts.
+read_clock:
+        mov     r8, -1
+        mov     r9d, 8
+1:      read_time
+        mov     r10, rax
+        mov     edi, 1
+        lea     rsi, [rbp + LINE]
+        system  228
+        read_time
+        sub     rax, r10
+        cmp     rax, r8
+        jae     2f
+        mov     r8, rax
+        mov     r14, r10
+        imul    r15, [rsi], 1000000000
+        add     r15, [rsi + 8]
+2:      dec     r9d
+        jnz     1b
+        mov     rax, r14
+        mov     rcx, r15
+        ret
+
+report: push    2000000                 # Sleep 2 ms, so that a short run can relate the clocks.
+        push    0
+        mov     rdi, rsp
+        xor     esi, esi
+        system  35
+        add     rsp, 16
+        call    read_clock
+        sub     rax, [rbp + FIRST_TICK]
+        sub     rcx, [rbp + FIRST_NS]
+        mov     r12, rax
+        mov     r13, rcx
+        lea     rdi, [rbp + LINE]
+        call    median
+        call    append_time
+        append  " ns per call (median; mean "
+        mov     rax, [rbp + TOTAL]
+        xor     edx, edx
+        div     qword ptr [rbp + DONE]
+        call    append_time
+        append  " ns) over "
+        mov     rax, [rbp + DONE]
+        call    append_number
+        append  " iterations\n"
+        cmp     qword ptr [rbp + STATUS], 0
+        jne     1f
+        append  "verified: the results and the written memory equal the original call's\n"
+1:      mov     eax, 1
+        jmp     write_line
+
+# Find it bit by bit: the largest value that at most half of the times are below.
+median: mov     r8, [rbp + DONE]
+        mov     ecx, N_TIMES
+        cmp     r8, rcx
+        cmova   r8, rcx
+        xor     eax, eax
+        mov     r9d, 47
+1:      bts     rax, r9
+        mov     rcx, r8
+        xor     edx, edx
+2:      cmp     [rbp + TIMES + 8 * rcx - 8], rax
+        adc     rdx, 0
+        dec     rcx
+        jnz     2b
+        add     rdx, rdx
+        cmp     rdx, r8
+        jb      3f
+        btr     rax, r9
+3:      dec     r9
+        jns     1b
+        ret
+
+# These add to the line at rdi: the ticks in rax as ns, the number in rax, or the text at rsi.
+append_time:
+        mul     r13
+        div     r12
+append_number:
+        xor     edx, edx
+        mov     ecx, 10
+        div     rcx
+        push    rdx
+        test    rax, rax
+        jz      1f
+        call    append_number
+1:      pop     rax
+        add     al, '0'
+        stosb
+        ret
+append_text:
+        cmp     byte ptr [rsi], 0
+        je      1f
+        movsb
+        jmp     append_text
+1:      ret
+
+complain:
+        lea     rdi, [rbp + LINE]
+        call    append_text
+        mov     eax, 2
+write_line:
+        lea     rsi, [rbp + LINE]
+        mov     rdx, rdi
+        sub     rdx, rsi
+        mov     edi, eax
+        system  1
+        ret
+
+exit:   mov     rdi, [rbp + STATUS]
+        system  231
+code_end:
+
+# Filled in by Hotlens.
+        .text   2
+        .balign 8, 0
+registers:      .skip 8 * 16
+flags:          .quad 0
+fs_base:        .quad 0
+function:       .quad 0
+vectors:        .quad 0                 # The address of an XSAVE area,
+components:     .quad 0                 # and the parts of it to load.
+checksum:       .quad 0
+placed:         .quad 0                 # The addresses of tables of memory.
+restored:       .quad 0
+results:        .quad 0
+expected:       .quad 0
+summed:         .quad 0
+SCRATCH_OFFSET = 0x1000
+scratch = start + SCRATCH_OFFSET

@@ -1,0 +1,161 @@
+"""Reading tables of calls, and grouping them."""
+
+import gzip
+import json
+import random
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from hotlens.analysis.clusters import Limits, find_behaviours
+from hotlens.formats.calls.table import Calls, read_calls
+from hotlens.model.answers import Selection
+from hotlens.workspace.core import Workspace
+from tests.robustness.samples import corrupted, read
+from tests.support import DATA, ask, run, table
+
+LEDGER = DATA / "chopstix-ledger"
+CLASSES = [row["class"] for row in table(LEDGER / "expected/invocations.tsv")]
+TRUE = [[n for n, c in enumerate(CLASSES) if c == name] for name in ("interest", "payroll", "card")]
+
+
+def sizes_of(times):
+    time = np.asarray(times, np.int64)
+    found = find_behaviours(
+        Calls(time=time, cycles=0 * time, instructions=0 * time), None, Limits()
+    )
+    return [len(cluster.calls) for cluster in found.clusters]
+
+
+def test_the_ledger_has_three_behaviours(tmp_path):
+    files = ["--plot", tmp_path / "plot.svg", "-o", tmp_path / "clusters.json"]
+    clusters = ask(LEDGER, "cluster", "settle.csv", *files)["clusters"]
+    assert [cluster["calls"] for cluster in clusters] == TRUE
+    assert [round(100 * cluster["weight"], 1) for cluster in clusters] == [45.5, 44.0, 10.5]
+    assert all(cluster["representative"] in cluster["calls"] for cluster in clusters)
+    assert "60 calls" in "".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
+
+    ours = json.loads((tmp_path / "clusters.json").read_text())
+    theirs = json.loads((LEDGER / "settle-clusters.json").read_text())
+    assert (ours.keys(), ours["extra"].keys()) == (theirs.keys(), theirs["extra"].keys())
+    assert [its[0] for its in ours["invocation_sets"]] == [c["representative"] for c in clusters]
+    again = ask(tmp_path, "cluster", "clusters.json")["clusters"]
+    assert again == [cluster | {"median": None} for cluster in clusters]
+
+
+@pytest.mark.parametrize("measure", ["time", "cycles"])
+def test_a_clock_alone_finds_them(measure):
+    found = find_behaviours(read_calls(str(LEDGER / "settle.csv"), []), measure, Limits())
+    pairs = zip(found.clusters, TRUE, strict=True)
+    assert sum(len({*cluster.calls.tolist()} & {*calls}) for cluster, calls in pairs) >= 594
+
+
+@pytest.mark.parametrize("limit", [("--max-clusters", 2), ("--min-weight", 20), ("--coverage", 80)])
+def test_limits_leave_the_lightest_out(limit):
+    document = ask(LEDGER, "cluster", "settle.csv", *limit)
+    assert [*(cluster["calls"] for cluster in document["clusters"]), document["noise"]] == TRUE
+
+
+def test_cti_clusters_files_are_read(tmp_path):
+    document = ask(LEDGER, "cluster", "settle-clusters.json")
+    assert (len(document["clusters"]), len(document["noise"])) == (20, 257)
+    assert document["clusters"][0]["representative"] == 352
+    by_set = {"invocation_sets": [[4, 1], [0], [2, 3]], "clusters": [[0, 1]], "extra": None}
+    (tmp_path / "trace.json").write_text(json.dumps(by_set | {"noise_invocations": [2]}))
+    document = ask(tmp_path, "cluster", "trace.json")
+    assert (document["clusters"][0]["calls"], document["noise"]) == ([0, 1, 4], [2, 3])
+
+
+def test_shapes_that_are_one_behaviour():
+    generator = np.random.default_rng(1)
+    for count in (1, 2, 30, 600, 100_000):
+        assert sizes_of(generator.uniform(1e3, 1e6, count)) == [count]
+        assert sizes_of(10 ** generator.uniform(3, 6, count)) == [count]
+        assert sizes_of(generator.lognormal(9, 1, count)) == [count]
+    assert sizes_of(generator.choice([0, 1000, 2000], 5000)) == [5000]  # Whole microseconds.
+    assert sizes_of(generator.choice([20, 30, 40], 5000)) == [5000]  # A clock's steps.
+
+
+def test_a_million_calls_with_interruptions():
+    generator = np.random.default_rng(2)
+    times = np.repeat([1e3, 1e4, 1e5], [600_000, 300_000, 100_000])
+    times *= generator.uniform(0.9, 1.1, len(times))
+    times[::200] += 10 ** generator.uniform(3, 6.5, 5000)
+    assert sizes_of(times) == pytest.approx([100_000, 300_000, 600_000], abs=5000)
+
+
+def test_a_rare_heavy_behaviour_is_kept():
+    assert sizes_of([1001] * 995 + [1_000_000] * 5) == [5, 995]
+
+
+SAVED = {
+    "excel": lambda text: text.replace(", ", ";").replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": lambda text: text.replace(", ", "\t").encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "titled": lambda text: ("My run\n\n" + text.upper().replace("\n", "\n\n")).encode(),
+    "quoted": lambda text: ('"' + text.replace(", ", '","').replace("\n", '"\n"'))[:-1].encode(),
+    "no last newline": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_people_save_it(tmp_path, form):
+    text, problems = (LEDGER / "settle.csv").read_text(), []
+    (tmp_path / "t.csv").write_bytes(SAVED[form](text))
+    calls = read_calls(str(tmp_path / "t.csv"), problems)
+    assert calls.instructions.tolist() == [int(r.split(",")[2]) for r in text.splitlines()[1:]]
+    assert not problems
+
+
+def test_a_damaged_row_keeps_its_number(tmp_path):
+    rows = (LEDGER / "settle.csv").read_text().splitlines()
+    rows[3] = "38098, oops"
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    done = run(tmp_path, "cluster", "t.csv", "--json")
+    assert "call 2" in done.stderr
+    document = json.loads(done.stdout)
+    assert (document["noise"], document["clusters"][0]["calls"]) == ([2], TRUE[0])
+
+
+def test_version_1_of_the_details_and_a_stale_copy(tmp_path):
+    samples = Path(__file__).parent / "samples"
+    calls = read_calls(str(samples / "version-1.csv"), [])
+    assert (calls.origin.function, calls.time.tolist()) == ("settle", [155250, 0, 730])
+    shutil.copy(LEDGER / "settle.csv", tmp_path / "t.csv")
+    shutil.copy(samples / "version-1.csv.json", tmp_path / "t.csv.json")
+    problems = []
+    assert read_calls(str(tmp_path / "t.csv"), problems).origin is None
+    assert "t.csv.json was not used" in str(problems[0])
+
+
+def test_the_lens_the_hover_and_the_report(workspace):
+    root = workspace("chopstix-ledger")
+    shown = Workspace(root).snapshot(Selection()).shown
+    (calls,) = [each for each in shown if each.recording.format == "calls"]
+    (finding,) = calls.summary.files[str(root / "src/settle.c")].findings
+    assert (finding.line, finding.label) == (25, "600 calls · 3 behaviours")
+    assert "45.5%    60 calls" in "\n".join(finding.figure)
+    command, function, option, call, rest = finding.action
+    assert (command, function, option, rest) == ("extract", "settle", "--call", "--")
+    assert int(call) in TRUE[0]
+    assert [metric.name for metric in calls.summary.metrics] == ["time", "calls"]
+    run(root, "report", "-o", "report.html")
+    assert 'class="calls"' in (root / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["settle.csv", "settle-clusters.json", "ledger.db"])
+def test_damage_gives_an_answer_or_a_message(workspace, monkeypatch, name):
+    monkeypatch.setenv("HOTLENS_DEBUG", "1")
+    root, generator = workspace("chopstix-ledger"), random.Random(3)
+    data, (_, _, whole) = (root / name).read_bytes(), read(root, name)
+    for _ in range(4):
+        (root / name).write_bytes(data[: generator.randrange(len(data))])
+        state, message, part = read(root, name)
+        assert message or state == "ok"
+        assert all(value <= whole[key] for key, value in part.items())
+        (root / name).write_bytes(corrupted(data, generator))
+        state, message, _ = read(root, name)
+        assert message or state == "ok"
