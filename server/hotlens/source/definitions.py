@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
+from hotlens.source.definitions_macros import as_written, simplified
 from hotlens.source.text import split_lines
 
 if TYPE_CHECKING:
@@ -17,13 +18,6 @@ ANONYMOUS, LAMBDA = "(anonymous namespace)", "{lambda}"
 _CLASSES = ("class_specifier", "struct_specifier", "union_specifier")
 _TEMPLATE_NAMES = ("template_type", "template_function", "template_method")
 _PACK = "variadic_parameter_declaration"
-#: Export and annotation macros, which the grammar takes for a class's or a function's name.
-_MACROS = re.compile(
-    rb"(?<=\bclass )[A-Z][A-Z0-9_]+(?:\([^()\n]*\))?(?= +(?!final\b)\w+\s*(?:final\b|[:{]))"
-    rb"|(?<=\bstruct )[A-Z][A-Z0-9_]+(?:\([^()\n]*\))?(?= +(?!final\b)\w+\s*(?:final\b|[:{]))"
-    rb"|^[ \t]*(?:Q_OBJECT|\w*_(?:BEGIN|END)_(?:DECLS|NAMESPACE\w*)|\w+_NAMESPACE_(?:BEGIN|END))$",
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -50,6 +44,8 @@ class Definition:
     class_arguments: str = ""
     is_internal: bool = False
     has_c_linkage: bool = False
+    #: Whether the compiler writes it, as it may a constructor.
+    is_implicit: bool = False
 
 
 @dataclass
@@ -65,16 +61,33 @@ class ParsedSource:
 
 def parse_source(file: str, text: str) -> ParsedSource:
     rows = split_lines(text)
-    data = _MACROS.sub(lambda macro: b" " * len(macro[0]), "\n".join(rows).encode(errors="replace"))
     parsed = ParsedSource()
     parsed.empty_lines = {n for n, row in enumerate(rows, 1) if row.lstrip()[:2] in ("", "//")}
-    outermost = Definition(file, (), "", 0, 0, has_c_linkage=file.endswith(".c"))
-    stack = [(_parser().parse(data).root_node, outermost)]
+    root = _parser().parse(as_written(rows)).root_node
+    _walk(root, file, parsed)
+    if root.has_error:
+        parsed.definitions = [its for its in parsed.definitions if its.last_line or its.is_implicit]
+        for data in simplified(rows):
+            _walk(_parser().parse(data).root_node, file, parsed)
+        parsed.definitions = _merged(parsed.definitions)
+    return parsed
+
+
+def _merged(definitions: list[Definition]) -> list[Definition]:
+    """Keep one of the definitions that differ only in their end, which is then not certain."""
+    found: dict[Definition, Definition] = {}
+    for definition in definitions:
+        endless = replace(definition, last_line=0)
+        found[endless] = definition if found.get(endless, definition) == definition else endless
+    return list(found.values())
+
+
+def _walk(root: "Node", file: str, parsed: ParsedSource) -> None:
+    stack = [(root, Definition(file, (), "", 0, 0, has_c_linkage=file.endswith(".c")))]
     while stack:
         node, context = stack.pop()
         context = _visit(node, context, parsed)
         stack += [(child, context) for child in reversed(node.named_children) if child.child_count]
-    return parsed
 
 
 @cache
@@ -217,6 +230,8 @@ def _lambda(node: "Node", context: Definition) -> Definition:
 
 
 def _implicit_members(body: "Node", context: Definition, line: int) -> Iterator[Definition]:
+    if body.has_error:
+        return
     name = context.scopes[-1]
     declared = []
     members = body.named_children
@@ -237,7 +252,9 @@ def _implicit_members(body: "Node", context: Definition, line: int) -> Iterator[
         if not is_declared(word):
             implied += [(word, (f"const {name}&",)), (word, (f"{name}&&",))]
     for word, parameters in implied:
-        yield replace(context, name=word, line=line, last_line=0, parameters=parameters)
+        yield replace(
+            context, name=word, line=line, last_line=0, parameters=parameters, is_implicit=True
+        )
 
 
 def _parameters(declarator: "Node") -> tuple[str, ...]:

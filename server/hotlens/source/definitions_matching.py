@@ -137,6 +137,8 @@ class Definitions:
         bound = dict(zip(definition.template or (), _listed(wanted.arguments), strict=False))
         bound = {} if definition.arguments else bound
         fits = [self._list_fit(definition.parameters, wanted.parameters, definition, bound)]
+        if definition.is_implicit and fits != [_SAME]:
+            return ()
         for written, actual in (
             (definition.arguments, wanted.arguments),
             (definition.class_arguments, wanted.class_arguments),

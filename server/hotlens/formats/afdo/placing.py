@@ -119,10 +119,15 @@ class Placement:
             for its, now in today.items()
             if not now or now not in right or now.line == its.line
         }
-        # A lone disagreement is more likely a macro's doing than an edit's.
-        shifts = sorted((its.line, now.line - its.line) for its, now in today.items() if now)
-        is_stale = 4 * sum(shift != 0 for _, shift in shifts) > len(shifts) or any(
-            shift != 0 and shift == following for (_, shift), (_, following) in pairwise(shifts)
+        shifts = sorted(
+            (its.line, now.line - its.line)
+            for its, now in today.items()
+            if now and not now.is_implicit
+        )
+        # An edit moves all that follows it; a lone disagreement is a macro's doing.
+        is_stale = any(
+            one != 0 and other != 0
+            for one, other in pairwise([*(shift for _, shift in shifts), None])
         )
         resized = {line for (line, one), (_, other) in pairwise(shifts) if one != other}
         for name in names:
@@ -224,14 +229,18 @@ class Placement:
 
     def _doubt_lowest_offsets(self) -> None:
         """Keep the record of line 0 off the top of a file in which its function has moved down."""
-        placed = [(self._offsets[name], f) for name, f in self.functions.items() if f.file]
+        placed = [(name, self._offsets[name], f) for name, f in self.functions.items() if f.file]
         unmoved: dict[str, int] = defaultdict(int)
-        for offsets, function in placed:
+        for _, offsets, function in placed:
             if -function.line & 0xFFFF in offsets:
                 unmoved[function.file] = max(unmoved[function.file], function.line)
-        for offsets, function in placed:
+        for name, offsets, function in placed:
             lowest = min(map(signed, offsets), default=0)
             function.doubtful_offset = lowest if -lowest > unmoved[function.file] else 0
+            # Nothing above has moved, yet it was declared further down: this is a namesake.
+            is_other = function.line < min(-lowest, unmoved[function.file])
+            if is_other and name not in self._declared.places and not function.unresolved:
+                self._report_stale(name)
 
     def _report_ambiguous(self, name: str, places: Iterable[SourceLine | Definition]) -> None:
         function = self.functions[name]
