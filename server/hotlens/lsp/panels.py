@@ -13,6 +13,7 @@ from hotlens.model.problems import HotlensError
 from hotlens.render.hints import Column
 from hotlens.workspace import worker_questions
 from hotlens.workspace.live import Live
+from hotlens.workspace.tasks import charts_of, is_trace
 
 #: One for the server's life, so that an editor can tell that a page has not changed.
 _NONCE = secrets.token_hex(16)
@@ -56,4 +57,16 @@ async def _flame(live: Live, column: Column, nonce: str) -> str:
     return await asyncio.to_thread(flame_page, graph, live.root, nonce)
 
 
-_PANELS = {"flame": _Panel("Flame graph", lambda column: column.whole > 0, _flame)}
+async def _tasks(live: Live, column: Column, nonce: str) -> str:
+    from hotlens.render.task_charts import tasks_page
+
+    charts = await live.worker.ask(
+        charts_of, column.shown.recording, live.snapshot.selection.filter
+    )
+    return await asyncio.to_thread(tasks_page, charts, live.root, nonce)
+
+
+_PANELS = {
+    "flame": _Panel("Flame graph", lambda column: column.whole > 0, _flame),
+    "tasks": _Panel("Task timeline", lambda column: is_trace(column.shown), _tasks),
+}

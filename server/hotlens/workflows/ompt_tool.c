@@ -108,12 +108,56 @@ static int64_t read_clock(clockid_t clock)
     return time.tv_sec * 1000000000ll + time.tv_nsec;
 }
 
+#ifdef __x86_64__
+/* clock_gettime would be half of the cost of tracing. Where the kernel trusts the time-stamp
+ * counter, that is read instead, and scaled to the same clock. */
+typedef struct { int64_t ticks, time; } Reading;
+static Reading first_reading;
+static int64_t tick_length; /* In 2^-32 ns. */
+
+static Reading read_both_clocks(void)
+{
+    Reading best = {0};
+    for (int64_t tries = 0, closest = INT64_MAX; tries < 16; tries++) {
+        int64_t before = read_clock(CLOCK_MONOTONIC), ticks = __builtin_ia32_rdtsc();
+        int64_t gap = read_clock(CLOCK_MONOTONIC) - before;
+        if (gap < closest)
+            closest = gap, best = (Reading){ticks, before + gap / 2};
+    }
+    return best;
+}
+
+static void choose_clock(void)
+{
+    char name[8] = "";
+    int source = open("/sys/devices/system/clocksource/clocksource0/current_clocksource", O_RDONLY);
+    bool is_trusted = read(source, name, sizeof name - 1) > 0 && !strcmp(name, "tsc\n");
+    close(source);
+    if (!is_trusted)
+        return;
+    Reading last = first_reading = read_both_clocks();
+    while (last.time - first_reading.time < 2000000)
+        last = read_both_clocks();
+    tick_length = ((__int128)(last.time - first_reading.time) << 32) / (last.ticks - first_reading.ticks);
+}
+
+static inline int64_t now(void)
+{
+    if (!tick_length)
+        return read_clock(CLOCK_MONOTONIC);
+    int64_t ticks = __builtin_ia32_rdtsc() - first_reading.ticks;
+    return first_reading.time + (int64_t)((__int128)ticks * tick_length >> 32);
+}
+#else
+static void choose_clock(void) {}
 static int64_t now(void) { return read_clock(CLOCK_MONOTONIC); }
+#endif
+
 static uint32_t number_of(const Record *record) { return record ? record - records : 0; }
 static int kind_of(const Record *record) { return record->kind & KIND_MASK; }
 
 /* Writing the zeros is cheaper than faulting on a hole, and a full disk is an error, not SIGBUS. */
-static bool take_chunk(void)
+static __attribute__((noinline)) bool take_chunk(void)
 {
     static Record zeros[LARGEST_CHUNK];
     size_t size = self.chunk = self.chunk ? self.chunk * (self.chunk < LARGEST_CHUNK ? 2 : 1) : FIRST_CHUNK;
@@ -147,7 +191,7 @@ static Record *take(int count)
     return self.free - count;
 }
 
-static Record *add(int kind, uint32_t site, Record *parent)
+static inline Record *add(int kind, uint32_t site, Record *parent)
 {
     int counts = (kind & KIND_MASK) >= INITIAL && (kind & KIND_MASK) <= LOOP ? n_count_records : 0;
     Record *record = take(1 + counts);
@@ -193,7 +237,7 @@ static int find_module(struct dl_phdr_info *info, size_t size, void *data)
     return 1;
 }
 
-static uint32_t describe(Origin origin)
+static __attribute__((noinline)) uint32_t describe(Origin origin)
 {
     enum { PIECE_BYTES = sizeof(Record) - 1 };
     char text[8192];
@@ -211,7 +255,7 @@ static uint32_t describe(Origin origin)
     return number_of(first);
 }
 
-static uint32_t site_of(Origin origin, const void *return_address)
+static inline uint32_t site_of(Origin origin, const void *return_address)
 {
     if (!origin.entry)
         origin = (Origin){return_address, origin.location, true};
@@ -268,25 +312,25 @@ static void count(Record *account)
 
 /* Each thread's stack of what is running */
 
-static bool is_ready(void)
+static __attribute__((noinline)) bool start_thread(void)
 {
-    if (is_tracing && !self.stack) {
-        if (!(self.stack = self.top = calloc(64, sizeof(Frame))))
-            return false;
-        self.stack_end = self.stack + 64;
-        self.number = __atomic_fetch_add(&n_threads, 1, __ATOMIC_RELAXED);
-        open_counters();
-    }
-    return is_tracing;
+    if (!(self.stack = self.top = calloc(64, sizeof(Frame))))
+        return false;
+    self.stack_end = self.stack + 64;
+    self.number = __atomic_fetch_add(&n_threads, 1, __ATOMIC_RELAXED);
+    open_counters();
+    return true;
 }
 
+static inline bool is_ready(void) { return is_tracing && (self.stack || start_thread()); }
+
 /* Gives the time since the last call to what is running. */
-static int64_t settle(void)
+static inline int64_t settle(void)
 {
     int64_t time = now();
-    Record *account = self.top->account;
-    if (account && time > self.since)
-        account->busy += time - self.since;
+    time = time > self.since ? time : self.since;
+    if (self.top->account)
+        self.top->account->busy += time - self.since;
     return self.since = time;
 }
 
@@ -532,6 +576,7 @@ static int initialize(Function (*look_up)(const char *), int device, Data *data)
         perror("hotlens: the trace cannot be written");
         return 0;
     }
+    choose_clock();
     choose_counters(getenv("HOTLENS_COUNTERS") ? getenv("HOTLENS_COUNTERS") : "");
     pthread_atfork(NULL, NULL, on_fork);
     const Function callbacks[] = {
@@ -576,7 +621,7 @@ typedef Word (*Entry)(PARAMETERS);
 typedef void (*Fork)(Word, int, Word, ...);
 
 /* The first call into the runtime is what starts the tool, so make one before noting anything. */
-static bool is_awake(void)
+static inline bool is_awake(void)
 {
     if (!self.stack) {
         typedef int (*Wake)(void *);

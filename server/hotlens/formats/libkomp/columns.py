@@ -69,7 +69,7 @@ class Block:
         if not np.array_equal(words[example].take(which, 0), words):
             raise ValueError("two names have one hash")
         cells = zip(start[example].tolist(), end[example].tolist(), strict=True)
-        return np.take([number(self._data[a:b].decode()) for a, b in cells], which)
+        return np.asarray(np.take([number(self._data[a:b].decode()) for a, b in cells], which))
 
     def _cells(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         """The name may hold separators, so the cells after it are counted from the row's end."""
@@ -92,8 +92,8 @@ class Block:
 
     def _words(self, start: np.ndarray, width: int) -> np.ndarray:
         windows = np.ndarray(len(self._data) - width + 1, f"V{width}", self._data, strides=(1,))
-        return windows[start].view("<u8").reshape(len(start), -1)
+        return np.asarray(windows[start].view("<u8").reshape(len(start), -1))
 
 
 def _masks(table: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return np.take(np.ascontiguousarray(table).view("<u8"), lengths, 0)
+    return np.ascontiguousarray(table).view("<u8").take(lengths, 0)
