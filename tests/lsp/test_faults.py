@@ -44,7 +44,9 @@ def test_broken_recordings_are_explained_and_mend_without_a_restart(serve, words
     recording.write_bytes(whole)
     eventually(lambda: "2,012 samples" in client.hover(INDEX, 30))
     published = client.sent("textDocument/publishDiagnostics")
-    assert [len(each["diagnostics"]) for each in published] == [1, 1, 0]
+    # A write that overlaps a reading may add one that says so.
+    *warned, cleared = [len(each["diagnostics"]) for each in published]
+    assert (len(warned) >= 2, set(warned), cleared) == (True, {1}, 0)
     assert {each["uri"] for each in published} == {recording.as_uri()}
 
     recording.unlink()
