@@ -13,6 +13,7 @@ from itertools import count
 import pytest
 
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm
+from hotlens.formats.ncu.messages import MESSAGES
 from tests.gpu import writers
 from tests.gpu.asking import costs, kernels, lines, opened, status
 from tests.gpu.writers import CUBIN, CUDA, TRACE_HEADER
@@ -56,6 +57,32 @@ def test_opcodes_of_a_report_without_their_metric(cuda, monkeypatch, nvdisasm):
     assert kernels(cuda, "plain.ncu-rep")["gpu"]["executed"] == {}
     monkeypatch.setattr("hotlens.workspace.kernels.find_nvdisasm", find_nvdisasm)
     assert kernels(cuda, "plain.ncu-rep")["gpu"]["executed"] == expected
+
+
+def test_a_callee_that_is_loaded_apart_gets_its_own_counts(cuda):
+    """As with -G. One kernel of the cubin plays the callee."""
+    source, result = MESSAGES["Source"](reference=1, cubin=CUBIN), MESSAGES["Result"]()
+    source.loaded.functions.add(symbol=b"_Z12gain_stridedPKfPffi", address=0x1000)
+    source.loaded.functions.add(symbol=b"_Z14gain_coalescedPKfPffi", address=0x8000)
+    result.symbol, result.source.reference = b"_Z14gain_coalescedPKfPffi", 1
+    instances = result.metrics.add().instances
+    instances.ids.longs.extend([0x8000, 0x1000, 0x500, 0x9000])
+    instances.values.longs.extend([3, 5, 7, 11])
+
+    def framed(message):
+        return message.ByteSize().to_bytes(4, "little") + message.SerializeToString()
+
+    payload = framed(source) + framed(result)
+    header = MESSAGES["Header"](n_sources=1, n_results=1, size=len(payload))
+    header.table.strings.append(b"inst_executed")
+    (cuda / "g.ncu-rep").write_bytes(b"NVR\0\2\0\0\0\x08\7" + framed(header) + payload)
+    assert costs(cuda, "g.ncu-rep") == {("src/kernels.cu", 8): 3, ("src/kernels.cu", 17): 5}
+    assert status(cuda, "g.ncu-rep")["metrics"][0]["unresolved"] == 7 + 11
+
+
+def test_a_page_of_source_alone_says_how_to_export(cuda):
+    (cuda / "text.csv").write_text('"File Name","/p/k.cu"\n"Line No","Source"\n"1","int x;"\n')
+    assert "--print-source sass" in status(cuda, "text.csv")["message"]
 
 
 def test_a_table_printed_once_or_saved_by_a_spreadsheet(cuda):

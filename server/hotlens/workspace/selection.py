@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from hotlens.index.discovery import UNKNOWN
-from hotlens.model.answers import Selection, Shown
+from hotlens.model.answers import FileCosts, Selection, Shown
 from hotlens.model.recordings import Kind, Recording
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -63,7 +63,7 @@ def without_copies(recordings: Sequence[Shown], selection: Selection) -> list[Sh
         kernels = _kernels(shown)
         others = holders[next(iter(kernels))] if kernels else []
         if shown.recording.path not in selection.only and any(
-            kernels <= _kernels(other) and _has_same_sources(shown, other) for other in others
+            kernels <= _kernels(other) and _has_lines_of(other, shown) for other in others
         ):
             copies.add(shown.recording)
         else:
@@ -87,8 +87,16 @@ def _authority(shown: Shown) -> tuple[bool, bool, int, str]:
     return recording.format == "sass", is_lost, -len(shown.summary.functions), recording.path
 
 
-def _has_same_sources(copy: Shown, original: Shown) -> bool:
-    return copy.recording.format == "sass" or all(
-        file in original.sources and version.text in (None, original.sources[file].text)
-        for file, version in copy.sources.items()
-    )
+def _has_lines_of(original: Shown, copy: Shown) -> bool:
+    """Tell whether a recording has all of another's numbers, in the same versions of the files."""
+    if not copy.sources.keys() <= original.sources.keys():
+        return False
+    if copy.recording.format == "sass":
+        return True
+    for file, costs in copy.summary.files.items():
+        lines = original.summary.files.get(file, FileCosts()).lines
+        if copy.sources[file].text != original.sources[file].text or any(
+            line not in lines or lines[line].self < cost.self for line, cost in costs.lines.items()
+        ):
+            return False
+    return True

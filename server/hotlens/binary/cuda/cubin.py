@@ -1,5 +1,6 @@
 """A cubin: an ELF file with one section per kernel, each of which starts at address 0."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from collections.abc import Sequence as Items
@@ -16,6 +17,8 @@ from hotlens.model.frames import SourceLine
 
 _TEXT, _PTX = ".text.", ".nv_debug_ptx_txt"
 _FUNCTION = 2
+#: nvcc puts static functions in a namespace that is named after their unit.
+_UNIT_SCOPE = re.compile(r"_INTERNAL_\w+::")
 
 Stack = tuple[SourceLine, ...]
 
@@ -136,7 +139,11 @@ class Cubin:
             context, name = sequence.calls[step]
             function = text_at(self._names, name) if context else symbol.rpartition("$")[2]
             number = max(sequence.rows.lines[step], 0) % (1 << 31)
-            lines.append(SourceLine(sequence.file(step).path, number, demangle(function)))
+            lines.append(
+                SourceLine(
+                    sequence.file(step).path, number, _UNIT_SCOPE.sub("", demangle(function))
+                )
+            )
         return tuple(lines)
 
     def _first_line(self, section: int, name: str) -> SourceLine | None:

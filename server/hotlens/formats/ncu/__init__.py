@@ -31,6 +31,12 @@ def table_header(text: str) -> Header | None:
     return None
 
 
+def _is_table(head: Head) -> bool:
+    """A page of source alone has no numbers, but is read so that the user learns why."""
+    is_source_alone = head.text.startswith('"File Name",') and '"Line No","Source"' in head.text
+    return is_source_alone or bool(table_header(head.text))
+
+
 def _group_reports(heads: Sequence[Head]) -> list[Recording]:
     return [make_recording(head.path, "ncu", "gpu", [head.path], _date(head)) for head in heads]
 
@@ -74,7 +80,5 @@ FORMATS = [
         _group_reports,
         usual_names=(f"*{SUFFIX}",),
     ),
-    Format(
-        "ncu-csv", "gpu", lambda head: bool(table_header(head.text)), _read_table, _group_tables
-    ),
+    Format("ncu-csv", "gpu", _is_table, _read_table, _group_tables),
 ]

@@ -64,12 +64,10 @@ class _Table:
     lines: dict[int, dict[tuple[str, int], None]] = field(default_factory=dict)
 
     def repeats(self, earlier: "_Table") -> bool:
-        """Tell whether it is another table again, or the start of it."""
-        return (
-            not self.files
-            and self.name == earlier.name
-            and self.rows.items() <= earlier.rows.items()
-        )
+        """Tell whether it is another table again, as far as both have rows."""
+        common = self.rows.keys() & earlier.rows.keys()
+        is_equal = all(self.rows[address] == earlier.rows[address] for address in common)
+        return not self.files and self.name == earlier.name and bool(common) and is_equal
 
     def column(self, counter: str) -> dict[int, int]:
         at = self.counters.index(counter)
@@ -136,6 +134,8 @@ class _Parser:
             table.rows[address] = cells[self._text], values
             if table.files:
                 table.lines.setdefault(address, {})[self._file, self._line] = None
+        elif "".join(cells[self._address :][:1]).lower() not in ("", "-", "...", "address"):
+            raise ValueError("the row has no address")
 
     def _start(self, name: str, file: str) -> None:
         """A launch has a table for each of its files, so a file that comes again is the next's."""
