@@ -38,7 +38,7 @@ def _about_kernel(
     amounts = words.amounts(work, summary)
     label = amounts + [words.opcodes(work)] * bool(work.opcodes)
     if work.lines_per_access is not None:
-        label.append(f"{work.lines_per_access:.3g} cache lines per access")
+        label.append(f"{work.lines_per_access:.1f} cache lines per access")
     yield Finding(line, f"This kernel: {', '.join(amounts)}.", " · ".join(label))
     if work.opcodes:
         yield Finding(line, f"Most executed: {words.opcodes(work)}.")
