@@ -15,6 +15,8 @@ import psutil
 REPOSITORY = Path(__file__).parent.parent
 DATA = REPOSITORY / "tests" / "data"
 HOTLENS = [sys.executable, "-m", "hotlens"]
+# An installed Hotlens has its bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @dataclass

@@ -1,8 +1,12 @@
+import os
 import shutil
 
 import pytest
 
 from tests.support import DATA
+
+# The tests start Hotlens a thousand times; without bytecode, each start would compile it anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)

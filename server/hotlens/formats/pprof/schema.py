@@ -1,15 +1,9 @@
-"""The fields of ``profile.proto`` that Hotlens uses. Names are indexes into ``strings``.
-
-The class is built at run time, so no generated code ties us to one version of protobuf.
-"""
+"""The fields of ``profile.proto`` that Hotlens uses. Names are indexes into ``strings``."""
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from hotlens.formats._protobuf import message_classes
 
-_Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {"int": _Field.TYPE_INT64, "uint": _Field.TYPE_UINT64, "bytes": _Field.TYPE_BYTES}
-#: By message and field number, the field's type (``*``: repeated) and name.
 _MESSAGES = {
     "Profile": {
         1: "*ValueType sample_types",
@@ -47,16 +41,4 @@ _MESSAGES = {
 
 
 def new_profile() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="profile.proto", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for number, declaration in fields.items():
-            kind, name = declaration.removeprefix("*").split()
-            field = message.field.add(name=name, number=number)
-            field.label = _Field.LABEL_REPEATED if "*" in declaration else _Field.LABEL_OPTIONAL
-            field.type = _SCALARS.get(kind, _Field.TYPE_MESSAGE)
-            if kind not in _SCALARS:
-                field.type_name = f".{kind}"
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Profile"))()
+    return message_classes(_MESSAGES)["Profile"]()
