@@ -55,7 +55,7 @@ def record_and_edit(client, root, number):
     refreshes = len(client.sent("workspace/inlayHint/refresh"))
     command = ["perf", "record", "-qNg", "-e", "cpu-clock:u", "build/wordstats", "1"]
     env = {**os.environ, "LD_LIBRARY_PATH": "build"}
-    subprocess.run(command, cwd=root, env=env, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(command, cwd=root, env=env, capture_output=True, check=True)
     eventually(lambda: len(client.sent("workspace/inlayHint/refresh")) > refreshes)
     for edit in range(EDITS_PER_RECORDING):
         client.edit(FILE, f"// Note {number}.\n" * edit + text)

@@ -26,6 +26,7 @@ from hotlens.workspace.explain import explain
 from hotlens.workspace.tables import check_metric
 
 DEFAULT_TOP = 20
+_MOST_WARNINGS = 5
 #: Work that is done sooner than this shows no progress.
 _PATIENCE_SECONDS = 0.5
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -111,8 +112,11 @@ class Request:
         for shown in snapshot.shown:
             name = self.workspace.relative(shown.recording.path)
             partial = [p for p in shown.summary.problems if p.severity == "partial"]
-            for message in dict.fromkeys(map(str, partial)):
+            messages = list(dict.fromkeys(map(str, partial)))
+            for message in messages[:_MOST_WARNINGS]:
                 warn(f"{name}: {message}")
+            if len(messages) > _MOST_WARNINGS:
+                warn(f"{name}: `hotlens status` has {len(messages) - _MOST_WARNINGS} more")
         for problem in snapshot.problems:
             warn(str(problem))
         if not snapshot.statuses:

@@ -163,8 +163,9 @@ class DebugInfo:
     def _ranges_of(self, unit: Unit) -> list[Range]:
         if unit not in self._ranges:
             ranges = unit.own_ranges()
-            if ranges is None and dw.AT_LOW_PC in unit.root and unit.line_table:
-                sequences = self._live_sequences(unit.line_table)
+            table = unit.line_table if ranges is None else None
+            if table and (dw.AT_LOW_PC in unit.root or table.defines_files):
+                sequences = self._live_sequences(table)
                 ranges = [(rows.addresses[0], rows.end) for rows in sequences]
             self._ranges[unit] = ranges or []
         return self._ranges[unit]

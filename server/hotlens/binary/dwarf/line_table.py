@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hotlens.binary.dwarf.encoding import FORM_STRING, Encoding, Layout, initial_length, sleb, uleb
 
-_END_SEQUENCE, SET_ADDRESS, _SET_DISCRIMINATOR = 1, 2, 4
+_END_SEQUENCE, SET_ADDRESS, _DEFINE_FILE, _SET_DISCRIMINATOR = 1, 2, 3, 4
 _PATH, _DIRECTORY, _TIMESTAMP, _SIZE, _MD5 = 1, 2, 3, 4, 5
 _FIXED_ADVANCE_PC = 9
 
@@ -78,6 +78,10 @@ class LineTable:
         self._files: list[dict[int, Any]] = []
         self._resolved: dict[int, SourceFile] = {}
         (self._read_names if version >= 5 else self._read_old_names)(position)
+        #: `perf inject --jit` lists no files, and defines them as its program goes.
+        self.defines_files = version < 5 and len(self._files) == 1
+        if self.defines_files:
+            self._read_defined_names()
 
     def file(self, index: int) -> SourceFile:
         """Return the file that rows and entries name by this number; an empty path if none."""
@@ -218,6 +222,14 @@ class LineTable:
                 values, position = layout.read(self._data, position)
                 entries.append(dict(enumerate(values, _PATH)))
             position += 1
+
+    def _read_defined_names(self) -> None:
+        layout = Layout([FORM_STRING] + [0x0F] * 3, self._encoding)
+        for rows in self.sequences():
+            for extended in rows.extended:
+                if extended.opcode == _DEFINE_FILE:
+                    values, _ = layout.read(self._data, extended.position)
+                    self._files.append(dict(enumerate(values, _PATH)))
 
     def _resolve(self, index: int) -> SourceFile:
         if not 0 <= index < len(self._files) or not (name := self._name(self._files[index], 1)):
