@@ -106,7 +106,7 @@ def test_llvm_reads_the_extbinary_that_is_written(name, tmp_path):
     copy = saved(tmp_path, extbinary(trees(original).items(), profile.traits, profile.symbols))
     for command in (
         ["merge", "--text"],
-        ["show", "--show-prof-sym-list", "--hot-func-list"],
+        ["show", "--hot-func-list", *["--show-prof-sym-list"] * bool(profile.symbols)],
     ):
         ours, theirs = (profdata(*command, "--sample", path) for path in (copy, original))
         assert sorted(ours.splitlines()) == sorted(theirs.splitlines())

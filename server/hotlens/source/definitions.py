@@ -18,6 +18,10 @@ ANONYMOUS, LAMBDA = "(anonymous namespace)", "{lambda}"
 _CLASSES = ("class_specifier", "struct_specifier", "union_specifier")
 _TEMPLATE_NAMES = ("template_type", "template_function", "template_method")
 _PACK = "variadic_parameter_declaration"
+#: Most of a file is blocks with no lambda, local class or alias in them, which need no visit.
+_MAY_DEFINE = re.compile(
+    rb"\]\s*(?:[({<]|mutable|->\s*\w+\s*\{)|(?:class|struct|union)\b[^;{]*\{|using|typedef"
+)
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ def _walk(root: "Node", file: str, parsed: ParsedSource) -> None:
     stack = [(root, Definition(file, (), "", 0, 0, has_c_linkage=file.endswith(".c")))]
     while stack:
         node, context = stack.pop()
+        if node.type == "compound_statement" and not _MAY_DEFINE.search(node.text or b""):
+            continue
         context = _visit(node, context, parsed)
         stack += [(child, context) for child in reversed(node.named_children) if child.child_count]
 

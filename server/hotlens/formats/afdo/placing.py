@@ -74,7 +74,6 @@ class Placement:
         self._parsed: dict[str, ParsedSource] = {}
         self._texts: dict[str, str] = {}
         self._by_recorded_path: dict[str, Definitions | None] = {}
-        self._c_names: dict[str, str] = {}
         self._declared = find_declarations(around.binaries(), offsets, tops, is_md5=is_md5)
         self.problems = self._declared.problems
         self.sources: dict[str, SourceVersion] = {}
@@ -175,7 +174,7 @@ class Placement:
         wanted = {name: signature_of(self.functions[name].name) for name in names}
         definitions = Definitions(self._parse_those_with({s.word for s in wanted.values()}, files))
         for name, signature in wanted.items():
-            if symbol := self._c_names.get(name):
+            if self._is_md5 and (symbol := self._declared.symbols.get(name)):
                 self.functions[name].name, signature = symbol, signature_of(symbol)
             found = self._confirmed(name, definitions.matching(signature))
             if len(found) > 1:
@@ -195,7 +194,7 @@ class Placement:
             present = set(re.findall(r"\w+", text))
             if self._is_md5:
                 hashed = {md5_name(word): word for word in present}
-                self._c_names |= {name: hashed[name] for name in words & hashed.keys()}
+                self._declared.symbols |= {name: hashed[name] for name in words & hashed.keys()}
                 present = set(hashed)
             if not words.isdisjoint(present):
                 file = recorded.pop(text, file)

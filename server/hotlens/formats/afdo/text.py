@@ -154,7 +154,7 @@ def _skip_spaces(data: np.ndarray, at: np.ndarray) -> np.ndarray:
     if (data[at] == _SPACE).any():
         others = np.flatnonzero(data != _SPACE)
         return np.asarray(others[np.searchsorted(others, at)])
-    return at
+    return np.asarray(at)
 
 
 def _profile(rows: _Rows, names: list[str], text: bytearray) -> Profile:
