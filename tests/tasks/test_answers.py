@@ -64,9 +64,11 @@ def test_a_trace_of_format_version_1_stays_readable(workspace):
 def test_csv_is_what_katracereader_writes(workspace):
     root = workspace("omp-cholesky")
     run(root, "export", "--format", "csv", "-o", "out")
-    for name in ("tasks.csv", "parallels.csv"):
-        ours, theirs = ((root / to / name).read_text().splitlines() for to in ("out", "csv"))
-        assert (ours[0], sorted(ours)) == (theirs[0], sorted(theirs))
+    ours, theirs = ((root / to / "tasks.csv").read_text().splitlines() for to in ("out", "csv"))
+    assert (ours[0], sorted(ours)) == (theirs[0], sorted(theirs))
+    start, end = int(TASKS[0]["Start"]), int(TASKS[1]["End"])
+    regions = (root / "out/parallels.csv").read_text()
+    assert regions == f"Start, End, Duration, Id\n{start}, {end}, {end - start}, 1\n"
     assert len((root / "out/threads.csv").read_text().splitlines()) == 3
     assert (
         "recording itself"

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from hotlens.analysis import nesting
 from hotlens.formats.chrome import stream
 from tests.support import DATA, assert_lines_match, public, table
 from tests.tasks.writers import answer, lines, message, source
@@ -29,6 +30,7 @@ def read(root, events, metric="time"):
 @pytest.mark.parametrize("name", TRACES)
 def test_lines_are_the_expected_ones(workspace, monkeypatch, name, block):
     monkeypatch.setattr(stream, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(nesting, "_BLOCK", block)
     root = workspace(name)
     assert_lines_match(answer(root, "lines")["lines"], DATA / name / "expected.tsv", TRACES[name])
     assert not message(root, TRACES[name])
@@ -125,3 +127,12 @@ def test_a_real_paje_trace_agrees_with_pj_dump(tmp_path):
         row["value"]: round(float(row["duration_ms"]) * 1e6) for row in wanted
     }
     assert found["starpu_sgemm_gemm"]["count"] == 160
+
+
+def test_the_tasks_command_has_the_same_self_times(workspace):
+    found = answer(workspace("torch-mlp"), "tasks")["lines"]
+    assert {(line["file"], line["line"]): line["self_ns"] for line in found if line["file"]} == {
+        (row["file"], int(row["line"])): int(row["self"])
+        for row in table(DATA / "torch-mlp/expected.tsv")
+        if row["metric"] == "time"
+    }

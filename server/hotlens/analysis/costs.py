@@ -185,10 +185,12 @@ def _add_spans(costs: Costs, spans: Spans, rows: np.ndarray | slice) -> None:
         kernels = np.flatnonzero(is_counted & spans.is_on_gpu)
         _add_kernels(costs, spans, kernels, stacks, stack_of_row[spans.parent[kernels]])
         is_counted &= ~spans.is_on_gpu
-    time, own_time = Metric("time", spans.unit), nesting.own_time * is_counted[nesting.row]
+    time, own_time = Metric("time", spans.unit), nesting.own_time
+    if not is_counted.all():
+        own_time = own_time * is_counted[nesting.row]
     if spans.is_doubtful is not None:
         withheld = own_time * spans.is_doubtful[nesting.row]
-        own_time -= withheld
+        own_time = own_time - withheld
         costs.sites.append(_LOST)
         unknown = _under(np.full(len(stacks), len(costs.sites) - 1), stacks)
         _add(costs, unknown, {time: add_up(stack, withheld, len(stacks))}, "task")

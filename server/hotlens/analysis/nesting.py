@@ -1,6 +1,7 @@
 """How the spans of each thread nest."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from hotlens.model.spans import LATEST
 
 #: Spans that overlap without nesting may make this many parts each, on average.
 _MOST_PARTS = 16
+#: Spans are visited this many at a time, which bounds the memory beyond their columns.
+_BLOCK = 1 << 16
 
 
 @dataclass
@@ -23,44 +26,53 @@ class Nesting:
 
     #: Per part, its span.
     row: np.ndarray
-    start: np.ndarray
-    end: np.ndarray
     #: The part directly around it, or -1, and how many are around it.
     parent: np.ndarray
     depth: np.ndarray
     #: Its duration less that of the parts directly within it.
     own_time: np.ndarray
+    #: The starts and ends of the spans and, by their first part, those of threads with cut ones.
+    span_times: tuple[np.ndarray, np.ndarray]
+    cut_times: dict[int, np.ndarray]
+
+    def times(self) -> np.ndarray:
+        """Return the starts and the ends of the parts."""
+        times = np.stack([column[self.row] for column in self.span_times])
+        for first, its in self.cut_times.items():
+            times[:, first : first + its.shape[1]] = its
+        return times
 
 
 def nest(thread: np.ndarray, start: np.ndarray, end: np.ndarray) -> Nesting:
     order = _outer_first(thread, start, end)
-    threads, size = [], 0
-    for rows in np.split(order, np.flatnonzero(np.diff(thread[order])) + 1):
-        parts = _nested(rows, start[rows], end[rows]) or _swept(rows, start[rows], end[rows])
-        parts[3][parts[3] >= 0] += size
+    threads, cut_times, size = [], {}, 0
+    for rows in np.split(order, _run_starts(thread[order])[1:]):
+        if not (parts := _nested(rows, start, end)):
+            parts, cut_times[size] = _swept(rows, start[rows], end[rows])
+        parts[1][parts[1] >= 0] += size
         size += len(parts[0])
         threads.append(parts)
-    row, start, end, parent, depth = map(np.concatenate, zip(*threads, strict=True))
-    duration = end - start
-    inside = add_up(parent, duration, size + 1)[:-1]  # The extra entry takes the parent -1.
-    return Nesting(row, start, end, parent, depth, duration - inside)
+    columns = map(np.concatenate, zip(*threads, strict=True)) if threads[1:] else threads[0]
+    row, parent, depth, own_time = columns
+    return Nesting(row, parent, depth, own_time, (start, end), cut_times)
 
 
 def stacks_of(frame: np.ndarray, nesting: Nesting) -> tuple[Ragged, np.ndarray]:
     """Return the distinct stacks that the spans' frames form, and each part's."""
-    frame = frame[nesting.row]
     rows: list[tuple[int, ...]] = []
-    stack = np.full(len(frame) + 1, -1, np.int64)  # The extra entry serves the parent -1.
-    by_depth = stable_order(nesting.depth)
-    size = int(frame.max(initial=0)) + 1
-    for level in np.split(by_depth, np.flatnonzero(np.diff(nesting.depth[by_depth])) + 1):
-        distinct, inverse = numbered((stack[nesting.parent[level]] + 1) * size + frame[level])
-        stack[level] = len(rows) + inverse
-        for key in distinct.tolist():
-            outer = rows[key // size - 1] if key >= size else ()
-            # Repeats add nothing to self or total, and would make deep stacks quadratic.
-            inner = outer if outer[:1] == (key % size,) else (key % size, *outer)
-            rows.append(tuple(dict.fromkeys(inner)) if len(inner) > limits.NESTING else inner)
+    numbers: dict[int, int] = {}
+    stack = np.full(len(nesting.row) + 1, -1, np.int32)  # The extra entry serves the parent -1.
+    for first in range(0, len(nesting.row), _BLOCK):
+        depth = nesting.depth[first : first + _BLOCK]
+        for _, level in grouped(np.arange(first, first + len(depth)), depth):
+            outer = stack[nesting.parent[level]].astype(np.int64)
+            distinct, inverse = numbered(outer + 1 << 32 | frame[nesting.row[level]])
+            for key in distinct.tolist():
+                if numbers.setdefault(key, len(rows)) == len(rows):
+                    rows.append(
+                        _pushed(key & 0xFFFFFFFF, rows[(key >> 32) - 1] if key >> 32 else ())
+                    )
+            stack[level] = np.take([numbers[key] for key in distinct.tolist()], inverse)
     return Ragged.from_rows(rows), stack[:-1]
 
 
@@ -76,7 +88,7 @@ def steps_of(nesting: Nesting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     closing = np.flatnonzero(is_end)
     depth_after = closing - 2 * np.arange(size) - 1
     part[closing[stable_order(depth_after)]] = stable_order(nesting.depth)
-    return part, np.where(is_end, nesting.end[part], nesting.start[part]), is_end
+    return part, nesting.times()[is_end.astype(np.int8), part], is_end
 
 
 def innermost_stretches(nesting: Nesting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -85,6 +97,13 @@ def innermost_stretches(nesting: Nesting) -> tuple[np.ndarray, np.ndarray, np.nd
     part = np.where(is_end, nesting.parent[part], part)
     kept = np.flatnonzero((part[:-1] >= 0) & (np.diff(time) > 0))
     return nesting.row[part[kept]], time[kept], time[kept + 1]
+
+
+def grouped(rows: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each key with its rows, ascending."""
+    order = stable_order(keys).astype(np.int32)
+    starts = _run_starts(keys[order])
+    return zip(keys[order[starts]].tolist(), np.split(rows[order], starts[1:]), strict=False)
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
@@ -97,17 +116,31 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
 def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct keys and each key's index among them, by table if they are dense."""
     if not len(keys) or int(keys.max()) - int(keys.min()) > len(keys):
-        return np.unique(keys, return_inverse=True)
+        ascending = np.sort(keys)
+        distinct = ascending[_run_starts(ascending)]
+        return distinct, np.searchsorted(distinct, keys)
     offsets = keys - keys.min()
     is_used = np.bincount(offsets) > 0
     return np.flatnonzero(is_used) + keys.min(), (np.cumsum(is_used) - 1)[offsets]
 
 
+def _run_starts(column: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.append(len(column) > 0, column[1:] != column[:-1]))
+
+
+def _pushed(frame: int, outer: tuple[int, ...]) -> tuple[int, ...]:
+    """Repeats add nothing to self or total, and would make deep stacks quadratic."""
+    inner = outer if outer[:1] == (frame,) else (frame, *outer)
+    return tuple(dict.fromkeys(inner)) if len(inner) > limits.NESTING else inner
+
+
 def _outer_first(thread: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Sort by thread, start and falling end. Most traces are nearly in that order already."""
-    order = np.argsort(start, kind="stable")
+    order = np.argsort(start, kind="stable").astype(np.int32)
     order = order[stable_order(thread[order])]
-    is_tied = np.diff(start[order]) == 0
+    starts = start[order]
+    is_tied = starts[1:] == starts[:-1]
+    del starts
     tied = np.flatnonzero(np.append(is_tied, False) | np.append(False, is_tied))
     rows = order[tied]
     order[tied] = rows[np.lexsort((-end[rows], start[rows], thread[rows]))]
@@ -115,21 +148,38 @@ def _outer_first(thread: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.n
 
 
 def _nested(rows: np.ndarray, start: np.ndarray, end: np.ndarray) -> list[np.ndarray] | None:
-    """Nest one thread's spans without a loop; None if some overlap."""
-    size, closing = len(rows), np.maximum(end, start + 1)
-    depth = np.arange(size) - np.searchsorted(np.sort(closing), start, "right")
-    by_depth = stable_order(depth)
-    keys = depth[by_depth] * size + by_depth
-    parent = np.empty(size, np.int64)
-    parent[by_depth] = by_depth[np.searchsorted(keys, keys - size) - 1]
-    parent[depth == 0] = -1
-    if (closing > np.append(closing, LATEST)[parent]).any():
-        return None
-    return [rows, start, end, parent, depth]
+    """Return row, parent, depth and own time of one thread's spans; None if some overlap.
+
+    A span's depth is the number of earlier ones that have not ended, and its parent is the last
+    before it that is one level up.
+    """
+    parent, depth = np.empty((2, len(rows)), np.int32)
+    own_time = np.zeros(len(rows) + 1, np.int64)  # The extra entry takes the parent -1.
+    around = np.zeros(0, np.int64)
+    for first in range(0, len(rows), _BLOCK):
+        block = np.arange(first, min(first + _BLOCK, len(rows)))
+        parts, size = np.append(around, block), len(around) + len(block)
+        starts, ends = start[rows[parts]], end[rows[parts]]
+        closing = np.maximum(ends, starts + 1)
+        level = np.arange(size) - np.searchsorted(np.sort(closing), starts, "right")
+        by_level = stable_order(level)
+        keys = level[by_level] * size + by_level
+        outer = np.empty(size, np.int64)
+        outer[by_level] = by_level[np.searchsorted(keys, keys - size) - 1]
+        if ((closing > closing[outer]) & (level > 0)).any():
+            return None
+        new = slice(len(around), None)
+        parent[block], depth[block] = np.where(level > 0, parts[outer], -1)[new], level[new]
+        own_time[block] = duration = (ends - starts)[new]
+        np.subtract.at(own_time, parent[block], duration)
+        around = parts[closing > starts[-1]]
+    return [rows, parent, depth, own_time[:-1]]
 
 
-def _swept(rows: np.ndarray, start: np.ndarray, end: np.ndarray) -> list[np.ndarray]:
-    """Nest one thread's spans. Those that outlast the one around them go on in a new part."""
+def _swept(
+    rows: np.ndarray, start: np.ndarray, end: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Like ``_nested``, with the parts' times: a span that outlasts its parent goes on anew."""
     parts = array("q")
     around: list[tuple[int, int, int, int]] = []  # Where it closes, its end, its row, the part.
 
@@ -156,4 +206,8 @@ def _swept(rows: np.ndarray, start: np.ndarray, end: np.ndarray) -> list[np.ndar
         close_until(time)
         begin(row, time, until)
     close_until(LATEST)
-    return list(np.frombuffer(parts, np.int64).reshape(-1, 5).T)
+    columns = np.frombuffer(parts, np.int64).reshape(-1, 5).T
+    spans, parent, depth = (columns[at].astype(np.int32) for at in (0, 3, 4))
+    duration = columns[2] - columns[1]
+    duration -= add_up(parent, duration, len(parent) + 1)[:-1]
+    return [spans, parent, depth, duration], columns[1:3].copy()

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from hotlens.analysis.nesting import innermost_stretches
-from hotlens.analysis.task_statistics import grouped
+from hotlens.analysis.nesting import grouped, innermost_stretches
 from hotlens.analysis.task_trace import Trace
 from hotlens.model.columns import add_up
 from hotlens.model.task_answers import Arrow, Lane, Node, TaskGraph, TaskReport
@@ -19,7 +18,7 @@ def lanes(trace: Trace, report: TaskReport) -> list[Lane]:
     spans = trace.spans
     if report.is_calls:
         nesting = trace.nesting
-        row, start, end, level = nesting.row, nesting.start, nesting.end, nesting.depth
+        row, level, (start, end) = nesting.row, nesting.depth, nesting.times()
         is_drawn = trace.is_in_filter[row] & (level < DEEPEST)
     else:
         row, start, end = innermost_stretches(trace.with_waits)

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from hotlens.analysis.costs import Costs
+from hotlens.analysis.nesting import grouped
 from hotlens.analysis.placed import Placed
+from hotlens.analysis.task_lines import histogram_of
 from hotlens.analysis.task_report import task_report
 from hotlens.analysis.task_trace import Trace
 from hotlens.analysis.task_wording import too_small, what_if
 from hotlens.model.answers import Finding
-from hotlens.model.metrics import counted, format_share, format_value
+from hotlens.model.metrics import format_share, format_value
 from hotlens.model.task_answers import SPEEDUP, Histogram, TaskLine, TaskReport, imbalance
 
 _BAR_WIDTH = 24
@@ -18,37 +22,50 @@ _NOTABLE_IMBALANCE = 1.2
 
 
 def task_findings(placed: Placed, costs: Costs) -> Iterable[tuple[str, Finding]]:
-    if placed.facts.spans is None or placed.facts.spans.meaning == "timings":
-        return
-    report = task_report(Trace(placed, costs.nesting), SPEEDUP)
+    spans = placed.facts.spans
+    if spans is None or spans.meaning == "timings":
+        return ()
+    trace = Trace(placed, costs.nesting)
+    return _of_calls(trace) if spans.meaning == "calls" else _of_tasks(trace)
+
+
+def _of_calls(trace: Trace) -> Iterator[tuple[str, Finding]]:
+    spans, rows = trace.spans, np.flatnonzero(trace.is_task & trace.is_placed).astype(np.int32)
+    for key, its in grouped(rows, trace.key[rows]):
+        name = trace.names[key]
+        if name.file and name.line and len(its) >= _FEWEST_FOR_HISTOGRAM:
+            figure = _figure(histogram_of(np.sort(spans.end[its] - spans.start[its])), spans.unit)
+            yield name.file, Finding(name.line, "Durations of its calls:", figure=figure)
+
+
+def _of_tasks(trace: Trace) -> Iterator[tuple[str, Finding]]:
+    report = task_report(trace, SPEEDUP)
     for line in report.lines:
         name = report.names[line.key]
         if not (name.file and name.line):
             continue
         if line.is_too_small:
-            yield (
-                name.file,
-                Finding(name.line, too_small(report, line), "tasks too small", "warning"),
-            )
-        sentences = [] if report.is_calls else list(_sentences(report, line))
+            warning = Finding(name.line, too_small(report, line), "tasks too small", "warning")
+            yield name.file, warning
+        sentences = list(_sentences(report, line))
         figure: tuple[str, ...] = ()
         if line.statistics.count >= _FEWEST_FOR_HISTOGRAM:
             figure = _figure(line.histogram, report.unit)
-            sentences.append(f"Durations of its {'calls' if report.is_calls else 'tasks'}:")
+            sentences.append("Durations of its tasks:")
         if sentences:
-            label = "" if report.is_calls else _label(report, line)
+            label = _label(report, line)
             yield name.file, Finding(name.line, " ".join(sentences), label, figure=figure)
 
 
 def _label(report: TaskReport, line: TaskLine) -> str:
-    count, span = line.statistics.count, report.span
-    parts = [counted(count, "task" if line.is_explicit else "implicit task")]
-    parts.append(format_value(line.self_time, report.unit))
-    if span and line.critical:
-        parts.append(f"{format_share(line.critical, span)} of the critical path")
-        gain = format_share(span - (line.faster_span or 0), span)
-        parts.append(f"{report.speedup:g}× faster: span -{gain}")
-    return " · ".join(parts)
+    """The lens before this one has the line's count and percentiles."""
+    if report.span and line.critical:
+        share = format_share(line.critical, report.span)
+        gain = format_share(report.span - (line.faster_span or 0), report.span)
+        return f"{share} of the critical path · {report.speedup:g}× faster: span -{gain}"
+    if line.waited:
+        return f"{format_share(line.waited, line.self_time)} waiting"
+    return f"{format_share(line.work, report.work)} of the work" if line.work else ""
 
 
 def _sentences(report: TaskReport, line: TaskLine) -> Iterator[str]:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hotlens.analysis.nesting import numbered
-from hotlens.analysis.task_statistics import by_task, grouped, percentile, statistics_of
+from hotlens.analysis.nesting import grouped, numbered
+from hotlens.analysis.task_statistics import by_task, durations_of, percentile, statistics_of
 from hotlens.analysis.task_trace import Trace
 from hotlens.model.columns import add_up
 from hotlens.model.task_answers import Histogram, Load, TaskLine
@@ -79,11 +79,11 @@ class Team:
 
 def task_lines(trace: Trace, team: Team) -> list[TaskLine]:
     spans, rows = trace.spans, np.flatnonzero(trace.is_task)
-    all_durations, self_time = by_task(spans, spans.end - spans.start), trace.self_time
+    all_durations, self_time = durations_of(spans), trace.self_time_on_lines
     all_self, explicit = by_task(spans, self_time), spans.explicit_rows()
     lines = []
     for key, its in grouped(rows, trace.key[rows]):
-        durations, work = np.sort(all_durations[its]), trace.work[its]
+        durations, work = all_durations[its], trace.work[its]
         statistics, own = statistics_of(spans, its, durations), int(all_self[its].sum())
         is_explicit, loads = bool(explicit[its].any()), team.loads(its, work)
         known = work[explicit[its] & (spans.is_doubtful is None or ~spans.is_doubtful[its])]
@@ -94,7 +94,7 @@ def task_lines(trace: Trace, team: Team) -> list[TaskLine]:
                 is_explicit=is_explicit,
                 statistics=statistics,
                 percentiles={percent: percentile(durations, percent) for percent in _PERCENTILES},
-                histogram=_histogram(durations),
+                histogram=histogram_of(durations),
                 self_time=own,
                 work=int(work.sum()),
                 waited=max(own - int(trace.busy[its].sum()), 0) if has_waits else None,
@@ -109,7 +109,7 @@ def task_lines(trace: Trace, team: Team) -> list[TaskLine]:
     return lines
 
 
-def _histogram(ascending: np.ndarray) -> Histogram:
+def histogram_of(ascending: np.ndarray) -> Histogram:
     """Bin by ratio, since a few preempted tasks can take a hundred times as long as the rest."""
     low, high = int(ascending[0]), int(ascending[-1]) + 1
     base, bins = max(low, 1), min(_BINS, len(ascending))

@@ -34,7 +34,10 @@ def task_report(trace: Trace, speedup: float) -> TaskReport:
         _add_graph(report, trace, spans.edges)
     if not (regions[-1].tasks or regions[-1].work):
         regions.pop()
-    lines.sort(key=lambda line: (line.faster_span or 0, -line.work, -line.self_time))
+    if report.is_calls:
+        lines.sort(key=lambda line: (not trace.names[line.key].file, -line.self_time))
+    else:
+        lines.sort(key=lambda line: (line.faster_span or 0, -line.work, -line.self_time))
     return report
 
 

@@ -1,11 +1,9 @@
 """The distribution of task durations."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from hotlens.analysis.costs import selected_spans
-from hotlens.analysis.nesting import stable_order
+from hotlens.analysis.nesting import grouped
 from hotlens.analysis.placed import Placed
 from hotlens.model.answers import TaskStatistics
 from hotlens.model.columns import add_up
@@ -17,20 +15,26 @@ def task_statistics(placed: Placed, key_of_site: np.ndarray) -> dict[int, TaskSt
     spans = placed.facts.spans
     if spans is None or not (key_of_site >= 0).any():
         return {}
-    rows = np.flatnonzero(selected_rows(placed) & spans.first_pieces())
-    durations = by_task(spans, spans.end - spans.start)
-    return {
-        key: statistics_of(spans, its, durations[its])
-        for key, its in grouped(rows, key_of_site[spans.frame[rows]])
-        if key >= 0
-    }
+    keys = key_of_site.astype(np.int32)[spans.frame]
+    rows = np.flatnonzero(selected_rows(placed) & spans.first_pieces() & (keys >= 0))
+    rows = rows.astype(np.int32)
+    groups = grouped(rows, keys[rows])
+    del keys, rows
+    durations = durations_of(spans)
+    return {key: statistics_of(spans, its, durations[its]) for key, its in groups}
+
+
+def durations_of(spans: Spans) -> np.ndarray:
+    return by_task(spans, spans.end - spans.start)
 
 
 def statistics_of(spans: Spans, rows: np.ndarray, durations: np.ndarray) -> TaskStatistics:
-    ascending, size, total = np.sort(durations), len(rows), int(durations.sum())
+    """This sorts ``durations``."""
+    durations.sort()
+    size, total = len(rows), int(durations.sum())
     counters = {name: values[rows].sum().item() for name, values in spans.counters.items()}
-    median, p95 = percentile(ascending, 50), percentile(ascending, 95)
-    return TaskStatistics(size, total, total / size, median, p95, int(ascending[-1]), counters)
+    median, p95 = percentile(durations, 50), percentile(durations, 95)
+    return TaskStatistics(size, total, total / size, median, p95, int(durations[-1]), counters)
 
 
 def percentile(ascending: np.ndarray, percent: int) -> float:
@@ -52,11 +56,3 @@ def selected_rows(placed: Placed) -> np.ndarray:
 def by_task(spans: Spans, values: np.ndarray) -> np.ndarray:
     """Move the values of a task's pieces to its first."""
     return values if spans.task is None else add_up(spans.task, values, len(values))
-
-
-def grouped(rows: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each key with its rows."""
-    order = stable_order(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
-    return zip(keys[starts].tolist(), np.split(rows[order], starts[1:]), strict=False)

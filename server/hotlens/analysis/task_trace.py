@@ -40,6 +40,24 @@ class Trace:
         return np.asarray(own if self.spans.is_doubtful is None else own * ~self.spans.is_doubtful)
 
     @cached_property
+    def is_placed(self) -> np.ndarray:
+        return np.asarray(np.array([name.file is not None for name in self.names])[self.key])
+
+    @cached_property
+    def self_time_on_lines(self) -> np.ndarray:
+        """A call in the workspace also has the time of the calls outside that it made."""
+        if self.spans.meaning != "calls":
+            return self.self_time
+        row, size = self.nesting.row, len(self.nesting.row)
+        owner = np.append(np.where(self.is_placed[row], np.arange(size), self.nesting.parent), -1)
+        for _ in range(int(self.nesting.depth.max()).bit_length()):
+            owner = owner[owner]
+        # A span that was cut into parts may have another owner in each.
+        time = self.nesting.own_time * (self.self_time > 0)[row]
+        owned = add_up(np.append(row, -1)[owner[:-1]], time, self.size + 1)[:-1]
+        return np.where(self.is_placed, owned, self.self_time)
+
+    @cached_property
     def busy(self) -> np.ndarray:
         """The time of each task less its waits, on the row of its first piece."""
         if self.spans.busy is not None:

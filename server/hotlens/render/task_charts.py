@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from hotlens.analysis.task_charts import DEEPEST
 from hotlens.analysis.task_wording import too_small, what_if
-from hotlens.model.task_answers import Lane, TaskCharts, TaskGraph, TaskReport
+from hotlens.model.task_answers import Lane, TaskCharts, TaskGraph, TaskLine
 from hotlens.render.graphviz import svg_of
 from hotlens.render.task_graph import dot_lines
 from hotlens.render.task_legend import CRITICAL, Entry, legend_of
@@ -55,7 +55,9 @@ def tasks_figure(charts: TaskCharts, root: str, *, is_relative: bool = True) -> 
         most=_MOST_LINES,
         deepest=DEEPEST,
         gantt=gantt,
-        histograms=_histograms(report, legend),
+        histograms=[
+            _histograms([line], legend, report.unit) for line in report.lines[:_MOST_LINES]
+        ],
         graph=charts.graph,
         graph_svg=charts.graph and _graph(charts.graph, legend, report.unit),
     )
@@ -63,6 +65,7 @@ def tasks_figure(charts: TaskCharts, root: str, *, is_relative: bool = True) -> 
 
 def svg_files(charts: TaskCharts, root: str) -> dict[str, str]:
     report, legend = charts.report, legend_of(charts.report, root)
+    lines = report.lines[:_MOST_LINES]
     lanes = [(lane, list(_bars(lane, report.duration))) for lane in charts.lanes]
     gantt = render(
         "task_gantt.svg",
@@ -70,19 +73,18 @@ def svg_files(charts: TaskCharts, root: str) -> dict[str, str]:
         headline=headline(report),
         lanes=lanes,
         legend=legend,
-        keys=[line.key for line in report.lines[:_MOST_LINES]],
+        keys=[line.key for line in lines],
         pixels=_PIXELS,
         critical=CRITICAL,
     )
-    files = {"gantt.svg": gantt, "histograms.svg": _histograms(report, legend)}
+    files = {"gantt.svg": gantt, "histograms.svg": _histograms(lines, legend, report.unit)}
     if charts.graph:
         files["graph.svg"] = _graph(charts.graph, legend, report.unit)
     return {name: str(text) for name, text in files.items()}
 
 
-def _histograms(report: TaskReport, legend: list[Entry]) -> Markup:
-    lines = sorted(report.lines, key=lambda line: not legend[line.key].file)[:_MOST_LINES]
-    return render("task_histograms.svg", lines=lines, legend=legend, unit=report.unit)
+def _histograms(lines: list[TaskLine], legend: list[Entry], unit: str) -> Markup:
+    return render("task_histograms.svg", lines=lines, legend=legend, unit=unit)
 
 
 def _graph(graph: TaskGraph, legend: list[Entry], unit: str) -> Markup:

@@ -13,9 +13,9 @@ _PLAIN = "#808890"
 def dot_lines(graph: TaskGraph, legend: Sequence[Entry], unit: str) -> Iterator[str]:
     yield "digraph tasks {\n"
     yield '  bgcolor="transparent"; nodesep=0.25; ranksep=0.35;\n'
-    yield f'  node [shape=box, style="rounded,filled", color="{_PLAIN}", fontname="Helvetica"];\n'
+    yield f'  node [shape=box, style="rounded,filled", color="{_PLAIN}", fontname="Courier"];\n'
     yield f'  node [fontsize=10]; edge [color="{_PLAIN}", fontcolor="{_PLAIN}", arrowsize=0.6];\n'
-    yield '  edge [fontname="Helvetica", fontsize=10];\n'
+    yield '  edge [fontname="Courier", fontsize=10];\n'
     critical = f', color="{CRITICAL}", penwidth=2.5'
     for number, node in enumerate(graph.nodes):
         entry, work = legend[node.key], format_value(node.work, unit)

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -77,8 +77,7 @@ def record_tasks(
             folder.rmdir()
         if earlier and not output.exists():
             earlier.rename(output)
-    if _is_built_by_gcc(program):
-        notes.append("gcc's libgomp cannot be traced, so the program ran on LLVM's libomp")
+    notes += _notes_on_gcc(program)
     return Recorded(path=output.absolute(), status=status, earlier=earlier, notes=notes)
 
 
@@ -174,8 +173,11 @@ def _gather(folder: Path, output: Path, status: int) -> list[str]:
     return [f"another process used OpenMP too; its trace is {other}" for other in others]
 
 
-def _is_built_by_gcc(program: str) -> bool:
-    """The names of a program's libraries lie near its start."""
+def _notes_on_gcc(program: str) -> Iterator[str]:
+    """The names of a program's libraries and imports lie near its start."""
     with suppress(OSError), open(program, "rb") as file:
-        return b"libgomp.so" in file.read(1 << 22)
-    return False
+        start = file.read(1 << 22)
+        if b"libgomp.so" in start:
+            yield "gcc's libgomp cannot be traced, so the program ran on LLVM's libomp"
+            if b"omp_fulfill_event" in start:
+                yield "gcc's detached tasks can crash on libomp; build the program with clang"

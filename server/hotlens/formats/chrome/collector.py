@@ -3,7 +3,7 @@
 import heapq
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 
 import numpy as np
@@ -38,12 +38,13 @@ class Collector:
         # A series is one category on one track: PyTorch writes them one after another.
         self._series: dict[tuple[Hashable, Hashable, str | None, int], int] = {}
         self._track_of_series: list[int] = []
-        self._rows, self._times = array("i"), array("q")  # Frame and series; start and end.
+        self._frame_of, self._series_of_row = array("i"), array("i")
+        self._starts, self._ends = array("q"), array("q")
         #: By what matches beginnings with ends: triples of time, frame (-1 ends) and series.
         self._edges: dict[tuple[Hashable, ...], array[int]] = defaultdict(lambda: array("q"))
 
     def __len__(self) -> int:
-        return len(self._rows) // 2
+        return len(self._starts)
 
     def add(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -57,27 +58,34 @@ class Collector:
 
     def close(self, *, is_cut: bool) -> None:
         """Match beginnings with ends. What stays open ends at the last time that is known."""
-        times = [np.frombuffer(self._times, np.int64)]
+        times = [np.frombuffer(self._ends, np.int64)]
         times += [np.frombuffer(edges, np.int64)[::3] for edges in self._edges.values()]
         last = max(int(column.max(initial=-LATEST)) for column in times)
         del times
-        asynchronous = []
-        for key, edges in self._edges.items():
+        asynchronous: list[list[int]] = []
+        for key in list(self._edges):
+            edges = np.frombuffer(self._edges.pop(key), np.int64).reshape(-1, 3)
             # The rest of a cut file may have ended them earlier than another thread's last event.
-            spans = self._matched(edges, max(edges[::3]) if is_cut else last)
-            if key[0] == "B":
-                for start, end, frame, series in spans:
-                    self._rows.extend((frame, series))
-                    self._times.extend((start, end))
-            else:
-                asynchronous += spans
+            for span in self._matched(edges, int(edges[:, 0].max()) if is_cut else last):
+                if span[1] - span[0] >= LONGEST:
+                    self.gaps.append(len(self))
+                elif key[0] == "B":
+                    self._append(*span)
+                else:
+                    asynchronous.append(span)
         self._add_to_lanes(asynchronous)
 
     def columns(self) -> tuple[np.ndarray, ...]:
         """Return each span's frame, track, series, start and end."""
-        frame, series = np.frombuffer(self._rows, np.int32).reshape(-1, 2).T.copy()
-        start, end = np.frombuffer(self._times, np.int64).reshape(-1, 2).T.copy()
-        return frame, np.array(self._track_of_series, np.int64)[series], series, start, end
+        frame, series = (np.frombuffer(c, np.int32) for c in (self._frame_of, self._series_of_row))
+        start, end = (np.frombuffer(column, np.int64) for column in (self._starts, self._ends))
+        return frame, np.array(self._track_of_series, np.int32)[series], series, start, end
+
+    def _append(self, start: int, end: int, frame: int, series: int) -> None:
+        self._starts.append(start)
+        self._ends.append(end)
+        self._frame_of.append(frame)
+        self._series_of_row.append(series)
 
     def _add_complete(self, event: Event) -> None:
         if event.cat in _PYTORCH_MARKS and (event.cat != "Trace" or event.pid == "Spans"):
@@ -91,8 +99,8 @@ class Collector:
             self.kernels.extend((len(self), correlation))  # type: ignore[arg-type]
         elif is_linked:
             self.launches.extend((len(self), correlation))  # type: ignore[arg-type]
-        self._rows.extend((self._frame(event), self._series_of(event.pid, event.tid, event.cat)))
-        self._times.extend((start, start + duration))
+        series = self._series_of(event.pid, event.tid, event.cat)
+        self._append(start, start + duration, self._frame(event), series)
 
     def _add_other(self, event: Event) -> None:
         phase = event.ph
@@ -126,28 +134,26 @@ class Collector:
             self._track_of_series.append(self.tracks.setdefault((pid, tid, lane), len(self.tracks)))
         return series
 
-    def _matched(self, edges: "array[int]", last: int) -> list[list[int]]:
-        """Return the start, end, frame and series of one stack's spans, outer ones first."""
-        triples = np.frombuffer(edges, np.int64).reshape(-1, 3)
-        triples = triples[np.argsort(triples[:, 0], kind="stable")]
-        keys = list(self.frames) if triples[:, 1].min() < -1 else []
-        spans, around = [], []
-        for time, frame, series in zip(*(c.copy().data for c in triples.T), strict=True):
-            if frame >= 0:
-                around.append([time, last, frame, series])
-                spans.append(around[-1])
+    def _matched(self, edges: np.ndarray, last: int) -> Iterator[list[int]]:
+        """Yield the start, end, frame and series of one stack's spans, outer ones first."""
+        if (edges[1:, 0] < edges[:-1, 0]).any():
+            edges = edges[np.argsort(edges[:, 0], kind="stable")]
+        cells, keys = edges.reshape(-1).data, list(self.frames) if edges[:, 1].min() < -1 else []
+        ends, around = array("q", [last]) * len(edges), []
+        for at in range(len(edges)):
+            if (frame := cells[3 * at + 1]) >= 0:
+                around.append(at)
             elif around:
-                span = around.pop()
-                span[1] = time
+                ends[begun := around.pop()] = cells[3 * at]
                 if frame < -1:  # The end has the location.
-                    merged = (keys[span[2]][0], *keys[-2 - frame][1:])
-                    span[2] = self.frames.setdefault(merged, len(self.frames))
+                    merged = (keys[cells[3 * begun + 1]][0], *keys[-2 - frame][1:])
+                    cells[3 * begun + 1] = self.frames.setdefault(merged, len(self.frames))
             else:
                 self.n_unopened += 1
         self.n_unclosed += len(around)
-        plausible = [span for span in spans if span[1] - span[0] < LONGEST]
-        self.gaps += [len(self)] * (len(spans) - len(plausible))
-        return plausible
+        for at, end in enumerate(ends):
+            if cells[3 * at + 1] >= 0:
+                yield [cells[3 * at], end, cells[3 * at + 1], cells[3 * at + 2]]
 
     def _add_to_lanes(self, spans: list[list[int]]) -> None:
         """Asynchronous spans may overlap anything, so each takes a lane that is free."""
@@ -157,8 +163,7 @@ class Collector:
             its = lanes[processes[series]]
             lane = heapq.heappop(its)[1] if its and its[0][0] <= start else len(its) + 1
             heapq.heappush(its, (end, lane))
-            self._rows.extend((frame, self._series_of(processes[series], None, None, lane)))
-            self._times.extend((start, end))
+            self._append(start, end, frame, self._series_of(processes[series], None, None, lane))
 
 
 def nanoseconds(microseconds: Decimal | None) -> int:

@@ -65,7 +65,7 @@ def _threads(collector: Collector) -> tuple[np.ndarray, dict[int, str]]:
         if number < 0 or number in names:
             number, unused = unused, unused + 1
         names[number] = _valid(name)
-    return np.array(list(names), np.int64), names
+    return np.array(list(names), np.int32 if unused < 1 << 31 else np.int64), names
 
 
 def _link_kernels(spans: Spans, collector: Collector) -> None:

@@ -143,9 +143,9 @@ def _add_formats_6_and_8(
 
 
 def _regions(run: _Run, begin: np.ndarray) -> tuple[Regions, np.ndarray]:
-    """Return the regions, each as long as on the first thread to enter it, and each task's."""
+    """Return the regions, each from its first entry to its last exit, and each task's."""
     at = run.where(_ENTER, _LEAVE)
-    extents: dict[int, list[int]] = {}
+    extents: dict[int, tuple[int, int]] = {}
     entered: list[tuple[int, int]] = []
     inside = [(-1, -1)]
     records = run.records[at]
@@ -154,17 +154,16 @@ def _regions(run: _Run, begin: np.ndarray) -> tuple[Regions, np.ndarray]:
         entered = [each for each in entered if each[0] == thread and each[1] != id]
         if event == _ENTER:
             entered = [*entered[-64:], (thread, id)]
-            extents[id] = min(extents.get(id, [LATEST]), [time, time, thread])
-        elif id in extents and extents[id][2] == thread:
-            extents[id][1] = max(time, extents[id][0])
+        start, end = extents.get(id, (time, time))
+        extents[id] = min(start, time), max(end, time)
         inside.append(entered[-1] if entered else (-1, -1))
     ids = sorted(extents, key=extents.__getitem__)
     index = {id: number for number, id in enumerate(ids)}
     after = np.array([(thread, index.get(id, -1)) for thread, id in inside])
     thread, region = after[np.searchsorted(at, begin)].T
-    start, end, _ = np.array([extents[id] for id in ids], np.int64).reshape(-1, 3).T
+    starts, ends = np.array([extents[id] for id in ids], np.int64).reshape(-1, 2).T
     region = np.where(thread == run.records["thread"][begin], region, -1)
-    return Regions(np.array(ids, np.int64), start, end), region
+    return Regions(np.array(ids, np.int64), starts, ends), region
 
 
 def _add_format_10(spans: Spans, run: _Run, begin: np.ndarray, problems: list[Problem]) -> None:

@@ -1,6 +1,4 @@
-"""The panel in real VS Code."""
-
-import os
+"""The task panel in real VS Code."""
 
 import pytest
 
@@ -21,5 +19,3 @@ def test_a_click_in_the_gantt_chart_opens_its_line(workspace, tmp_path_factory):
         # Thread 1 begins with the tasks that fill the matrix.
         window.panel().locator(".lanes canvas").click(position={"x": 138, "y": 45})
         eventually(lambda: window.cursor() == 31)
-        if path := os.environ.get("HOTLENS_SCREENSHOT"):
-            window.page.screenshot(path=path)
