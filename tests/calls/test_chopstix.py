@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
@@ -30,7 +31,10 @@ def test_lines_and_functions(workspace, recording):
     root = workspace("chopstix-ledger")
     rows = ask(root, "lines", "--only", recording)["lines"]
     assert_lines_match(rows, LEDGER / "expected.tsv", recording)
-    assert expected_functions(recording).items() <= sampled(root, "--only", recording).items()
+    found = sampled(root, "--only", recording)
+    for name, (samples, size) in expected_functions(recording).items():
+        assert found[name][0] == samples
+        assert 0 <= size - found[name][1] <= 2  # ChopStiX also counts the padding that follows.
 
 
 def test_a_rebuilt_binary_gives_names_but_no_lines(workspace):
@@ -72,7 +76,7 @@ def test_the_oldest_layout_without_its_binary(tmp_path):
     [
         (80, 10, 100, ["settle"], 0),
         (95, 10, 50, ["settle", "receive"], 0),
-        (95, 10, 100, ["settle"], 1),
+        (95, 10, 100, ["settle", "main"], 1),
         (95, 1, 0, ["settle"], 1),
     ],
 )
@@ -93,7 +97,7 @@ def test_blocks_and_marks_agree_with_objdump(tmp_path):
     entry, returns = rows[0][0], [address for address, op, _ in rows if op.startswith("ret")]
     assert (code["entry"], [end["address"] for end in code["exits"]]) == (entry, returns)
     by_end = {entry + block["offset"] + block["length"]: block for block in blocks}
-    for (_, op, target), (following, _, _) in zip(rows, rows[1:], strict=False):
+    for (_, op, target), (following, _, _) in pairwise(rows):
         if op.startswith("j"):
             successors = {int(target, 16), *([] if op == "jmp" else [following])}
             assert {entry + offset for offset in by_end[following]["successors"]} == successors

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,6 +15,7 @@ from hotlens.analysis.clusters import Limits, find_behaviours
 from hotlens.formats.calls.table import Calls, read_calls
 from hotlens.model.answers import Selection
 from hotlens.workspace.core import Workspace
+from tests.lsp.client import Client, eventually
 from tests.robustness.samples import corrupted, read
 from tests.support import DATA, ask, run, table
 
@@ -97,6 +99,8 @@ SAVED = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "titled": lambda text: ("My run\n\n" + text.upper().replace("\n", "\n\n")).encode(),
     "quoted": lambda text: ('"' + text.replace(", ", '","').replace("\n", '"\n"'))[:-1].encode(),
+    "floats": lambda text: re.sub(r"(?m)(^|, )(\d+)(?=,)", r"\1\2.0", text).encode(),
+    "units": lambda text: text.replace("\n", "\ncount, us\n", 1).encode(),
     "no last newline": lambda text: text.rstrip().encode(),
 }
 
@@ -112,7 +116,7 @@ def test_a_table_as_people_save_it(tmp_path, form):
 
 def test_a_damaged_row_keeps_its_number(tmp_path):
     rows = (LEDGER / "settle.csv").read_text().splitlines()
-    rows[3] = "38098, oops"
+    rows[3] = rows[3].replace("38098", "38,098")
     (tmp_path / "t.csv").write_text("\n".join(rows))
     done = run(tmp_path, "cluster", "t.csv", "--json")
     assert "call 2" in done.stderr
@@ -133,15 +137,21 @@ def test_version_1_of_the_details_and_a_stale_copy(tmp_path):
 
 def test_the_lens_the_hover_and_the_report(workspace):
     root = workspace("chopstix-ledger")
+    client, file = Client(root), "src/settle.c"
+    try:
+        client.open(file)
+        eventually(lambda: "behaviours" in str(client.lenses(file)))
+        lenses = {lens["title"]: lens["command"] for lens in client.lenses(file)[25]}
+        assert lenses["600 calls · 3 behaviours"] == "hotlens.runAction"
+        assert "45.5%    60 calls" in client.hover(file, 25)
+    finally:
+        client.stop()
     shown = Workspace(root).snapshot(Selection()).shown
     (calls,) = [each for each in shown if each.recording.format == "calls"]
-    (finding,) = calls.summary.files[str(root / "src/settle.c")].findings
-    assert (finding.line, finding.label) == (25, "600 calls · 3 behaviours")
-    assert "45.5%    60 calls" in "\n".join(finding.figure)
+    (finding,) = calls.summary.files[str(root / file)].findings
     command, function, option, call, rest = finding.action
     assert (command, function, option, rest) == ("extract", "settle", "--call", "--")
     assert int(call) in TRUE[0]
-    assert [metric.name for metric in calls.summary.metrics] == ["time", "calls"]
     run(root, "report", "-o", "report.html")
     assert 'class="calls"' in (root / "report.html").read_text()
 

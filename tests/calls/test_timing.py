@@ -44,6 +44,7 @@ def test_exceptions_pass_through(build, tmp_path, flags):
         ("in_child", [2, 5, 10, 82]),
         ("quits", [None]),
         ("yields", [40, 41]),
+        ("long work::twice<long>(long)", [4]),
     ],
 )
 def test_every_way_out_of_a_call(build, tmp_path, function, returned):
@@ -106,7 +107,7 @@ def test_json_keeps_the_programs_output_apart(build, tmp_path):
 @pytest.mark.parametrize(
     ("source", "function", "reason"),
     [
-        ("escapes.cpp", "twice", "work::twice(double)  [_ZN4work5twiceEd]"),
+        ("escapes.cpp", "twice", "double work::twice<double>(double)  [_ZN4work5twiceIdEET_S1_]"),
         ("states.c", "inlined", "inlined everywhere"),
         ("states.c", "absent", "no function is called absent"),
         ("states.c", "ends", "never called"),

@@ -18,6 +18,8 @@ Measure = Literal["instructions", "cycles", "time"]
 
 #: The width of a bin, and of the smoothing, in natural logarithms.
 _BIN, _BLUR = 0.02, 0.1
+#: How many bins the smoothing reaches to each side.
+_REACH = 20
 #: Two peaks are distinct if the valley between them is at most this share of the lower one.
 _VALLEY = 0.4
 #: A busy machine runs the same work up to half as fast, so nearer times are one behaviour.
@@ -115,10 +117,9 @@ def _outside(clusters: list[Cluster], n_calls: int) -> np.ndarray:
 
 def _groups(size: np.ndarray, cost: np.ndarray, *, is_exact: bool) -> np.ndarray:
     """Return each call's group."""
-    reach = round(4 * _BLUR / _BIN)
-    bins = ((size - size.min()) / _BIN).astype(np.int64) + reach
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _BIN / _BLUR) ** 2)
-    density = np.convolve(np.bincount(bins, minlength=bins.max() + reach + 1), kernel, "same")
+    bins = ((size - size.min()) / _BIN).astype(np.int64) + _REACH
+    kernel = np.exp(-0.5 * (np.arange(-_REACH, _REACH + 1) * _BIN / _BLUR) ** 2)
+    density = np.convolve(np.bincount(bins, minlength=bins.max() + _REACH + 1), kernel, "same")
     peaks = _distinct_peaks(density, 0 if is_exact else np.log(_LEAST_TIME_RATIO) / _BIN)
     cuts = [_valley(density, low, high) for low, high in pairwise(peaks)]
     group = np.searchsorted(cuts, np.arange(len(density)))[bins]
@@ -145,11 +146,20 @@ def _distinct_peaks(density: np.ndarray, least_distance: float) -> list[_Peak]:
         floor, top = density[low.at : high.at].min(), min(low.height, high.height)
         # A density is a count, so chance alone moves it by about its square root.
         is_deep = floor <= _VALLEY * top and top - floor >= 3 * np.sqrt(top + floor)
-        return bool(high.at - low.at >= least_distance and (is_deep or floor == 0))
+        is_apart = floor == 0 and _is_wide_gap(density, low, high)
+        return bool(high.at - low.at >= least_distance and (is_deep or is_apart))
 
     while doubtful := [pair for pair in pairwise(peaks) if not is_distinct(*pair)]:
         peaks.remove(min((peak for pair in doubtful for peak in pair), key=lambda p: p.height))
     return peaks
+
+
+def _is_wide_gap(density: np.ndarray, low: _Peak, high: _Peak) -> bool:
+    """A few calls leave gaps by chance, but seldom one wider than what lies on either side."""
+    zeros = np.concatenate([[-1], np.flatnonzero(density == 0), [len(density)]])
+    first, last = np.searchsorted(zeros, [low.at, high.at])
+    widest = max(zeros[first] - zeros[first - 1], zeros[last] - zeros[last - 1]) - 2 * _REACH
+    return bool(zeros[last - 1] - zeros[first] + 2 * _REACH >= 1.5 * widest)
 
 
 def _valley(density: np.ndarray, low: _Peak, high: _Peak) -> int:

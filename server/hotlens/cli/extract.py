@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,6 +74,8 @@ def extract(
     from hotlens.workflows.tracing.tracer import Subject
 
     _check_output(output)
+    # Unwind, so that no half-written file stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     extraction = Extraction(
         Subject(function or "", command, module, stdout=2 if as_json else 1),
         Output(path=output, with_trace=memory_trace, seconds=timeout),

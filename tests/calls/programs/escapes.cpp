@@ -101,8 +101,7 @@ __attribute__((noipa)) long step(const std::vector<long> &values, long seed)
     return tally;
 }
 
-__attribute__((noipa)) long twice(long n) { return 2 * n; }
-__attribute__((noipa)) double twice(double n) { return 2 * n; }
+template <class Number> __attribute__((noipa)) Number twice(Number n) { return 2 * n; }
 }
 
 static void on_signal(int) { std::printf("signal %ld\n", in_child(9)); }

@@ -1,7 +1,9 @@
 """Per-call CSVs. They have exactly chop-perf-invok's columns; the rest is in a file beside them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO, Literal
 
@@ -14,6 +16,7 @@ from hotlens.formats._profiles import read_json
 from hotlens.formats._table import Header, find_header
 from hotlens.formats.calls import REQUIRED, details_path
 from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.spans import is_plausible
 
 _HEADING = (
     "Cycles, Time Elapsed (us), Retired Instructions, Retired Memory Instructions, "
@@ -23,6 +26,9 @@ _VERSION = 1
 _CHUNK_ROWS = 1 << 16
 #: No call takes this many cycles, microseconds or instructions.
 _LARGEST = 10**15
+_DIGIT = re.compile(r"\d")
+#: As a spreadsheet may spell one. ``1.234`` is not taken: the point may group thousands.
+_WHOLE_NUMBER = re.compile(r"[0-9]+(\.0{1,2}|(\.[0-9]+)?[eE]\+?[0-9]+)?")
 
 
 class Origin(Struct, frozen=True, kw_only=True):
@@ -77,9 +83,12 @@ def read_calls(path: str, problems: list[Problem]) -> Calls:
     rows = _rows(lines, header, problems)
     chunks = [_parse(chunk, header) for chunk in iter(lambda: list(islice(rows, _CHUNK_ROWS)), [])]
     values = np.concatenate([np.zeros((0, len(REQUIRED)), np.int64), *chunks])
-    is_whole = ((values >= 0) & (values < _LARGEST)).all(axis=1)
+    is_whole = np.asarray(((values >= 0) & (values < _LARGEST)).all(axis=1))
     if not is_whole.any():
-        raise HotlensError("it holds no calls; time them again with `hotlens calls`")
+        raise HotlensError(
+            "no row has whole numbers, without thousands separators, for cycles, time and "
+            "instructions; save it so, or time the calls again"
+        )
     if len(damaged := np.flatnonzero(~is_whole)):
         cause = f"damaged rows were left out: {len(damaged):,}, the first for call {damaged[0]}"
         problems.append(Problem(cause, "time the calls again"))
@@ -89,7 +98,7 @@ def read_calls(path: str, problems: list[Problem]) -> Calls:
     )
     if os.path.isfile(details := details_path(path)):
         try:
-            _add_details(calls, read_json(details, _Details, problems))
+            _add_details(calls, read_json(details, _Details, problems), problems)
         except HotlensError as error:
             problems.append(Problem(f"{os.path.basename(details)} was not used: {error}"))
     return calls
@@ -117,35 +126,32 @@ def write_details(file: BinaryIO, calls: Calls) -> None:
 
 
 def _rows(lines: Iterable[str], header: Header, problems: list[Problem]) -> Iterator[str]:
-    """Leave out blank rows, and a last one that was cut."""
-    blank = f'{header.separator}" \t\n'
-    for line in lines:
+    """Leave out rows without a number, and a last one that was cut."""
+    for line in filter(_DIGIT.search, lines):
         if line[-1] != "\n" and line.count(header.separator) < len(header.headings) - 1:
-            if line.strip(blank):
-                problems.append(Problem("its last row is cut short", "copy the file again"))
-        elif line.strip(blank):
+            problems.append(Problem("its last row is cut short", "copy the file again"))
+        else:
             yield line
 
 
 def _parse(rows: list[str], header: Header) -> np.ndarray:
     """Return the required columns, with -1 in a damaged row."""
-    columns = [header.column(name) or 0 for name in REQUIRED]
-    try:
-        return np.loadtxt(
-            rows, np.int64, comments=None, delimiter=header.separator, usecols=columns, ndmin=2
-        )
-    except ValueError:
-        return np.array([_cells(row.split(header.separator), columns) for row in rows], np.int64)
+    columns, separator = [header.column(name) or 0 for name in REQUIRED], header.separator
+    if "".join(rows).count(separator) == len(rows) * (len(header.headings) - 1):
+        with suppress(ValueError):
+            return np.loadtxt(rows, np.int64, None, separator, usecols=columns, ndmin=2)
+    return np.array([_values(row, header, columns) for row in rows], np.int64)
 
 
-def _cells(cells: list[str], columns: list[int]) -> list[int]:
-    try:
-        return [max(min(int(cells[i].strip('" \n')), _LARGEST), -1) for i in columns]
-    except (ValueError, IndexError):
-        return [-1] * len(columns)
+def _values(row: str, header: Header, columns: list[int]) -> list[int]:
+    cells = [cell.strip('" \n') for cell in row.split(header.separator)]
+    is_aligned = len(cells) > max(columns) and not any(cells[len(header.headings) :])
+    if is_aligned and all(_WHOLE_NUMBER.fullmatch(cells[column]) for column in columns):
+        return [int(min(float(cells[column]), _LARGEST)) for column in columns]
+    return [-1] * len(columns)
 
 
-def _add_details(calls: Calls, details: _Details) -> None:
+def _add_details(calls: Calls, details: _Details, problems: list[Problem]) -> None:
     if details.version > _VERSION:
         raise HotlensError("a newer Hotlens wrote it; upgrade")
     count = len(calls.time)
@@ -157,5 +163,10 @@ def _add_details(calls: Calls, details: _Details) -> None:
         raise HotlensError("it is damaged; time the calls again") from None
     if len(time) < count or ((time // 1000 != calls.time // 1000) & calls.is_measured).any():
         raise HotlensError("it is of other calls than the table's; time them again, or delete it")
+    if not is_plausible(start, start + time).all():
+        raise HotlensError("it is damaged; time the calls again")
+    if count < len(details.time_ns):
+        cause = f"it has {count:,} of the {len(details.time_ns):,} calls that were timed"
+        problems.append(Problem(cause, "copy the file again"))
     calls.start, calls.time, calls.thread = start, time * calls.is_measured, thread
     calls.result, calls.origin = result, details.origin

@@ -10,7 +10,7 @@ from hotlens.model.code import Code
 from hotlens.workflows.extract.capture import Capture, Refusal
 from hotlens.workflows.extract.dwarf import debug_sections
 from hotlens.workflows.extract.elf import MOST_SEGMENTS, Segment, executable
-from hotlens.workflows.tracing.functions import Loaded, binary_of, found_binary
+from hotlens.workflows.tracing.functions import binary_of, found_binary
 from hotlens.workflows.tracing.ptrace import PAGE, Region
 from hotlens.workflows.tracing.x86_64 import driver
 from hotlens.workflows.tracing.x86_64.driver import Memory, Plan
@@ -25,8 +25,12 @@ def benchmark_of(capture: Capture, read: Read) -> bytearray:
     for page in sorted(capture.before):
         region = capture.region_of(page)
         assert region
-        code_pages[region].add(page) if "x" in region.permissions else data_pages.append(page)
-        writable += [page] * ("w" in region.permissions)
+        if "x" in region.permissions:
+            code_pages[region].add(page)
+        else:
+            data_pages.append(page)
+        if "w" in region.permissions:
+            writable.append(page)
     codes = [code for region, pages in code_pages.items() for code in _functions(region, pages)]
     segments = list(_code_segments(capture, code_pages, codes, read))
     changed = capture.after.keys()
@@ -53,8 +57,7 @@ def benchmark_of(capture: Capture, read: Read) -> bytearray:
 
 def _functions(region: Region, pages: set[int]) -> list[Code]:
     """Return the functions on some pages, at their run-time addresses."""
-    loaded: Loaded | None = binary_of(region)
-    if not loaded:
+    if not (loaded := binary_of(region)):
         return []
     program = Program(found_binary(loaded.path))
     codes = program.codes(

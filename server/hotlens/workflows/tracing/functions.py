@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,19 +51,20 @@ class FunctionFinder:
 
     def __init__(self, query: str, module: str | None) -> None:
         self._query, self._module = query, module
-        self._searched: dict[str, list[ElfSymbol]] = {}
+        self._searched: dict[tuple[str, int], list[ElfSymbol]] = {}
         self.function: Function | None = None
 
     def entries(self, path: str) -> list[ElfSymbol]:
         """Return the function's entry points in a binary: its own, and its copies'."""
-        if path not in self._searched:
+        key = (path, os.stat(path).st_mtime_ns)  # A plug-in may be rebuilt and loaded again.
+        if key not in self._searched:
             is_wanted = not self._module or self._module in (path, os.path.basename(path))
             is_second = self.function is not None and is_system(path)
-            self._searched[path] = self._search(path) if is_wanted and not is_second else []
-        return self._searched[path]
+            self._searched[key] = self._search(path) if is_wanted and not is_second else []
+        return self._searched[key]
 
     def why_missing(self) -> str:
-        own = [path for path in self._searched if not is_system(path)]
+        own = [path for path, _ in self._searched if not is_system(path)]
         for path in own:
             declared = (name for name, _ in Program(found_binary(path)).declarations())
             if any(matches(self._query, demangle(name), name) for name in declared):
@@ -95,6 +97,7 @@ def loaded_binaries(regions: Sequence[Region]) -> list[Loaded]:
     return sorted(dict.fromkeys(filter(None, found)), key=lambda loaded: is_system(loaded.path))
 
 
+@lru_cache(maxsize=4096)
 def binary_of(region: Region) -> Loaded | None:
     """Return the binary whose code a region holds."""
     try:
@@ -117,8 +120,8 @@ def found_binary(path: str) -> FoundBinary:
 
 def symbols_named(path: str, query: str) -> list[ElfSymbol]:
     """Return the functions that a name may mean. Few of a large program's are demangled."""
-    word = re.search(r"\w+", query.partition("(")[0].partition("<")[0].rpartition("::")[2])
-    needle = word[0] if word and "operator" not in query else ""
+    words = re.findall(r"\w+", query.partition("(")[0].partition("<")[0])
+    needle = words[-1] if words and "operator" not in query else ""
     found = []
     for elf in map(Elf, dict.fromkeys([path, found_binary(path).debug_path or path])):
         code = {index for index, section in enumerate(elf.sections) if section.is_executable}

@@ -52,6 +52,7 @@ class Region(NamedTuple):
     end: int
     permissions: str
     offset: int
+    inode: int
     path: str
 
 
@@ -154,9 +155,9 @@ class Thread:
         if not rows:
             raise ProcessLookupError
         return [
-            Region(int(start, 16), int(end, 16), row[1], int(row[2], 16), "".join(row[5:]))
+            Region(int(start, 16), int(end, 16), row[1], int(row[2], 16), int(row[4]), path)
             for row in rows
-            for start, end in [row[0].split("-")]
+            for start, end, path in [(*row[0].split("-"), "".join(row[5:]))]
         ]
 
     def _words(self, request: int, count: int, address: int = 0) -> list[int]:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from iced_x86 import (
     Decoder,
@@ -73,7 +73,7 @@ class Accesses:
             return []
         vectors = State(registers, self._cpu.vectors).named()
 
-        def lanes(register: Register, width: int) -> tuple[int, ...]:
+        def lanes(register: Any, width: int) -> tuple[int, ...]:
             data = vectors[f"YMM{RegisterExt.number(register)}"].to_bytes(32, "little")
             count = RegisterExt.size(register) // width
             return struct.unpack_from(f"<{count}{'i' if width == 4 else 'q'}", data)
@@ -83,7 +83,7 @@ class Accesses:
         return [index for index, mask in zip(indexes, masks, strict=False) if mask < 0]
 
 
-def _value(registers: Registers, register: Register) -> int:
+def _value(registers: Registers, register: Any) -> int:
     if not (name := _NAMES.get(RegisterExt.full_register(register))):
         return 0
     value: int = getattr(registers, name)
