@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from hotlens.index.discovery import Scanner
+from hotlens.index.discovery import list_files
 from hotlens.index.paths import PathMapper
 from hotlens.index.settings import Settings
 
@@ -13,7 +13,7 @@ def mapped(root, files, recorded, recording="profile", anchors=None, **settings)
     for name, text in (files if isinstance(files, dict) else dict.fromkeys(files, "")).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    mapper = PathMapper(root, Scanner(root).scan([], ()), Settings(**settings))
+    mapper = PathMapper(root, list_files(root, [], Settings()), Settings(**settings))
     functions = recorded if isinstance(recorded, dict) else {path: [] for path in recorded}
     mapping = mapper.map(functions, str(root / recording), anchors or {})
     found = {path: os.path.relpath(file, root) for path, file in mapping.files.items()}

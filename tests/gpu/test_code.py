@@ -14,7 +14,7 @@ from hotlens.workspace.code import listings_at, listings_named
 from tests.gpu import writers
 from tests.gpu.asking import costs, kernels, lines, opened, status
 from tests.gpu.writers import CUBIN, CUDA
-from tests.support import ask, assert_lines_match, program, table
+from tests.support import ask, assert_lines_match, program, run, table
 
 ALONE = "build/kernels.sm_90.cubin"
 
@@ -84,6 +84,7 @@ def test_sass_and_ptx_of_a_line(cuda, nvdisasm):
     found = ask(cuda, "code", "src/kernels.cu:24", "--only", "build/kernels")["instructions"]
     assert found[-1]["text"] == "LDG.E R2, desc[UR4][R2.64]"
     assert found[-1]["ptx"].startswith("ld.global.f32")
+    assert "ld.global.f32" in run(cuda, "code", "src/kernels.cu:24", "--only", ALONE).stdout
 
 
 def test_sass_is_that_of_nvdisasms_own_listing(cuda, nvdisasm):

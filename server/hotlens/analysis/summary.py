@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from hotlens.analysis.attribution import attribute, self_keys
+from hotlens.analysis.call_findings import call_findings
 from hotlens.analysis.costs import Costs, SiteKeys, first_time, times_of
 from hotlens.analysis.functions import function_costs
+from hotlens.analysis.gpu_findings import gpu_findings
 from hotlens.analysis.placed import WITHHELD, Place, Placed
+from hotlens.analysis.task_findings import task_findings
 from hotlens.analysis.task_statistics import task_statistics
 from hotlens.analysis.waiting import waiting_label
 from hotlens.model.answers import (
@@ -72,7 +75,12 @@ def _remarks(placed: Placed, costs: Costs) -> Iterable[tuple[str, Finding]]:
 
 
 #: The analyses whose conclusions are shown on lines. Each yields (workspace file, finding).
-_FINDINGS: list[Callable[[Placed, Costs], Iterable[tuple[str, Finding]]]] = [_remarks]
+_FINDINGS: list[Callable[[Placed, Costs], Iterable[tuple[str, Finding]]]] = [
+    _remarks,
+    task_findings,
+    gpu_findings,
+    call_findings,
+]
 
 
 def _add_lines(

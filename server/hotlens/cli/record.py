@@ -13,9 +13,14 @@ from hotlens.render.views import status_text
 from hotlens.workspace.core import Workspace
 
 if TYPE_CHECKING:
-    from hotlens.workflows.record import Recorded
+    from hotlens.workflows.record import Recorded, Sampling
 
 _POSITIVE = click.IntRange(min=1)
+_MODE_OPTIONS = {
+    "jit": ("log_exec",),
+    "tasks": ("counters",),
+    "gpu": ("kernel", "launches", "sample_launches"),
+}
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -37,6 +42,16 @@ _POSITIVE = click.IntRange(min=1)
     "--jit", is_flag=True, help="Also gather oneDNN's, OpenVINO's or Node's generated code."
 )
 @click.option("--log-exec", is_flag=True, help="With --jit, have oneDNN time each primitive.")
+@click.option("--tasks", is_flag=True, help="Trace OpenMP tasks, instead of sampling.")
+@click.option("--counters", metavar="NAME,...", help="With --tasks, count these events per task.")
+@click.option("--gpu", is_flag=True, help="Measure GPU kernels with Nsight Compute.")
+@click.option("--kernel", "-k", metavar="REGEX", help="With --gpu, measure only these kernels.")
+@click.option("--launches", type=_POSITIVE, help="With --gpu, measure at most this many launches.")
+@click.option(
+    "--sample-launches",
+    is_flag=True,
+    help="With --gpu, measure one launch per kernel and grid, and estimate the rest.",
+)
 @click.option(
     "--root",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -51,6 +66,12 @@ def record(
     output: Path | None,
     jit: bool,
     log_exec: bool,
+    tasks: bool,
+    counters: str | None,
+    gpu: bool,
+    kernel: str | None,
+    launches: int | None,
+    sample_launches: bool,
     root: Path,
     as_json: bool,
     **options: Any,
@@ -60,20 +81,41 @@ def record(
     from hotlens.workflows.record_jit import EXEC_WARNING, record_jit
 
     sampling = Sampling(**options)
-    if not command and not sampling.pid:
-        raise click.UsageError("name a command after --, or a process with --pid")
-    if sampling.frequency and sampling.period:
-        raise click.UsageError("--frequency and --period exclude each other")
-    if log_exec and not jit:
-        raise click.UsageError("--log-exec needs --jit")
+    _check_usage(click.get_current_context().params, sampling)
     if log_exec:
         warn(EXEC_WARNING)
     stdout = sys.stderr if as_json else None
-    if jit:
+    if tasks:
+        from hotlens.workflows.record_tasks import record_tasks
+
+        recorded = record_tasks(command, output, stdout, counters.split(",") if counters else [])
+    elif gpu:
+        from hotlens.workflows.record_gpu import record_gpu
+
+        recorded = record_gpu(
+            command, output, stdout, kernel=kernel, launches=launches, is_sampled=sample_launches
+        )
+    elif jit:
         recorded = record_jit(command, sampling, output, stdout, log_executions=log_exec)
     else:
         recorded = record_profile(command, sampling, output, stdout)
     _report(recorded, root, as_json)
+
+
+def _check_usage(given: dict[str, Any], sampling: "Sampling") -> None:
+    modes = [f"--{mode}" for mode in _MODE_OPTIONS if given[mode]]
+    if not given["command"] and not sampling.pid:
+        raise click.UsageError("name a command after --, or a process with --pid")
+    if len(modes) > 1:
+        raise click.UsageError(f"{' and '.join(modes)} exclude each other")
+    if sampling.frequency and sampling.period:
+        raise click.UsageError("--frequency and --period exclude each other")
+    if (given["tasks"] or given["gpu"]) and sampling != type(sampling)():
+        raise click.UsageError(f"{modes[0]} takes none of perf's sampling options")
+    for mode, options in _MODE_OPTIONS.items():
+        for option in options:
+            if given[option] and not given[mode]:
+                raise click.UsageError(f"--{option.replace('_', '-')} needs --{mode}")
 
 
 def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from hotlens.binary.elf import is_program
 from hotlens.formats import all_formats
 from hotlens.formats._input import make_recording, read_head
 from hotlens.index.patterns import any_of, matches_any
+from hotlens.index.settings import Settings
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Format, Head, Recording
 
@@ -48,6 +49,9 @@ class Inventory:
     binaries: list[str] = field(default_factory=list)
     #: The names in each of the workspace's own folders, by relative path ending in ``/``.
     folders: dict[str, list[str]] = field(default_factory=dict)
+    #: The files that are worth opening, and those of them that the user named.
+    likely: list[str] = field(default_factory=list)
+    named: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     #: False if a quick scan left files unopened.
     is_complete: bool = True
@@ -61,80 +65,39 @@ class Inventory:
         return found
 
 
-class Scanner:
-    """Scans folders, and opens a file again only when it has changed."""
+def list_files(
+    root: Path, others: Sequence[Path], settings: Settings, *, is_quick: bool = False
+) -> Inventory:
+    """List the workspace, and other folders and files that the user named, opening none."""
+    others = [*others, *((root / path).resolve() for path in settings.search)]
+    inventory = Inventory(named={str(path) for path in others if path.is_file()})
+    # A named file's neighbours may be part of its recording, or its binary.
+    paths = [str(path) for name in inventory.named for path in _files_in(Path(name).parent)]
+    budget = _QUICK_FILES
+    tops = [str(root), *(str(path) for path in others if path.is_dir())]
+    for folder, names in _walk(tops, settings.exclude, inventory):
+        if is_quick and (budget <= 0 or len(names) > _QUICK_FILES):
+            inventory.is_complete = False
+            likely = _with_usual_names(names)
+        else:
+            likely = [name for name in names if not name.endswith(SKIPPED_SUFFIXES)]
+            budget -= len(likely)
+        paths += [os.path.join(folder, name) for name in likely]
+    inventory.likely = list(dict.fromkeys([*paths, *inventory.named]))
+    return inventory
 
-    def __init__(self, root: Path) -> None:
-        self._root = str(root)
+
+class Scanner:
+    """Tells what listed files are, and opens one again only when it has changed."""
+
+    def __init__(self) -> None:
         self._seen: dict[str, tuple[_Signature, str, Head | None]] = {}
 
-    def scan(
-        self, others: Sequence[Path], exclude: tuple[str, ...], *, is_quick: bool = False
-    ) -> Inventory:
-        """Scan the workspace, and other folders and files that the user named."""
-        inventory = Inventory()
-        named = {str(path) for path in others if path.is_file()}
-        # A named file's neighbours may be part of its recording, or its binary.
-        paths = {str(path): None for name in named for path in _files_in(Path(name).parent)}
-        paths.update(dict.fromkeys(named))
-        budget = _QUICK_FILES
-        tops = [self._root, *(str(path) for path in others if path.is_dir())]
-        for folder, names in self._walk(tops, exclude, inventory):
-            if is_quick and (budget <= 0 or len(names) > _QUICK_FILES):
-                inventory.is_complete = False
-                likely = _with_usual_names(names)
-            else:
-                likely = [name for name in names if not name.endswith(SKIPPED_SUFFIXES)]
-                budget -= len(likely)
-            paths.update((os.path.join(folder, name), None) for name in likely)
-        self._sort(paths, named, inventory)
-        return inventory
-
-    def _walk(
-        self, tops: list[str], exclude: tuple[str, ...], inventory: Inventory
-    ) -> Iterator[tuple[str, list[str]]]:
-        """Yield each folder once, with its files: shallow ones first, linked ones last."""
-        queue = deque([(tops[0], "", True)])
-        later = deque((top, "", False) for top in tops[1:])
-        visited = set()
-        while queue or later:
-            folder, relative, is_own = (queue or later).popleft()
-            try:
-                status = os.stat(folder)
-                if (identity := (status.st_dev, status.st_ino or folder)) in visited:
-                    continue
-                visited.add(identity)
-                with os.scandir(folder) as listing:
-                    entries = list(listing)
-            except OSError as error:
-                cause = f"the folder {folder} was not searched: {error.strerror}"
-                inventory.problems.append(Problem(cause, severity="note"))
-                continue
-            if exclude:
-                entries = [e for e in entries if not matches_any(relative + e.name, exclude)]
-            names = [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
-            if len(names) < len(entries):
-                for entry in entries:
-                    inner = (entry.path, f"{relative}{entry.name}/")
-                    if entry.name in SKIPPED_FOLDERS:
-                        continue
-                    if entry.is_dir(follow_symlinks=False):
-                        queue.append((*inner, is_own))
-                    elif entry.is_symlink() and os.path.isfile(entry):
-                        names.append(entry.name)
-                    elif entry.is_symlink() and self._is_worth_following(entry.path):
-                        later.append((*inner, False))
-            if is_own:
-                inventory.folders[relative] = names
-            yield folder, names
-
-    def _is_worth_following(self, link: str) -> bool:
-        return os.path.isdir(link) and not Path(self._root).is_relative_to(os.path.realpath(link))
-
-    def _sort(self, paths: Iterable[str], named: Collection[str], inventory: Inventory) -> None:
+    def identify(self, inventory: Inventory) -> None:
+        """Fill in the recordings and binaries."""
         heads: dict[str, list[Head]] = defaultdict(list)
         seen, self._seen = self._seen, {}
-        for path in paths:
+        for path in inventory.likely:
             try:
                 status = os.stat(path)
             except OSError:
@@ -148,7 +111,7 @@ class Scanner:
                 heads[verdict].append(head)
             if verdict == "program" or (head and is_program(head.data)):
                 inventory.binaries.append(path)
-            if not head and (path in named or (not verdict and _usual_format(path))):
+            if not head and (path in inventory.named or (not verdict and _usual_format(path))):
                 usual = _usual_format(path)
                 kind = usual.kind if usual else "companion"
                 inventory.recordings.append(make_recording(path, UNKNOWN, kind, [path]))
@@ -175,6 +138,49 @@ def why_unknown(path: str) -> str:
     usual = _usual_format(path)
     expected = f"a {usual.name} recording" if usual else "a recording"
     return f"it is not {expected} in any format that Hotlens reads; record it again"
+
+
+def _walk(
+    tops: list[str], exclude: tuple[str, ...], inventory: Inventory
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder once, with its files: shallow ones first, linked ones last."""
+    queue = deque([(tops[0], "", True)])
+    later = deque((top, "", False) for top in tops[1:])
+    visited = set()
+    while queue or later:
+        folder, relative, is_own = (queue or later).popleft()
+        try:
+            status = os.stat(folder)
+            if (identity := (status.st_dev, status.st_ino or folder)) in visited:
+                continue
+            visited.add(identity)
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except OSError as error:
+            cause = f"the folder {folder} was not searched: {error.strerror}"
+            inventory.problems.append(Problem(cause, severity="note"))
+            continue
+        if exclude:
+            entries = [e for e in entries if not matches_any(relative + e.name, exclude)]
+        names = [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
+        if len(names) < len(entries):
+            for entry in entries:
+                inner = (entry.path, f"{relative}{entry.name}/")
+                if entry.name in SKIPPED_FOLDERS:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    queue.append((*inner, is_own))
+                elif entry.is_symlink() and os.path.isfile(entry):
+                    names.append(entry.name)
+                elif entry.is_symlink() and _is_worth_following(entry.path, tops[0]):
+                    later.append((*inner, False))
+        if is_own:
+            inventory.folders[relative] = names
+        yield folder, names
+
+
+def _is_worth_following(link: str, root: str) -> bool:
+    return os.path.isdir(link) and not Path(root).is_relative_to(os.path.realpath(link))
 
 
 def _identify(path: Path) -> tuple[str, Head | None]:

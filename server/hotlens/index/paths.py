@@ -25,7 +25,8 @@ _TOOLCHAIN = re.compile(
     r"""^/usr/(local/)?(include|lib\w*|share|go|cuda[^/]*)/ | ^/lib\w*/ | ^/rustc/ | ^/rust/deps/
     | ^/opt/(rocm|cuda|intel|nvidia|rh)[^/]*/ | ^/nix/store/ | ^/build/(glibc|gcc)[^/]*/
     | (^|/)library/(std|core|alloc)/src/ | /\.cargo/(registry|git)/ | /\.rustup/ | /pkg/mod/
-    | (^|/)(site|dist)-packages/ | /lib(64)?/(python|pypy)\d[\d.t]*/ | /Python\d+/Lib/ | /Python-3[\d.]+/
+    | (^|/)(site|dist)-packages/ | /lib(64)?/(python|pypy)\d[\d.t]*/ | /Python\d+/Lib/
+    | /Python-3[\d.]+/
     | /include/c\+\+/ | /lib/(gcc|clang)/ | /sysroot/ | /targets/[^/]+/include/ | (^|/)sysdeps/
     | /Program\ Files[^/]*/ | /Xcode[^/]*\.app/ | ^node: | ^< | ^\w+://""",
     re.VERBOSE,

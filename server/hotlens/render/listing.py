@@ -143,6 +143,9 @@ class _Writer:
             assert instruction.target is not None
             spelt = f"{instruction.target:#x}"
             text = self._labels[instruction.target].join(text.rsplit(spelt, 1))
+        before = self._listing.instructions[index - 1].ptx if index else ""
+        if instruction.ptx not in ("", before):
+            text = f"{text:<44} ; {printable(instruction.ptx)}"
         bars = ("│" * self._depths[index]).ljust(self._indent)
         cost, share = self._cost(instruction.values)
         text = f"{cost}{instruction.offset:6x}  {bars}{' ' if bars else ''}{text}"

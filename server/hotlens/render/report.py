@@ -10,9 +10,12 @@ from markupsafe import Markup
 from hotlens.binary.names import short_name
 from hotlens.model.answers import Shown, Snapshot
 from hotlens.model.metrics import GENERATED, format_share, format_value
+from hotlens.render.call_report import call_report
 from hotlens.render.documents import status_document
+from hotlens.render.gpu_report import gpu_report
 from hotlens.render.listing import render_listing
 from hotlens.render.panels import flame_figure
+from hotlens.render.task_report import task_report
 from hotlens.render.templating import page, render
 from hotlens.source.text import read_source, split_lines
 from hotlens.workspace.code import flame_graph, hottest_listings
@@ -93,8 +96,11 @@ _SECTIONS: list[tuple[str, Callable[[Workspace, Snapshot], Iterable[Markup]]]] =
     ("Hottest lines", _lines),
     ("Functions", _functions),
     ("Flame graph", _flames),
+    ("Tasks", task_report),
+    ("GPU kernels", gpu_report),
+    ("Calls", call_report),
 ]
-_SCRIPTS = ("flame.js",)
+_SCRIPTS = ("flame.js", "gantt.js")
 
 
 def _measured(snapshot: Snapshot) -> list[Shown]:

@@ -10,14 +10,14 @@ from msgspec import structs
 
 from hotlens.analysis.comparison import compare
 from hotlens.index.binaries import is_system
-from hotlens.index.discovery import UNKNOWN, Scanner, why_unknown
+from hotlens.index.discovery import UNKNOWN, Inventory, Scanner, list_files, why_unknown
 from hotlens.index.indexer import Entry, Indexer
 from hotlens.index.settings import read_settings
 from hotlens.index.surroundings import Environment, Progress
 from hotlens.model.answers import Comparison, Details, Filter, Selection, Shown, Snapshot, Status
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Kind, Recording, SourceVersion
-from hotlens.workspace.selection import choices, named_by
+from hotlens.workspace.selection import choices, named_by, without_copies
 
 if TYPE_CHECKING:
     from hotlens.analysis.placed import Placed
@@ -44,16 +44,16 @@ class Workspace:
         self.root = root.resolve()
         self.others = [Path(path).resolve() for path in others]
         self._sysroot, self._debuginfod, self._progress = sysroot, debuginfod, progress
-        self._scanner = Scanner(self.root)
+        self._scanner = Scanner()
         self._indexer: Indexer | None = None
         self._settings_problems: list[Problem] = []
         self._failures: dict[Recording, str] = {}
 
-    def scan(self, *, is_quick: bool = False) -> bool:
-        """Look at the files again. A quick scan may stop short; return whether it saw them all."""
+    def scan(self, listed: Inventory | None = None) -> bool:
+        """Look at the files again, or at those just listed; return whether that was all of them."""
         settings, self._settings_problems = read_settings(self.root)
-        others = [*self.others, *((self.root / path).resolve() for path in settings.search)]
-        inventory = self._scanner.scan(others, settings.exclude, is_quick=is_quick)
+        inventory = listed or list_files(self.root, self.others, settings)
+        self._scanner.identify(inventory)
         environment = Environment(
             self.root,
             settings,
@@ -110,6 +110,7 @@ class Workspace:
         snapshot.baseline = list(self._readable(baseline, selection.filter, False))
         read = {shown.recording: shown for shown in (*snapshot.baseline, *snapshot.shown)}
         snapshot.statuses = [self._status(r, read.get(r)) for r in self.recordings()]
+        snapshot.shown = without_copies(snapshot.shown, selection)
         failures = (self.indexer.cache.problem, self.indexer.store.problem)
         snapshot.problems = [
             *self._settings_problems,
@@ -212,6 +213,12 @@ class Workspace:
         is_partial = bool(problems) and problems[0].severity == "partial"
         message = "\n".join(dict.fromkeys(map(str, _with_system_notes_as_one(problems))))
         return Status(recording, "partial" if is_partial else "ok", message)
+
+
+def quick_listing(root: str, others: Sequence[str]) -> Inventory:
+    """List a workspace for its first scan, which opens few files however many there are."""
+    paths = [Path(path).resolve() for path in others]
+    return list_files(Path(root), paths, read_settings(Path(root))[0], is_quick=True)
 
 
 def relative_to(root: str | Path, path: str) -> str:

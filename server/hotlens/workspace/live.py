@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from msgspec import structs
 
+from hotlens.index.discovery import Inventory
 from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Recording
 from hotlens.workspace import worker_questions
-from hotlens.workspace.core import relative_to
+from hotlens.workspace.core import quick_listing, relative_to
 from hotlens.workspace.live_choices import load_choices, save_choices
 from hotlens.workspace.selection import at_or_under
 from hotlens.workspace.worker import Setup, Worker, WorkerDiedError
@@ -93,13 +94,19 @@ class Live:
             self.worker, scan = self._new_worker(), scan or "full"
         is_complete = self.is_complete
         if scan:
-            self._recordings, is_complete = await self.worker.ask(worker_questions.scan, scan)
+            listed = await self._list_while_starting() if scan == "quick" else None
+            self._recordings, is_complete = await self.worker.ask(worker_questions.scan, listed)
             self._follow_baseline()
         changed = await self.worker.ask(worker_questions.changed_snapshot, self._selection())
         self._answer, self.is_complete = changed or self._answer, is_complete
         lost = [] if self._answer.comparison else self._overwritten_baseline()
         if changed or self.snapshot.problems != self._answer.problems + lost:
             self.snapshot = structs.replace(self._answer, problems=self._answer.problems + lost)
+
+    async def _list_while_starting(self) -> Inventory:
+        """The worker's imports take about as long as listing 100,000 files."""
+        await self.worker.start()
+        return await asyncio.to_thread(quick_listing, self.root, self.worker.setup.others)
 
     async def _give_up(self, error: HotlensError) -> None:
         """Show no numbers rather than old ones, but keep the list to choose from, and watch."""
@@ -111,7 +118,7 @@ class Live:
         self.is_complete = True
         self.worker.close()
         self.worker = self._new_worker()
-        await asyncio.gather(self.worker.ask(worker_questions.scan, "full"), return_exceptions=True)
+        await asyncio.gather(self.worker.ask(worker_questions.scan), return_exceptions=True)
 
     def _follow_baseline(self) -> None:
         """Stay with a baseline that a recorder has moved aside, as to ``perf.data.old``."""

@@ -59,14 +59,18 @@ class Worker:
         *arguments: _P.args,
         **keywords: _P.kwargs,
     ) -> _T:
-        async with self._starting:
-            self._questions = self._questions or await self._start()
+        questions = await self.start()
         answer: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
         self._answers.append(answer)
-        self._questions.write(framed((question, arguments, keywords)))
+        questions.write(framed((question, arguments, keywords)))
         if self._is_closed:
             self.close()
         return await answer
+
+    async def start(self) -> asyncio.StreamWriter:
+        async with self._starting:
+            self._questions = self._questions or await self._spawn()
+            return self._questions
 
     def close(self) -> None:
         """End the process, even in mid-work: it exits when its input closes."""
@@ -74,7 +78,7 @@ class Worker:
         if self._questions:
             self._questions.close()
 
-    async def _start(self) -> asyncio.StreamWriter:
+    async def _spawn(self) -> asyncio.StreamWriter:
         # Without -P, Python would import modules from the current folder: the workspace.
         command = (sys.executable, "-P", "-m", "hotlens.workspace.worker_main")
         pipe = asyncio.subprocess.PIPE

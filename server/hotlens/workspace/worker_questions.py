@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
+from hotlens.index.discovery import Inventory
 from hotlens.index.settings import read_settings
 from hotlens.index.surroundings import Progress
 from hotlens.model.answers import Filter, Selection, Snapshot, Status
@@ -39,10 +39,10 @@ class WatchedWorkspace(Workspace):
     def recordings(self) -> list[Recording]:
         return [recording for recording in super().recordings() if recording not in self.growing]
 
-    def scan(self, *, is_quick: bool = False) -> bool:
-        if not is_quick:  # Watching a large tree takes as long as walking it.
+    def scan(self, listed: Inventory | None = None) -> bool:
+        if listed is None:  # Watching a large tree takes as long as walking it.
             self._watch()
-        is_complete = super().scan(is_quick=is_quick)
+        is_complete = super().scan(listed)
         self.growing = [recording for recording in super().recordings() if _is_growing(recording)]
         if self.growing:
             self.watcher.look_again()
@@ -62,10 +62,10 @@ class WatchedWorkspace(Workspace):
 
 
 def scan(
-    workspace: WatchedWorkspace, depth: Literal["quick", "full"]
+    workspace: WatchedWorkspace, listed: Inventory | None = None
 ) -> tuple[list[Recording], bool]:
     """Return the recordings that are complete, and whether every file was looked at."""
-    is_complete = workspace.scan(is_quick=depth == "quick")
+    is_complete = workspace.scan(listed)
     return workspace.recordings(), is_complete
 
 

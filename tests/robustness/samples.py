@@ -1,0 +1,67 @@
+"""One file of every format, and reading a damaged copy of it as the CLI and the server would."""
+
+from hotlens.model.answers import Selection
+from hotlens.render.documents import lines_document, status_document
+from hotlens.workspace.core import Workspace
+
+#: (workspace in tests/data, recording, glob of the file to damage)
+SAMPLES = [
+    ("perf-cpp", "variants/text.data", "variants/text.data"),
+    ("perf-cpp", "variants/pipe.data", "variants/pipe.data"),
+    ("perf-cpp", "variants/zstd.data", "variants/zstd.data"),
+    ("perf-cpp", "variants/dwarf.data", "variants/dwarf.data"),
+    ("perf-cpp", "variants/threads.data", "variants/threads.data/data.0"),
+    ("perf-cpp", "variants/perf-script-mmap.txt", "variants/perf-script-mmap.txt"),
+    ("perf-cpp", "variants/flat.data", "build/libdistance.so"),
+    ("xbyak-kernels-o2", "dumps", "dumps/dnnl_dump_*.1.bin"),
+    ("xbyak-kernels-o2", "dumps", "dumps/dnnl_traces_*.1.txt"),
+    ("xbyak-kernels-o2", "dumps", "dumps/run.log"),
+    ("xbyak-kernels", "perf.data", "perf-*.map"),
+    ("jitdump-moves", "jit-30510.dump", "jit-30510.dump"),
+    ("node-jit", "perf.data", "jit-*.dump"),
+    ("pprof-go", "profiles/cpu.pprof", "profiles/cpu.pprof"),
+    ("callgrind-c", "profiles/callgrind.out.lines", "profiles/callgrind.out.lines"),
+    ("cpuprofile-node", "profiles/life.cpuprofile", "profiles/life.cpuprofile"),
+    ("pyspy", "profiles/ledger.folded", "profiles/ledger.folded"),
+    ("pyspy", "profiles/ledger.speedscope.json", "profiles/ledger.speedscope.json"),
+    ("omp-cholesky", "csv/tasks.csv", "csv/tasks.csv"),
+    ("omp-cholesky", "events", "events/*.0.evt"),
+    ("omp-tasks", "run.omptrace", "run.omptrace"),
+    ("py-wordindex", "result.json", "result.json"),
+    ("torch-mlp", "train.pt.trace.json", "train.pt.trace.json"),
+    *(
+        ("afdo-cpp", f"profiles/{name}", f"profiles/{name}")
+        for name in ("branches.txt", "contexts.afdo", "branches-md5.afdo", "perf-gcc.afdo")
+    ),
+    *(
+        ("chopstix-ledger", name, name)
+        for name in ("ledger-pie.db", "settle.csv", "settle-clusters.json")
+    ),
+]
+
+
+def read(root, recording):
+    """Return the state, the message and {(metric, unit, file, line, column): value}."""
+    selection = Selection(only=(str(root / recording),))
+    snapshot = Workspace(root, others=selection.only).snapshot(selection, with_details=True)
+    statuses = [r for r in status_document(snapshot)["recordings"] if r["state"] != "unread"]
+    values = {
+        (row["metric"], row["unit"], row["file"], row["line"], column): row[column]
+        for row in lines_document(snapshot)["lines"]
+        for column in ("self", "total")
+        if row[column]
+    }
+    status = statuses[0] if statuses else {"state": "absent", "message": ""}
+    return status["state"], status["message"], values
+
+
+def corrupted(data, generator):
+    damaged = bytearray(data)
+    for _ in range(generator.choice([1, 3, 20])):
+        # Headers are small and matter most, so positions lean towards the start.
+        at = int(len(data) * generator.random() ** generator.choice([1, 4]))
+        size = generator.choice([1, 1, 4, 8])
+        damaged[at : at + size] = generator.choice(
+            [generator.randbytes(size), b"\xff" * size, bytes(size), b"9" * 3 * size, b""]
+        )
+    return bytes(damaged)
