@@ -96,7 +96,7 @@ def table(root):
 
 
 def graph(root):
-    """Linear time gives a ratio of at most 4."""
+    """Linear time gives a ratio of about 4."""
     build(root)
     for count in (MILLION, MILLION // 4):
         record = ["record", "--tasks", "-o", f"{count}.omptrace", "--", "./empty", count, "chain"]
