@@ -20,7 +20,7 @@ from hotlens.index.folders import cache_folder
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.record import Recorded, _passing_signals, make_way, stamp, unused_path
 
-_SOURCE = Path(__file__).with_name("ompt_tool.c")
+_SOURCE = Path(__file__).with_name("ompt") / "tool.c"
 _FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
 _RUNTIMES = (
     "/usr/lib/*-linux-gnu/libomp.so.5",
@@ -83,7 +83,8 @@ def record_tasks(
 
 def compiled_tool() -> Path:
     """Return the tool's library, which is compiled once for each version of its source."""
-    identity = repr((_SOURCE.read_bytes(), _FLAGS, platform.machine(), platform.libc_ver()))
+    sources = [path.read_bytes() for path in sorted(_SOURCE.parent.glob("*.[ch]"))]
+    identity = repr((sources, _FLAGS, platform.machine(), platform.libc_ver()))
     library = cache_folder() / f"ompt-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
     if library.is_file():
         return library

@@ -1,4 +1,4 @@
-"""The records of a trace. ``workflows/ompt_tool.c`` writes them, and says what the fields mean."""
+"""The records of a trace. ``workflows/ompt/trace.h`` says what their fields mean."""
 
 from dataclasses import dataclass
 from enum import IntEnum
