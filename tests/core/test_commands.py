@@ -155,7 +155,7 @@ def test_a_cached_answer_needs_neither_numpy_nor_pygls(root):
     command = [sys.executable, "-X", "importtime", *HOTLENS[1:], "lines", "--json", *ONLY]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout) == first
-    assert not re.search(r"\| +(numpy|pygls|elftools)$", done.stderr, re.MULTILINE)
+    assert not re.search(r"\| +(numpy|pygls|iced_x86)$", done.stderr, re.MULTILINE)
 
 
 def test_the_api_gives_the_commands_json(root):
