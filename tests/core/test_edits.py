@@ -89,6 +89,15 @@ def test_a_lost_version_is_reported_and_recovered(root):
     assert_lines_match(ask(root, "lines")["lines"], EXPECTED, "perf.data")
 
 
+def test_one_added_line_is_noticed_without_a_snapshot_or_git(root):
+    source = root / "lib/distance.cpp"
+    source.write_text("// One more line.\n" + source.read_text())
+    assert "lib/distance.cpp" not in {file for file, _ in costs(root)}
+    assert (
+        "edit_distance is no longer defined on line 10" in status_of(root, "perf.data")["message"]
+    )
+
+
 def test_a_fresh_clone_hides_nothing(root):
     commit(root)
     for source in root.rglob("*.cpp"):

@@ -90,3 +90,9 @@ def test_nothing_outside_the_workspace_is_pulled_in(tmp_path):
     (root / "link.c").symlink_to(secret)
     recorded = [str(secret), "/p/link.c", "../secret.c", "/q/secret.c"]
     assert mapped(root, [], recorded, path_map={"/q": ".."}) == {}
+
+
+def test_a_name_that_occurs_by_the_dozen(tmp_path):
+    files = [f"src/m{n}/inner/mod.rs" for n in range(40)]
+    assert mapped(tmp_path, files, [f"/ci/{f}" for f in files]) == {f"/ci/{f}": f for f in files}
+    assert mapped(tmp_path, files, ["inner/mod.rs"]) == {"inner/mod.rs": "ambiguous"}

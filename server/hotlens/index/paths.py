@@ -32,6 +32,7 @@ _TOOLCHAIN = re.compile(
     re.VERBOSE,
 )
 _GO_RUNTIME = re.compile(r"(.+/src/)runtime/(proc\.go|asm_\w+\.s)$")
+_MOST_NAMESAKES = 16
 
 _Parts = tuple[str, ...]
 #: A recorded prefix and the workspace folder that it stands for.
@@ -142,13 +143,14 @@ class PathMapper:
             cause = f"none of its source files, such as {unmapped[0]}, is in this workspace"
             problems.append(Problem(cause, f"open the folder that holds them, or {remedy}"))
         prefixes = {prefix for prefix, _ in search.roots}
+        mapped = set(mapping.files.values())
         for path in unmapped:
             its = unsettled[path]
             if any(its[: len(prefix)] == prefix for prefix in prefixes if len(prefix) > 1):
                 search.missing.append(path)
             for namesake in search.by_name.get(its[-1], [])[:5]:
                 file = str(self._root.joinpath(*namesake))
-                if file not in mapping.files.values():
+                if file not in mapped:
                     cause = f"the recorded path {path} was not taken for {'/'.join(namesake)}"
                     problems.append(Problem(cause, f"if it is that file, {remedy}", "note", file))
         missing = [p for p in search.missing if not matches_any(p, self._settings.libraries)]
@@ -168,6 +170,7 @@ class _Search:
     found: dict[str, list[_Parts]] = field(default_factory=dict)
     roots: set[_Root] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)
+    _by_ending: dict[_Parts, dict[_Parts, list[_Parts]]] = field(default_factory=dict)
 
     def accept(self, path: str, target: _Parts, root: _Root) -> None:
         if target and target in self.by_name.get(target[-1], []):
@@ -179,7 +182,7 @@ class _Search:
     def learn_roots(self, paths: dict[str, _Parts], anchors: Mapping[str, str]) -> None:
         votes: dict[_Root, dict[str, _Parts]] = defaultdict(dict)
         for path, parts in paths.items():
-            for target in self.by_name.get(parts[-1], []):
+            for target in self._namesakes(parts):
                 votes[_root_between(parts, target)][path] = target
         anchored = Counter(_root_between(_split(a), _split(b)) for a, b in anchors.items())
 
@@ -227,12 +230,31 @@ class _Search:
     def _longest_suffixes(self, parts: _Parts) -> dict[_Parts, _Parts]:
         """Return the files that end as a relative path does, each with the folder it starts in."""
         fitting = {}
-        for target in self.by_name.get(parts[-1], []):
+        for target in self._namesakes(parts):
             size = _common_suffix(parts, self.workspace + target)
             if size == len(parts) or size >= max(2, len(target)):
                 fitting[target] = size
         longest = _best(list(fitting), lambda target: (fitting[target],))
         return {target: target[: -fitting[target]] for target in longest}
+
+    def _namesakes(self, parts: _Parts) -> list[_Parts]:
+        """Return the files that a path may mean.
+
+        Names such as ``mod.rs`` occur by the hundred, and pairing all of those would be quadratic:
+        they are narrowed down folder by folder, and then to the shallowest.
+        """
+        targets = self.by_name.get(parts[-1], [])
+        for size in range(2, len(parts) + 1):
+            if len(targets) <= _MOST_NAMESAKES:
+                return targets
+            if (ending := parts[1 - size :]) not in self._by_ending:
+                self._by_ending[ending] = defaultdict(list)
+                for target in targets:
+                    self._by_ending[ending][target[-size:]].append(target)
+            if parts[-size:] not in self._by_ending[ending]:
+                return sorted(targets, key=len)[:_MOST_NAMESAKES]
+            targets = self._by_ending[ending][parts[-size:]]
+        return targets
 
     def _nearness(self, folder: _Parts) -> tuple[int, int]:
         shared = len(os.path.commonprefix([folder, self.recording]))

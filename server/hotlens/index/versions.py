@@ -16,8 +16,8 @@ from hotlens.model.frames import SourceLine
 from hotlens.model.recordings import SourceVersion
 from hotlens.source.text import decode_source, read_source_bytes, split_lines
 
-#: A definition's name may follow a template head, a return type or decorators by this many lines.
-_NAME_REACH = 2
+#: Cubins give a kernel's first line of code, which may follow its name by a few lines.
+_CUDA_REACH = 4
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".cu", ".cuh", ".rs", ".go")
 _CLOCK_SLACK = 2.0
 
@@ -102,13 +102,13 @@ def _misfits(file: str, text: str, lines: Collection[SourceLine]) -> _Misfits:
     is_compiled = file.lower().endswith(_COMPILED)
     words = set(re.findall(r"\w+", text))
     definitions = {(line.function_line, line.function) for line in lines if line.function_line}
-    checked = 0
+    checked, reach = 0, _CUDA_REACH if file.endswith((".cu", ".cuh")) else 0
     for line, function in sorted(definitions) if is_compiled else ():
         name = re.split(r"::|\.", short_name(function))[-1].lstrip("~")
         # A name that the file never spells was made by a macro or by the compiler.
         if name.isidentifier() and name in words and not re.search("operator|lambda", function):
             checked += 1
-            if not any(name in row for row in rows[line - 1 : line + _NAME_REACH]):
+            if not any(name in row for row in rows[max(line - 1 - reach, 0) : line]):
                 misfits.add(f"{name} is no longer defined on line {line}")
     misplaced = misfits.count
     numbers = sorted({line.line for line in lines if line.line > 1})
