@@ -4,9 +4,7 @@ import io
 import os
 import stat
 import struct
-import sys
 import weakref
-import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from operator import itemgetter
@@ -315,10 +313,7 @@ class Elf:
         return [Section(text_at(strings, row[0]), *row[1:]) for row in rows]
 
     def _decompress(self, section: Section) -> bytes:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
+        from hotlens.binary.compression import unpack
 
         stored = memoryview(self.read(section.offset, section.size))
         try:
@@ -327,14 +322,10 @@ class Elf:
                 (method, size), stored = header.unpack_from(stored), stored[header.size :]
             else:
                 method, size, stored = 1, struct.unpack_from(">4xQ", stored)[0], stored[12:]
-            if size > limits.WHOLE_BYTES:
-                raise ElfError(f"{section.name} unpacks to over {limits.WHOLE_BYTES >> 30} GiB")
-            if method == 1:
-                return zlib.decompressobj().decompress(stored, size + 1)
-            # lld writes several frames, which only the file interface reads through.
-            return zstd.ZstdFile(io.BytesIO(stored)).read(size)
-        except (struct.error, zlib.error, zstd.ZstdError, EOFError) as error:
-            raise ElfError(f"its compressed section {section.name} is damaged") from error
+            return unpack(stored, size, "zlib" if method == 1 else "zstd")
+        except (struct.error, ValueError) as error:
+            cause = error if isinstance(error, ValueError) else "is cut"
+            raise ElfError(f"its compressed section {section.name} {cause}") from error
 
 
 def text_at(data: bytes, offset: int) -> str:

@@ -3,33 +3,31 @@
 import io
 import json
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
+from hotlens.binary.compression import zstd
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Head, Kind, Recording
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 __all__ = [
+    "check_unpacked",
     "make_recording",
     "open_bytes",
     "open_text",
     "read_bytes",
     "read_head",
     "read_lines",
+    "text_of",
     "zstd",
 ]
 
 HEAD_BYTES = 16384
-_COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh")
+_GZIP = b"\x1f\x8b"
+_COMPRESSED = (_GZIP, b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh")
 
 
 @contextmanager
@@ -47,8 +45,9 @@ def open_bytes(path: str | Path, problems: list[Problem]) -> Iterator[BinaryIO]:
             return
         from xopen import xopen
 
-        with xopen(file, "rb", threads=0) as stream:
-            yield io.BufferedReader(_Unpacked(cast(io.BufferedIOBase, stream), problems))
+        stored = _Stored(file)
+        with xopen(cast(BinaryIO, stored), "rb", threads=0) as stream:
+            yield io.BufferedReader(_Unpacked(cast(io.BufferedIOBase, stream), stored, problems))
 
 
 @contextmanager
@@ -81,8 +80,22 @@ def read_head(path: Path) -> Head:
     """Return the first bytes of a file, for recognition."""
     with open_bytes(path, []) as file:
         data = file.read(HEAD_BYTES)
-    text = _decoded(io.BufferedReader(io.BytesIO(data))).read()
+    text = text_of(data)
     return Head(path, data, "" if "\0" in text[:256] else text)
+
+
+def text_of(data: bytes) -> str:
+    """Decode bytes as ``open_text`` does."""
+    return _decoded(io.BufferedReader(io.BytesIO(data))).read()
+
+
+def check_unpacked(size: int, stored: int, ratio: int = limits.RATIO) -> None:
+    """Refuse compressed data that has unpacked to more than the limits allow."""
+    if size > limits.STREAM_BYTES:
+        raise HotlensError(_too_large(limits.STREAM_BYTES))
+    if size > limits.unpacked_bytes(stored, ratio):
+        cause = f"it unpacks to more than the limit of {ratio:,} times its size"
+        raise HotlensError(f"{cause}; if it is a real recording, save it without compression")
 
 
 def make_recording(
@@ -109,12 +122,32 @@ def _too_large(limit: int) -> str:
     return f"it holds more than the limit of {limit >> 30} GiB; record a shorter run"
 
 
-class _Unpacked(io.RawIOBase):
-    """A decompressing stream that keeps to the size limit and ends where the damage starts."""
+class _Stored(io.RawIOBase):
+    """Compressed bytes, in pieces small enough to tell how many of them have been used."""
 
-    def __init__(self, stream: io.BufferedIOBase, problems: list[Problem]) -> None:
+    def __init__(self, file: "io.BufferedReader") -> None:
+        self._file = file
+        self.ratio = limits.DEFLATE_RATIO if file.peek(2).startswith(_GZIP) else limits.RATIO
+        #: Not counting the latest piece.
+        self.used = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def peek(self, size: int) -> bytes:
+        return self._file.peek(size)
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        self.used = self._file.tell()
+        return self._file.readinto(memoryview(buffer)[: 256 + self.used // 16])
+
+
+class _Unpacked(io.RawIOBase):
+    """A decompressing stream that keeps to the limits and ends where the damage starts."""
+
+    def __init__(self, stream: io.BufferedIOBase, stored: _Stored, problems: list[Problem]) -> None:
         self._stream: io.BufferedIOBase | None = stream
-        self._problems = problems
+        self._stored, self._problems = stored, problems
         self._size = 0
 
     def readable(self) -> bool:
@@ -128,7 +161,6 @@ class _Unpacked(io.RawIOBase):
             self._problems.append(Problem(cause, "copy the file again"))
             self._stream, data = None, b""
         self._size += len(data)
-        if self._size > limits.STREAM_BYTES:
-            raise HotlensError(_too_large(limits.STREAM_BYTES))
+        check_unpacked(self._size, self._stored.used, self._stored.ratio)
         buffer[: len(data)] = data
         return len(data)

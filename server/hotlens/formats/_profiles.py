@@ -1,14 +1,14 @@
 """What the readers and writers of other profilers' files have in common."""
 
-import json
 import re
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from hotlens.formats._input import read_bytes
+from hotlens.formats._input import read_bytes, text_of
+from hotlens.model import limits
 from hotlens.model.frames import Site, SourceLine
-from hotlens.model.metrics import Metric
+from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
 
 if TYPE_CHECKING:
@@ -23,15 +23,37 @@ _T = TypeVar("_T")
 
 
 def read_json(path: str, shape: type[_T], problems: list[Problem]) -> _T:
-    data = read_bytes(path, problems)
+    text = text_of(read_bytes(path, problems))
+    if start := json_start(text):
+        n_lines = text.count("\n", 0, start)
+        problems.append(
+            Problem(f"passed over {counted(n_lines, 'line')} above the JSON", "", "note")
+        )
     try:
-        text = data.decode(json.detect_encoding(data), "replace")
-        return msgspec.json.decode(text, type=shape, strict=False)
+        return msgspec.json.decode(text[start:], type=shape, strict=False)
     except msgspec.ValidationError as error:
         raise HotlensError(f"it does not fit its format ({error}); record it again") from None
     except (msgspec.DecodeError, RecursionError) as error:
         cause = f"its JSON is cut or damaged ({error})"
         raise HotlensError(f"{cause}; wait for the profiler to finish, or copy it again") from None
+
+
+def json_start(text: str) -> int:
+    """Find a JSON object below a title or a program's output, but not one that a page quotes."""
+    found = None if re.match(r"\s*[{[]\s*[\"{[]", text) else re.search(r'(?m)^\{\s*"', text)
+    return found.start() if found and not re.search("```|\"\"\"|'''", text[: found.start()]) else 0
+
+
+def check_sum(total: float) -> None:
+    """Refuse weights whose absolute sum would not fit in the 64 bits that they are added in."""
+    if not total < 1 << 62:
+        raise HotlensError("its numbers are too large to be real; copy the file again")
+
+
+def deep_stacks(deepest: int) -> list[Problem]:
+    """Say that a call tree was too deep to be kept whole, if it was."""
+    cause = f"only the innermost {limits.TREE_FRAMES:,} frames of a stack were kept"
+    return [Problem(f"{cause}, so outer totals are too low")] * (deepest > limits.TREE_FRAMES)
 
 
 def path_of(location: str) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from hotlens.formats._input import read_lines
+from hotlens.formats._input import read_lines, text_of
 from hotlens.model.code import Code
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
@@ -62,9 +62,8 @@ def _ended(line: str) -> str:
 def _recognise(head: Head) -> bool:
     if pid_of(head.path) is None:
         return False
-    # Holes of zeros make a garbled map look binary.
-    text = head.text or head.data.decode("latin-1")
-    return re.search(f"(?m)^{_LINE}", text + "\n") is not None
+    # Holes of zeros make a garbled map look binary, so the head may have no text.
+    return re.search(f"(?m)^{_LINE}", text_of(head.data) + "\n") is not None
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

@@ -17,12 +17,14 @@ def _recognise(head: Head) -> bool:
     if "events:" not in head.text or not (events := re.search(r"(?m)^events: *\S", head.text)):
         return False
     before, after = head.text[: events.start()], head.text[events.end() :]
-    if re.match(r"\s*# callgrind format", before):
-        return True
-    # Beside header lines there may be a title, but not a document that quotes a profile.
-    strangers = re.findall(r"(?m)^(?!\w+:|#|\s*$).*", before)
-    has_costs = re.search(r"(?m)^fn=.*\n(?:[a-z]+=.*\n|\n)*\d\w* +[\d+*-]", after)
-    return len(strangers) <= 2 and "```" not in before and bool(has_costs)
+    # Above the header there may be a title or a program's output, but not a page that quotes it.
+    strangers = re.findall(r"(?m)^(?!\w+:|#|[ \t]*$).*", before)
+    if re.search("```|\"\"\"|'''", before):
+        return False
+    if re.search(r"(?m)^# callgrind format", before):
+        return len(strangers) <= 50
+    has_costs = re.search(r"(?m)^fn=.*\n(?:(?!fn=)[a-z]+=.*\n|\n)*\d\w* +[\d+*-]", after)
+    return len(strangers) <= 2 and bool(has_costs)
 
 
 def _group(heads: Sequence[Head]) -> list[Recording]:

@@ -17,7 +17,7 @@ _ID_SPACES = {
 _KEY = re.compile(r"([a-z]+)([=:])\s*(.*)")
 _NAME = re.compile(r"(\(\d+\))?\s*(.*)")
 _COST_START = frozenset("0123456789+-*")
-_MOST_EVENTS = 256
+_MOST_EVENTS, _LONGEST_NUMBER = 256, 40
 
 
 class Function(NamedTuple):
@@ -166,4 +166,6 @@ class Parser:
 
 
 def _number(word: str) -> int:
+    if len(word) > _LONGEST_NUMBER:
+        raise ValueError
     return int(word, 16) if "x" in word else 0 if word == "." else int(word)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from hotlens.formats._input import read_lines
-from hotlens.formats._profiles import NO_LINES, line_number
+from hotlens.formats._profiles import NO_LINES, check_sum, line_number
 from hotlens.formats.callgrind.parser import Function, Parser, Part, Place, Rows
 from hotlens.formats.callgrind.recursion import calls_in_cycles
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
@@ -30,6 +30,8 @@ def read(paths: Sequence[str]) -> Facts:
         problems += parser.problems()
     if not any(part.own.places for part in parts):
         raise HotlensError("it holds no costs; wait for the profiler to finish, or record again")
+    costs = (_costs(part, rows) for part in parts for rows in (part.own, part.calls))
+    check_sum(sum(abs(table).sum(axis=0, dtype=float).max() for table in costs))
     if not all(map(_adds_up, parts)):
         problems.append(Problem("its costs do not add up to its totals", "copy the file again"))
     facts = _facts(parts)

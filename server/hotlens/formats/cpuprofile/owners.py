@@ -7,7 +7,7 @@ and the caller's file. A line outside the caller's own text gives that away.
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from hotlens.formats.cpuprofile.script import Extent, Script
+from hotlens.formats._javascript import Extent, Script
 from hotlens.formats.cpuprofile.tree import Function, Node
 
 #: V8 inlines no deeper than this.
@@ -17,8 +17,9 @@ _INLINING_DEPTH = 6
 class Owners:
     def __init__(self, nodes: list[Node], source_text: Callable[[str], str | None]) -> None:
         self._script = cache(lambda file: _script(file, source_text))
-        self._anywhere = cache(lambda line: self._spanning(self._functions, line))
-        self._functions = list(dict.fromkeys(node.function for node in nodes))
+        functions = dict.fromkeys(node.function for node in nodes)
+        with_source = cache(lambda: list(filter(self._extent, functions)))
+        self._anywhere = cache(lambda line: self._spanning(with_source(), line))
 
     def of(self, node: Node) -> dict[int, Function | None]:
         """Return the function that each ticked line is in; None where that is not certain."""

@@ -1,7 +1,9 @@
 """Reading a V8 profile: ticks by line, under callers whose lines are not recorded."""
 
+from hotlens.formats._profiles import check_sum, deep_stacks
 from hotlens.formats.cpuprofile.owners import Owners
 from hotlens.formats.cpuprofile.tree import Function, Node, read_tree
+from hotlens.model import limits
 from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import Metric, counted
@@ -11,22 +13,22 @@ from hotlens.model.recordings import Surroundings
 _SAMPLES = Metric("cpu", "samples")
 _UNCERTAIN = "V8 inlined another function here and does not say which"
 _NO_TICKS = "V8 recorded no line"
-#: Deeper callers are left out, which keeps a runaway recursion from filling the memory.
-_DEEPEST = 1024
 
 
 def read(path: str, around: Surroundings) -> Facts:
     problems: list[Problem] = []
     nodes = read_tree(path, problems)
-    if not 0 < sum(node.hits for node in nodes) < 1 << 63:
+    check_sum(sum(node.hits for node in nodes))
+    if not any(node.hits for node in nodes):
         raise HotlensError("it holds no samples; profile for longer, or at a higher rate")
     builder, owners = FactsBuilder(), Owners(nodes, around.source_text)
     frames = {node: builder.frame(_site(node.function, 0)) for node in nodes}
-    stacks, counts, n_uncertain = [], [], 0
+    stacks, counts, n_uncertain, deepest = [], [], 0, 0
     for node in filter(lambda node: node.hits, nodes):
         callers = [frames[caller] for caller in _callers(node)]
+        deepest = max(deepest, 1 + len(callers))
         for site, count in _leaves(node, owners):
-            stacks.append(builder.stack([builder.frame(site), *callers]))
+            stacks.append(builder.stack([builder.frame(site), *callers][: limits.TREE_FRAMES]))
             counts.append(count)
             n_uncertain += count if site.unresolved == _UNCERTAIN else 0
     if n_uncertain:
@@ -35,13 +37,15 @@ def read(path: str, around: Surroundings) -> Facts:
     facts = builder.facts()
     facts.samples = [samples_from_rows(stacks, {_SAMPLES: counts})]
     facts.samples[0].meaning = "leaf"
-    facts.problems = problems
+    facts.problems = problems + deep_stacks(deepest)
     return facts
 
 
 def _callers(node: Node) -> list[Node]:
     callers: list[Node] = []
-    while node.parent and node.parent.function.name != "(root)" and len(callers) < _DEEPEST:
+    for _ in range(limits.TREE_FRAMES):
+        if not node.parent or node.parent.function.name == "(root)":
+            break
         node = node.parent
         callers.append(node)
     return callers

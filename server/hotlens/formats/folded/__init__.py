@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 _SUFFIXES = (".folded", ".collapsed")
-_LOCATED = r"\S \([^;]+:\d+\)(;\S| \d+$)"
+_LOCATED = r"\S \([^;]+:\d+\)(;\S|\s\d+$)"
 #: What program text, prose and tables have, and stacks rarely do.
 _NOT_A_STACK = r"; |;;| = |\t|^[\s#{\"']|;$"
 
@@ -30,7 +30,7 @@ def _recognise(head: Head) -> bool:
         cut = lines.pop()
         if not lines:  # One deep stack fills the head.
             return bool(re.match(r"([^;\"{]+ \([^;]+:\d+\);){20}", cut))
-    stacks = [stack for stack, _, count in (s.rpartition(" ") for s in lines) if count.isdigit()]
+    stacks = [found[1] for line in lines if (found := re.fullmatch(r"(.*)[ \t]\d+", line))]
     # A few lines may be a title or the program's output.
     if len(lines) - len(stacks) > min(len(stacks) - 1, 4 + len(stacks) // 4):
         return False

@@ -1,12 +1,13 @@
 """Reading folded stacks."""
 
 import re
+from collections import Counter
 from functools import cache
 
 import numpy as np
 
 from hotlens.formats._input import read_lines
-from hotlens.formats._profiles import named_site
+from hotlens.formats._profiles import check_sum, named_site
 from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
 from hotlens.model.frames import Site
 from hotlens.model.metrics import Metric, counted
@@ -18,6 +19,7 @@ _COUNT = re.compile(r"([0-9]{1,18})(\.0*)?")
 _OWNER = re.compile(r'(?:process \d+:".*?"(?:;|$))*(?:thread \((\w+)\)(?:: ([^;]*))?(?:;|$))?')
 _FILE_AND_LINE = re.compile(r"(.+):(\d{1,9})")
 _FILE = re.compile(r"<.*>|.*\w\.[a-z]{1,3}")
+_WORDS = re.compile(r"[^\W_](?:[^(:]|: )*:?")
 _RBSPY = re.compile(r"(.+?) - (\S.*\.\w+):(\d{1,9})")
 
 
@@ -28,8 +30,10 @@ def read(path: str) -> Facts:
     stacks, counts, threads = [], [], []
     owners: dict[tuple[str, str], int] = {}
     n_unread = 0
+    lone: Counter[str] = Counter()
+    roots = set()
     for line in read_lines(path, problems):
-        stack, space, last = line.rstrip().rpartition(" ")
+        stack, space, last = line.rstrip().replace("\t", " ").rpartition(" ")
         if not space or not (count := _COUNT.fullmatch(last)):
             n_unread += bool(line.strip())
             continue
@@ -39,11 +43,14 @@ def read(path: str) -> Facts:
         names = stack[owner.end() :].split(";")
         stacks.append(builder.stack([frame(name) for name in reversed(names) if name]))
         counts.append(int(count[1]))
+        if ";" in stack:
+            roots.add(names[0])
+        elif _WORDS.fullmatch(stack) and not owner[0]:
+            lone[stack] += counts[-1]
         threads.append(owners.setdefault((owner[1] or "", owner[2] or ""), len(owners)))
     if not stacks:
         raise HotlensError("it holds no line of the form `frame;frame COUNT`; record it again")
-    if sum(counts) >= 1 << 63:
-        raise HotlensError("its counts are too large to be real; copy the file again")
+    check_sum(sum(counts))
     if n_unread:
         cause = f"left out {counted(n_unread, 'line')} not of the form `frame;frame COUNT`"
         problems.append(Problem(cause, "check that the file is whole"))
@@ -53,8 +60,17 @@ def read(path: str) -> Facts:
         ids = [int(id) if re.fullmatch("[0-9]{1,9}", id) else n for (id, _), n in owners.items()]
         facts.samples[0].thread = np.array(ids, np.int32)[threads]
         facts.run.threads = {ids[n]: name or f"thread {id}" for (id, name), n in owners.items()}
-    facts.problems = problems
+    facts.problems = problems + _doubts({s: n for s, n in lone.items() if roots and s not in roots})
     return facts
+
+
+def _doubts(lone: dict[str, int]) -> list[Problem]:
+    """A title or a program's output that ends in a number looks like a stack of one frame."""
+    if not lone:
+        return []
+    samples, example = counted(sum(lone.values()), "sample"), max(lone, key=lone.__getitem__)
+    cause = f"counted {samples} on lines that may not be stacks, such as `{example[:60]}`"
+    return [Problem(cause, "delete them if they are a title or the program's output", "note")]
 
 
 def _site(text: str) -> Site:

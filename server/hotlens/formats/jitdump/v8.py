@@ -9,10 +9,10 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import accumulate
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
+from hotlens.formats._javascript import Script
+from hotlens.formats._profiles import path_of
 from hotlens.model.frames import SourceLine
 
 _NAME = re.compile(
@@ -20,13 +20,6 @@ _NAME = re.compile(
 )
 _SCRIPT_START = re.compile(r" (?=/|file:|node:|[A-Za-z]:\\)")
 _RUNTIME = ("Builtin:", "BytecodeHandler:", "Stub:", "Handler:", "RegExp", "LoadIC:", "StoreIC:")
-#: Brackets and separators, and the comments, strings and regular expressions that hide them.
-_TOKEN = re.compile(
-    r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?"""
-    r"|`(?:\\[\s\S]|[^`\\])*+`?"
-    r"|(?:(?<=[(,=:])|(?<=[(,=:&|] ))/(?:\\.|\[(?:\\.|[^\]\\\n])*+\]?|[^/\\\n])++/?"
-    r"|[(){}\[\];,]"
-)
 
 
 class Entry(NamedTuple):
@@ -49,7 +42,7 @@ class Function(NamedTuple):
     is_optimised: bool
 
     def at(self, line: int) -> SourceLine:
-        return SourceLine(_path(self.script), line, self.name or "(anonymous)", self.line)
+        return SourceLine(path_of(self.script), line, self.name or "(anonymous)", self.line)
 
 
 def function(name: str) -> Function | None:
@@ -135,7 +128,7 @@ class Scripts:
 
     def _text(self, script: str) -> "_Text | None":
         if script not in self._texts:
-            text = None if script.startswith("node:") else self._source_text(_path(script))
+            text = None if script.startswith("node:") else self._source_text(path_of(script))
             functions = self._functions[script]
             self._texts[script] = None if text is None else _Text(text, functions)
         return self._texts[script]
@@ -145,55 +138,25 @@ class _Text:
     """A script's source, with the extents of its loaded functions."""
 
     def __init__(self, text: str, functions: Iterable[Function]) -> None:
-        self._text = text
-        self._lines = text.split("\n")
-        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        self._script = Script(text)
         self._functions = {
             start: function
             for function in functions
-            if (start := self._index(function.line, function.column)) is not None
+            if (start := self._script.index(function.line, function.column - 1)) is not None
         }
         self._order = sorted(self._functions)
-        self._ends = {start: self._end(start) for start in self._order}
+        self._ends = [self._script.extent_from(start).end + 1 for start in self._order]
 
     def function_at(self, line: int, column: int) -> Function | None:
         """Return the innermost loaded function around a position where a token starts or ends."""
-        index = self._index(line, column)
-        if index is None:
-            return None
-        pair = self._text[max(index - 1, 0) : index + 1]
-        if index and (not pair.strip() or re.fullmatch(r"[\w$]{2}", pair)):
+        index = self._script.index(line, column - 1)
+        if index is None or not self._script.is_token_edge(index):
             return None
         for at in reversed(range(bisect_right(self._order, index))):
-            if index <= self._ends[self._order[at]]:
+            if index <= self._ends[at]:
                 return self._functions[self._order[at]]
         return None
-
-    def _index(self, line: int, column: int) -> int | None:
-        if not (1 <= line <= len(self._lines) and column >= 1):
-            return None
-        text = self._lines[line - 1]
-        if not text.isascii():  # Columns count UTF-16 units.
-            units = text.encode("utf-16-le", "replace") + b"\0\0"
-            if 2 * column > len(units):
-                return None
-            column = len(units[: 2 * column - 2].decode("utf-16-le", "ignore")) + 1
-        return self._starts[line - 1] + column - 1 if column <= len(text) + 1 else None
-
-    def _end(self, start: int) -> int:
-        """Find the end of the function whose parameters start here; at 0, of the script."""
-        depth = 0
-        for token in _TOKEN.finditer(self._text, start) if start else ():
-            mark = token[0]
-            depth += (mark in "({[") - (mark in ")}]")
-            if depth < 0 or (depth == 0 and mark in "};,"):
-                return token.end()
-        return len(self._text)
 
 
 def _only(functions: set[Function]) -> Function | None:
     return next(iter(functions)) if len(functions) == 1 else None
-
-
-def _path(script: str) -> str:
-    return unquote(urlsplit(script).path) if script.startswith("file:///") else script

@@ -4,6 +4,7 @@ Layout: ``MAGIC``, u32 version, u32 header size, the header as JSON, then one zs
 u64 size, the facts as MessagePack, and the bytes of their columns. Little-endian throughout.
 """
 
+import os
 import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, BinaryIO
@@ -65,7 +66,7 @@ def read_header(file: BinaryIO) -> Header:
         if version > VERSION:
             raise HotlensError(f"its format version is {version}; upgrade Hotlens to read it")
         return msgspec.json.decode(file.read(size), type=Header)
-    except (struct.error, ValueError, msgspec.DecodeError) as error:
+    except (struct.error, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise HotlensError(f"its header is cut or damaged ({error}); copy it again") from None
 
 
@@ -83,11 +84,15 @@ def _describe(head: Head) -> Recording:
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":
+    from hotlens.formats.pack.checks import misfit
     from hotlens.formats.pack.codec import read_facts
 
     with open_bytes(recording.path, []) as file:
         read_header(file)
-        return read_facts(file)
+        facts = read_facts(file, limits.unpacked_bytes(os.path.getsize(recording.path)))
+    if part := misfit(facts):
+        raise HotlensError(f"its {part} do not fit the rest of it; pack the recording again")
+    return facts
 
 
 FORMATS = [

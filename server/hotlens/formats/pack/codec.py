@@ -13,6 +13,8 @@ from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError
 
 _PIECE = 1 << 20
+#: Real columns, such as the thread and period of every sample, may take no room once compressed.
+_CONSTANT_COLUMN_BYTES = 256 << 20
 
 
 def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> None:
@@ -37,28 +39,33 @@ def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> 
             stream.write(piece)
 
 
-def read_facts(file: BinaryIO) -> Facts:
-    """Read what follows the header."""
+def read_facts(file: BinaryIO, most_bytes: int = limits.STREAM_BYTES) -> Facts:
+    """Read what follows the header, unless it unpacks to more than ``most_bytes``."""
     columns: dict[int, np.ndarray] = {}
+    room = most_bytes + _CONSTANT_COLUMN_BYTES
 
     def allocate(_: type, value: tuple[int, str, list[int]]) -> np.ndarray:
+        nonlocal room
         position, spelling, shape = value
         dtype = np.dtype(spelling)
-        if dtype.kind not in "biuf" or math.prod(shape) > limits.WHOLE_BYTES:
+        if dtype.kind not in "biuf":
             raise ValueError("a column is not a plain array")
+        room -= abs(math.prod(shape)) * dtype.itemsize
+        if room < 0:
+            raise ValueError("its columns unpack to more than the limit")
         return columns.setdefault(position, np.empty(shape, dtype))
 
     try:
         with zstd.ZstdFile(file) as stream:
             size = int.from_bytes(stream.read(8), "little")
-            if size > limits.WHOLE_BYTES:
-                raise ValueError("its size is beyond the limit")
+            if size > min(most_bytes, limits.WHOLE_BYTES):
+                raise ValueError("it unpacks to more than the limit")
             facts = msgspec.msgpack.decode(stream.read(size), type=Facts, dec_hook=allocate)
             for piece in _pieces([columns[position] for position in sorted(columns)]):
                 if stream.readinto(piece) < len(piece):
                     raise EOFError("it ends within a column")
             stream.read(1)  # Reaching the end checks the checksum.
-    except (EOFError, ValueError, msgspec.DecodeError, zstd.ZstdError) as error:
+    except (EOFError, ValueError, RecursionError, msgspec.DecodeError, zstd.ZstdError) as error:
         raise HotlensError(f"it is cut or damaged ({error}); copy it again") from None
     return facts
 

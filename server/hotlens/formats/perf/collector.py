@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hotlens.formats._profiles import check_sum
 from hotlens.formats.perf.chains import (
     USER_MARKER,
     Chains,
@@ -67,6 +68,7 @@ class Collector:
             name = f"{event.name} #{len(names) + 1}" if event.name in names else event.name
             names.add(name)
             periods = Metric(name, "ns" if event.is_clock else "count")
+            check_sum(table.period.array().sum(dtype=float))
             weights = [Weights(periods, table.period.array()), Weights(Metric(name, "samples"))]
             samples.append(Samples(stack=chain, weights=weights, thread=task, time=time))
         chains = self._chains.rows(self._add_deferred(journal.deferred))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from hotlens.formats._input import open_bytes
 from hotlens.formats.perf.events import Event, parse_event
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Head
@@ -133,8 +134,8 @@ def is_folder(start: bytes) -> bool:
 def own_date(head: Head) -> float:
     """Return the date that ``perf record -k`` stores, or 0."""
     if _CLOCK in _feature_bits(head.data):
-        with suppress(OSError, struct.error), head.path.open("rb") as file:
-            if file.read(8) == head.data[:8]:  # Unpacking a whole file is not worth a date.
+        with suppress(OSError, struct.error), open_bytes(head.path, []) as file:
+            if file.seekable():  # Unpacking a whole file is not worth a date.
                 for _, data in _features(file, head.data, (_CLOCK,)):
                     return int(struct.unpack_from(_order(head.data) + "Q", data, 8)[0]) / 1e9
     return 0.0

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hotlens.formats._input import zstd
-from hotlens.model import limits
-from hotlens.model.problems import HotlensError, Problem
+from hotlens.formats._input import check_unpacked, zstd
+from hotlens.model.problems import Problem
 
 #: Small enough for a batch's columns to stay in the processor's cache.
 BATCH_BYTES = 1 << 20
@@ -139,9 +138,10 @@ class _Unpacker:
     def __init__(self) -> None:
         self._stream = zstd.ZstdDecompressor()
         self._unpacked = bytearray()
-        self._size = 0
+        self._size = self._stored = 0
 
     def add(self, payload: bytes) -> Iterator[bytes]:
+        self._stored += len(payload)
         while payload or not (self._stream.needs_input or self._stream.eof):
             if self._stream.eof:
                 self._stream = zstd.ZstdDecompressor()
@@ -156,9 +156,7 @@ class _Unpacker:
     def take(self) -> bytes:
         unpacked, self._unpacked = bytes(self._unpacked), bytearray()
         self._size += len(unpacked)
-        if self._size > limits.STREAM_BYTES:
-            limit = limits.STREAM_BYTES >> 30
-            raise HotlensError(f"it unpacks to more than {limit} GiB; record a shorter run")
+        check_unpacked(self._size, self._stored)
         return unpacked
 
 

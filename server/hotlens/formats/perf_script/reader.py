@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from hotlens.formats._input import read_lines
+from hotlens.formats._profiles import check_sum
 from hotlens.formats.perf.run import skid_caveats
 from hotlens.formats.perf_script.addresses import Addresses, is_kernel
 from hotlens.formats.perf_script.parser import Parser, Printed, Table
@@ -23,7 +24,8 @@ def read(path: str, around: Surroundings) -> Facts:
     parser = Parser()
     parser.parse(read_lines(path, problems))
     if not any(frames for _, frames in parser.chains):
-        raise HotlensError("it holds no samples with addresses; run perf script without -F")
+        remedy = "run perf script without -F, and save its lines with nothing in front of them"
+        raise HotlensError(f"it holds no samples with addresses; {remedy}")
     paths = sorted({printed.binary for _, frames in parser.chains for printed in frames})
     builder, addresses = FactsBuilder(), Addresses(paths, parser.regions, around)
     frame = cache(lambda *use: builder.frame(addresses.frame(*use)))
@@ -71,6 +73,7 @@ def _samples(event: str, table: Table, stacks: np.ndarray) -> Samples:
     name = event or "samples"
     weights = [Weights(Metric(name, "samples"))]
     if periods is not None:
+        check_sum(periods.sum(dtype=float))
         unit = "ns" if name.startswith(("cpu-clock", "task-clock")) else "count"
         weights.insert(0, Weights(Metric(event or "period", unit), periods))
     return Samples(

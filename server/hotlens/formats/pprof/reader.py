@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from hotlens.binary.names import demangle
 from hotlens.formats._input import read_bytes
-from hotlens.formats._profiles import NANOSECONDS, NO_LINES, line_number
+from hotlens.formats._profiles import NANOSECONDS, NO_LINES, check_sum, line_number
 from hotlens.formats.pprof.schema import new_profile
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.frames import FileOffset, Frame, KnownAddress, Module, Site, SourceLine
@@ -67,6 +67,7 @@ def _weights(name: str, unit: str, values: np.ndarray) -> Weights:
     own_unit, scale = _UNITS.get(unit.lower(), ("count", 1))
     if own_unit == "count" and "samples" in (name, unit):
         own_unit = "samples"
+    check_sum(abs(values.astype(float)).sum() * scale)
     return Weights(Metric(name, own_unit), values * scale)
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
+from hotlens.formats._profiles import json_start
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ _MARKS = (
 
 
 def _recognise(head: Head) -> bool:
-    return head.text.lstrip().startswith("{") and bool(re.search(_MARKS, head.text))
+    # pyinstrument prints its profile after the program's output.
+    text = head.text[json_start(head.text) :]
+    return text.lstrip().startswith("{") and bool(re.search(_MARKS, text))
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

@@ -7,7 +7,14 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from hotlens.formats._profiles import NANOSECONDS, named_site, path_of, read_json
+from hotlens.formats._profiles import (
+    NANOSECONDS,
+    check_sum,
+    deep_stacks,
+    named_site,
+    path_of,
+    read_json,
+)
 from hotlens.model import limits
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.metrics import Metric, counted
@@ -68,7 +75,7 @@ def read(path: str) -> Facts:
         scale = NANOSECONDS.get(profile.unit, 1)
         n_bad += abs(len(profile.samples) - len(profile.weights))
         sampled = zip(profile.samples, profile.weights, strict=False)
-        for stack, weight in sampled if is_sampled else _intervals(profile.events):
+        for stack, weight in sampled if is_sampled else _intervals(profile.events, problems):
             if not weight >= 0 or not all(map(frames.__contains__, stack)):
                 n_bad += 1
                 continue
@@ -88,7 +95,7 @@ def read(path: str) -> Facts:
     lines = {line for site in sites for line in site.lines if line.line}
     if lines and len(lines) == len({(line.file, line.function) for line in lines}):
         facts.run.caveats = [_FIRST_LINES]
-    facts.problems = problems
+    facts.problems = list(dict.fromkeys(problems))
     return facts
 
 
@@ -98,13 +105,14 @@ def _metric(unit: str) -> Metric:
     return Metric("memory", "bytes") if unit == "bytes" else Metric("weight", "count")
 
 
-def _intervals(events: list[_Event]) -> Iterator[tuple[list[int], float]]:
+def _intervals(events: list[_Event], problems: list[Problem]) -> Iterator[tuple[list[int], float]]:
     """Yield the open frames, root first, for each stretch of time between two events."""
     stack: list[int] = []
-    now = 0.0
+    now, deepest = 0.0, 0
     for event in events:
         if stack and event.at != now:
-            yield stack, event.at - now
+            yield stack[-limits.TREE_FRAMES :], event.at - now
+            deepest = max(deepest, len(stack))
         now = event.at
         if event.type == "O":
             stack.append(event.frame)
@@ -112,11 +120,11 @@ def _intervals(events: list[_Event]) -> Iterator[tuple[list[int], float]]:
             del stack[-1 - stack[::-1].index(event.frame)]
         if len(stack) > 20 * limits.NESTING:
             raise HotlensError("its frames open and never close; record it again")
+    problems += deep_stacks(deepest)
 
 
 def _samples(metric: Metric, is_sampled: bool, rows: _Rows, problems: list[Problem]) -> Samples:
-    if not sum(rows.weights) < 1 << 62:
-        raise HotlensError("its weights are too large to be real; record it again")
+    check_sum(sum(rows.weights))
     exact = np.array(rows.weights)
     rounded = np.rint(exact)
     if metric.unit != "ns" and not np.allclose(exact, rounded):

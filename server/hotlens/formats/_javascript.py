@@ -15,6 +15,7 @@ _NOT_CODE = re.compile(f"(?P<comment>{_COMMENT})|{_STRING}|{_PATTERN}")
 _DEFINITION = re.compile(
     r"(?<![\w$])([\w$]++)\s*(?:[=:]\s*(?:async\s*)?(?:function\s*)?)?(?=\([^()]*+\)\s*(?:\{|=>))"
 )
+_CODE = re.compile(r"\S")
 _KEYWORDS = frozenset(("if", "for", "while", "switch", "catch", "with", "function", "async"))
 
 
@@ -26,6 +27,7 @@ class Extent(NamedTuple):
 
 class Script:
     def __init__(self, text: str) -> None:
+        self._text = text
         #: The text with comments blanked and strings filled, so that only real brackets remain.
         self._code = _NOT_CODE.sub(_masked, text)
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text)), len(text) + 1]
@@ -38,13 +40,32 @@ class Script:
 
     def function_at(self, line: int, column: int) -> Extent | None:
         """Return the function that V8 says starts at a position (line from 1, column from 0)."""
-        if (line, column) == (1, 0):
-            return Extent(0, len(self._code), range(1, len(self._line_starts)))
-        if not 0 < line < len(self._line_starts):
+        start = self.index(line, max(column, 0))
+        if start is None or (line, column) == (1, 0):
+            return None if start is None else self.extent_from(0)
+        has_code = _CODE.search(self._code, start, self._line_starts[line])
+        return self._extent(start) if has_code else None
+
+    def index(self, line: int, column: int) -> int | None:
+        """Return where a position is in the text. V8's columns count UTF-16 units."""
+        if not (0 < line < len(self._line_starts) and column >= 0):
             return None
-        start = self._line_starts[line - 1]
-        text = self._code[start : self._line_starts[line]]
-        return self._extent(start + column) if text[max(column, 0) :].strip() else None
+        start, end = self._line_starts[line - 1], self._line_starts[line] - 1
+        if not self._text.isascii():
+            units = self._text[start : min(start + column, end)].encode("utf-16-le", "replace")
+            if 2 * column > len(units):
+                return None
+            column = len(units[: 2 * column].decode("utf-16-le", "ignore"))
+        return start + column if start + column <= end else None
+
+    def is_token_edge(self, index: int) -> bool:
+        pair = self._text[max(index - 1, 0) : index + 1]
+        return not index or bool(pair.strip() and not re.fullmatch(r"[\w$]{2}", pair))
+
+    def extent_from(self, start: int) -> Extent:
+        """Return the function whose parameters start at an index; at 0, the whole script."""
+        whole = Extent(0, len(self._code), range(1, len(self._line_starts)))
+        return self._extent(start) if start else whole
 
     def callees(self, caller: Extent) -> dict[Extent, str]:
         """Return this file's functions that one names, directly or through others of them."""

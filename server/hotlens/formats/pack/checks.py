@@ -1,0 +1,100 @@
+"""Whether the parts of a pack refer to each other as a reader's facts do."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from msgspec import Struct, structs
+
+from hotlens.model.code import Code
+from hotlens.model.facts import Facts, Samples
+from hotlens.model.frames import Site
+from hotlens.model.launches import GpuRun
+from hotlens.model.spans import Spans
+
+
+def misfit(facts: Facts) -> str | None:
+    """Name the first part that has a wrong shape or an index out of range."""
+    return next((name for name, fits in _parts(facts) if not fits), None)
+
+
+def _parts(facts: Facts) -> Iterator[tuple[str, bool]]:
+    n_frames, starts, items = len(facts.frames), facts.stacks.starts, facts.stacks.items
+    yield "stacks", _index(items, n_frames) and _index(starts, len(items) + 1)
+    yield "stacks", starts[:1].tolist() == [0] and starts[-1] == len(items)
+    yield "stacks", bool((starts[:-1] <= starts[1:]).all())
+    yield "samples", all(_samples_fit(samples, len(facts.stacks)) for samples in facts.samples)
+    sites = [*facts.sites, *(frame for frame in facts.frames if isinstance(frame, Site))]
+    yield "frames", len(facts.sites) in (0, n_frames)
+    yield "frames", _within((site.code for site in sites), len(facts.codes), -1)
+    yield "codes", all(map(_code_fits, facts.codes))
+    yield "remarks", _within((remark.frame for remark in facts.remarks), n_frames)
+    yield "spans", facts.spans is None or _spans_fit(facts.spans, n_frames)
+    yield "kernels", facts.gpu is None or _run_fits(facts.gpu, n_frames, len(facts.codes))
+
+
+def _samples_fit(samples: Samples, n_stacks: int) -> bool:
+    columns = [samples.stack, samples.thread, samples.time, *(w.values for w in samples.weights)]
+    return bool(samples.weights) and _is_table(columns, "iu") and _index(samples.stack, n_stacks)
+
+
+def _code_fits(code: Code) -> bool:
+    size = len(code.offsets)
+    return (
+        len(code.lengths) == size
+        and all(len(column) in (0, size) for column in (code.origins, code.texts, code.ptx))
+        and _within(code.origins, len(code.stacks), -1)
+    )
+
+
+def _spans_fit(spans: Spans, n_frames: int) -> bool:
+    size, strands, regions = spans.frame.size, spans.strands, spans.regions
+    by_row = [c for c in _columns(spans) if c is not spans.edges]
+    return (
+        _is_table([*by_row, *spans.counters.values(), *spans.attributes.values()])
+        and all(_is_table(_columns(part)) for part in (regions, spans.waits) if part)
+        and _index(spans.frame, n_frames)
+        and _index(spans.task, size)
+        and _index(spans.parent, size, -1)
+        and (not regions or _index(spans.region, len(regions.id), -1))
+        and _edges_fit(spans.edges, size)
+        and (
+            not strands
+            or (
+                _is_table([strands.row, strands.time])
+                and _index(strands.row, size, -1)
+                and _edges_fit(strands.edges, len(strands.row))
+            )
+        )
+    )
+
+
+def _edges_fit(edges: np.ndarray | None, size: int) -> bool:
+    return edges is None or (edges.shape[:-1] == (2,) and _index(edges.reshape(-1), size))
+
+
+def _run_fits(run: GpuRun, n_frames: int, n_codes: int) -> bool:
+    return (
+        _within((kernel.frame for kernel in run.kernels), n_frames)
+        and _within((kernel.code for kernel in run.kernels), n_codes, -1)
+        and _within((launch.kernel for launch in run.launches), len(run.kernels))
+        and all(column.shape == (n_frames,) for column in run.counters.values())
+    )
+
+
+def _columns(part: Struct) -> list[np.ndarray | None]:
+    return [value for value in structs.astuple(part) if isinstance(value, np.ndarray)]
+
+
+def _is_table(columns: list[np.ndarray | None], kinds: str = "biuf") -> bool:
+    given = [column for column in columns if column is not None]
+    return all(c.shape == (given[0].size,) and c.dtype.kind in kinds for c in given)
+
+
+def _index(column: np.ndarray | None, size: int, least: int = 0) -> bool:
+    if column is None or not _is_table([column], "iu"):
+        return column is None
+    return not len(column) or _within((int(column.min()), int(column.max())), size, least)
+
+
+def _within(indexes: Iterable[int], size: int, least: int = 0) -> bool:
+    return all(least <= index < size for index in indexes)
