@@ -5,9 +5,6 @@ import click
 module_option = click.option(
     "--module", metavar="BINARY", help="Look for the function in this executable or library only."
 )
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print JSON; the program's output goes to stderr."
-)
 
 
 class Tracing(click.Command):

@@ -2,7 +2,8 @@
 
 import click
 
-from hotlens.cli._shared import Request, metric_option, print_json, print_lines, workspace_options
+from hotlens.cli._console import print_json, print_lines
+from hotlens.cli._request import Request, metric_option, workspace_options
 from hotlens.render.documents import lines_document
 from hotlens.render.views import annotated_text
 

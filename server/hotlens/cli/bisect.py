@@ -10,7 +10,8 @@ from typing import Any
 import click
 import msgspec
 
-from hotlens.cli._shared import output_file, print_lines, warn
+from hotlens.cli._console import print_lines, warn
+from hotlens.cli._output import output_file
 from hotlens.model.problems import HotlensError
 from hotlens.render.plain import printable
 

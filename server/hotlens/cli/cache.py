@@ -2,7 +2,8 @@
 
 import click
 
-from hotlens.cli._shared import print_json, print_lines
+from hotlens.cli._console import print_json, print_lines
+from hotlens.cli._request import json_option
 from hotlens.index import cache as answers
 from hotlens.index.folders import cache_folder, clear_folder, folder_size
 from hotlens.index.store import Store
@@ -17,7 +18,7 @@ from hotlens.model.metrics import counted, format_value
     is_flag=True,
     help="Delete the store. Recordings whose binaries were rebuilt since lose their lines.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def cache(clear: bool, prune: bool, clear_store: bool, as_json: bool) -> None:
     """Show or clear the cache and the store."""
     store = Store()

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import click
 
-from hotlens.cli._shared import output_file, print_json, warn
-from hotlens.cli._tracing import Tracing, json_option, module_option
+from hotlens.cli._console import print_json, warn
+from hotlens.cli._output import check_folder, output_file, unlinked
+from hotlens.cli._request import running_json_option
+from hotlens.cli._tracing import Tracing, module_option
 from hotlens.formats._input import read_head
 from hotlens.formats.calls import details_path, is_table
 from hotlens.model.metrics import counted, format_value
@@ -30,7 +32,7 @@ from hotlens.workflows.tracing import check_machine
     help="Keep the first N calls [default: 10,000,000].",
 )
 @module_option
-@json_option
+@running_json_option
 def calls(
     function: str, output: str, limit: int, module: str | None, as_json: bool, command: list[str]
 ) -> None:
@@ -45,11 +47,12 @@ def calls(
     from hotlens.workflows.tracing.tracer import Subject
 
     _check_output(Path(output))
+    details = unlinked(details_path(output))
     timed = time_calls(Subject(function, command, module, stdout=2 if as_json else 1), limit)
     with output_file(output) as file:
         write_table(file, timed.calls)
     if os.path.isfile(output):
-        with output_file(details_path(output)) as file:
+        with output_file(details) as file:
             write_details(file, timed.calls)
     assert timed.calls.origin
     name, time = timed.calls.origin.function, timed.calls.time
@@ -80,7 +83,6 @@ def calls(
 
 def _check_output(path: Path) -> None:
     """Refuse now, so that it costs the user no run."""
-    if not path.parent.is_dir():
-        raise HotlensError(f"{path}: its folder does not exist")
+    check_folder(path)
     if path.is_file() and (head := read_head(path)).data and not is_table(head):
         raise HotlensError(f"{path} exists and is no table of calls; name another output")

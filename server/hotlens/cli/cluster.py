@@ -1,6 +1,5 @@
 """``hotlens cluster``."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hotlens.cli._shared import output_file, print_json, print_lines, warn
+from hotlens.cli._console import print_json, print_lines, warn
+from hotlens.cli._output import output_file
+from hotlens.cli._request import FILE, json_option
 from hotlens.formats._input import read_head
 from hotlens.formats.calls import details_path, is_clusters
 from hotlens.model.problems import HotlensError, Problem
@@ -16,12 +17,11 @@ from hotlens.model.problems import HotlensError, Problem
 if TYPE_CHECKING:
     from hotlens.analysis.clusters import Limits, Measure
 
-_FILE = click.Path(dir_okay=False)
 _PERCENT = click.FloatRange(0, 100)
 
 
 @click.command()
-@click.argument("path", metavar="CSV | JSON", type=_FILE)
+@click.argument("path", metavar="CSV | JSON", type=FILE)
 @click.option("--max-clusters", type=click.IntRange(min=1), metavar="N", help="Keep at most N.")
 @click.option(
     "--min-weight", type=_PERCENT, default=0, metavar="PERCENT", help="Leave out lighter clusters."
@@ -38,9 +38,9 @@ _PERCENT = click.FloatRange(0, 100)
     type=click.Choice(["instructions", "cycles", "time"]),
     help="The cost to group by [default: instructions if they were counted, else time].",
 )
-@click.option("--plot", type=_FILE, help="Draw the calls as SVG.")
-@click.option("--output", "-o", type=_FILE, help="Write the clusters as cti_cluster's JSON.")
-@click.option("--json", "as_json", is_flag=True, help="Print complete JSON.")
+@click.option("--plot", type=FILE, help="Draw the calls as SVG.")
+@click.option("--output", "-o", type=FILE, help="Write the clusters as cti_cluster's JSON.")
+@json_option
 def cluster(
     path: str,
     max_clusters: int | None,
@@ -65,17 +65,15 @@ def cluster(
         if by or plot or output:
             raise click.UsageError("--by, --plot and --output need the CSV of the calls")
         return _list_saved(path, limits, as_json)
-    inputs = {os.path.realpath(each) for each in (path, details_path(path))}
-    for name in (name for name in (plot, output) if name and os.path.realpath(name) in inputs):
-        raise HotlensError(f"{name} holds the calls; name another output")
+    inputs = (path, details_path(path))
     with _reading(path) as problems:
         calls = read_calls(path, problems)
         found = find_behaviours(calls, by, limits)
     if plot:
-        with output_file(plot) as file:
+        with output_file(plot, inputs) as file:
             file.write(clusters_plot(found).encode())
     if output:
-        with output_file(output) as file:
+        with output_file(output, inputs) as file:
             file.write(clusters_json(found.clusters, found.noise, calls, found.cost))
     if as_json:
         return print_json(clusters_document(found.clusters, found.noise, found))

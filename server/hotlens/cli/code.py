@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from hotlens.analysis.blocks import basic_blocks
-from hotlens.cli._shared import Request, print_json, print_lines, warn, workspace_options
+from hotlens.cli._console import print_json, print_lines, warn
+from hotlens.cli._request import FILE, Request, workspace_options
 from hotlens.model.answers import Snapshot
 from hotlens.model.listings import Listing
 from hotlens.model.problems import HotlensError
@@ -24,7 +25,6 @@ from hotlens.workspace.explain import explain
 if TYPE_CHECKING:
     from hotlens.analysis.listing import Syntax
 
-_FILE = click.Path(dir_okay=False)
 #: Graphviz needs minutes for more.
 _MOST_DRAWN_BLOCKS = 1500
 
@@ -34,8 +34,8 @@ _MOST_DRAWN_BLOCKS = 1500
 @click.argument("dump", required=False, type=click.Path())
 @click.option("--syntax", type=click.Choice(["intel", "att"]), default="intel", help="For x86.")
 @click.option("--whole", is_flag=True, help="With FILE:LINE, list all of each function.")
-@click.option("--dot", type=_FILE, help="Write the control-flow graph as DOT.")
-@click.option("--svg", type=_FILE, help="Draw the control-flow graph as SVG.")
+@click.option("--dot", type=FILE, help="Write the control-flow graph as DOT.")
+@click.option("--svg", type=FILE, help="Draw the control-flow graph as SVG.")
 @click.option("--addr2line", "--maxcnt", "--filter", multiple=True, hidden=True, expose_value=False)
 @workspace_options
 def code(
@@ -133,7 +133,8 @@ def _at_line(
     listings = listings_at(request.workspace, snapshot, file, line, syntax)
     if not listings:
         explanation = explain(snapshot, file)
-        causes = [] if explanation.reason == "shown" else explanation.problems
+        is_shown = explanation.reason == "shown"
+        causes = _without_code(request, snapshot, file) if is_shown else explanation.problems
         where = f"{request.workspace.relative(file)}:{line}"
         raise HotlensError("\n".join([f"{where} has no recorded instructions", *map(str, causes)]))
     follow = origin_follower(snapshot)
@@ -147,3 +148,11 @@ def _at_line(
             if any((match := follow(listing, o)) and match.line == line for o in origins)
         ]
     return listings
+
+
+def _without_code(request: Request, snapshot: Snapshot, file: str) -> list[str]:
+    return [
+        f"{request.workspace.relative(shown.recording.path)} holds no machine code"
+        for shown in snapshot.shown
+        if file in shown.summary.files and not any(f.instructions for f in shown.summary.functions)
+    ]

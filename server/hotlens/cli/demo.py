@@ -1,12 +1,13 @@
 """``hotlens demo``."""
 
+import os
 import shlex
 import shutil
 from pathlib import Path
 
 import click
 
-from hotlens.cli._shared import print_lines
+from hotlens.cli._console import print_lines
 from hotlens.model.answers import Selection
 from hotlens.model.problems import HotlensError
 from hotlens.render.terminal import styled
@@ -48,6 +49,6 @@ def _unpack(folder: Path) -> None:
         raise HotlensError(f"{folder} is not empty; name a new folder")
     for source in _BUNDLE.rglob("*"):
         target = folder / source.relative_to(_BUNDLE)
-        if source.is_file() and not target.exists():
+        if source.is_file() and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)

@@ -5,20 +5,12 @@ from typing import Literal
 import click
 from msgspec import structs
 
-from hotlens.cli._shared import (
-    DEFAULT_TOP,
-    Request,
-    metric_option,
-    print_json,
-    print_lines,
-    top_option,
-    warn,
-    workspace_options,
-)
+from hotlens.cli._console import print_json, print_lines, warn
+from hotlens.cli._request import DEFAULT_TOP, Request, metric_option, top_option, workspace_options
 from hotlens.model.answers import Change
 from hotlens.model.problems import HotlensError
+from hotlens.render.changes import diff_text
 from hotlens.render.documents import diff_document
-from hotlens.render.views import diff_text
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 

@@ -1,17 +1,16 @@
 """``hotlens export``."""
 
 import os
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
+from typing import BinaryIO
 
 import click
 
-from hotlens.cli._shared import (
-    Request,
-    metric_option,
-    output_file,
-    print_json,
-    workspace_options,
-)
+from hotlens.cli._console import print_json
+from hotlens.cli._output import unlinked
+from hotlens.cli._request import Request, metric_option, workspace_options
 from hotlens.formats import folded, pprof
 from hotlens.model.answers import Shown, Snapshot
 from hotlens.model.problems import HotlensError
@@ -58,12 +57,11 @@ def export(
         _export_trace(request, format, output)
         return
     shown = _chosen(request, request.snapshot(metric=metric), metric)
-    _check_target(output, shown)
     metrics = [shown.summary.metrics[column] for column in columns_named(shown, metric)]
     if format == "folded":
         metrics = [next((m for m in metrics if m.unit == "samples"), metrics[0])]
     facts = exported(request.workspace.placed(shown.recording, request.selection.filter), metrics)
-    with click.open_file("-", "wb") if output == "-" else output_file(output) as out:
+    with _opened(request, output) as out:
         (folded if format == "folded" else pprof).write(facts, out)
     if request.as_json:
         rows = [{"metric": m.name, "unit": m.unit} for m in metrics]
@@ -79,13 +77,11 @@ def _export_trace(request: Request, format: str, output: str) -> None:
     files = exported_files(request.workspace, shown.recording, request.selection.filter, format)
     if output == "-":
         files = {"": next(iter(files.values()))}
-    paths = [os.path.join(output, name) if name else output for name in files]
-    for path in paths:
-        _check_target(path, shown)
+    paths = [unlinked(os.path.join(output, name)) if name else output for name in files]
     if len(files) > 1:
         os.makedirs(output, exist_ok=True)
     for path, lines in zip(paths, files.values(), strict=True):
-        with click.open_file("-", "wb") if output == "-" else output_file(path) as out:
+        with _opened(request, path) as out:
             pending = iter(lines)
             while block := "".join(islice(pending, 4096)):
                 out.write(block.encode())
@@ -94,9 +90,8 @@ def _export_trace(request: Request, format: str, output: str) -> None:
         print_json({"recording": source, "format": format, "path": output, "files": paths})
 
 
-def _check_target(path: str, shown: Shown) -> None:
-    if os.path.realpath(path) in map(os.path.realpath, shown.recording.files):
-        raise HotlensError(f"{path} is the recording itself; name another file")
+def _opened(request: Request, path: str) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(sys.stdout.buffer) if path == "-" else request.output(path)
 
 
 def _chosen(request: Request, snapshot: Snapshot, metric: str | None) -> Shown:

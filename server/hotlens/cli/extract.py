@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 import click
 
 from hotlens.binary.elf import Elf, ElfError
-from hotlens.cli._shared import print_json, print_lines, warn
-from hotlens.cli._tracing import Tracing, json_option, module_option
+from hotlens.cli._console import print_json, print_lines, warn
+from hotlens.cli._output import check_folder
+from hotlens.cli._request import running_json_option
+from hotlens.cli._tracing import Tracing, module_option
 from hotlens.model.metrics import counted, format_value
 from hotlens.model.problems import HotlensError
 from hotlens.render.plain import printable
@@ -50,7 +52,7 @@ _PRIVATE = (
     help="Refuse a call that has not returned by then [default: 10].",
 )
 @module_option
-@json_option
+@running_json_option
 def extract(
     function: str | None,
     call: int | None,
@@ -92,8 +94,7 @@ def extract(
 
 def _check_output(path: Path) -> None:
     """Only an earlier benchmark is replaced: a slip would otherwise cost the user a program."""
-    if not path.parent.is_dir():
-        raise HotlensError(f"{path}: its folder does not exist")
+    check_folder(path)
     try:
         is_free = not path.exists() or (path.is_file() and not path.stat().st_size)
         is_free = is_free or bool(Elf(str(path)).section(".captured"))

@@ -4,16 +4,8 @@ import click
 from msgspec import structs
 
 from hotlens.analysis.coverage import Goal, has_sizes
-from hotlens.cli._shared import (
-    DEFAULT_TOP,
-    Request,
-    metric_option,
-    print_json,
-    print_lines,
-    top_option,
-    warn,
-    workspace_options,
-)
+from hotlens.cli._console import print_json, print_lines, warn
+from hotlens.cli._request import DEFAULT_TOP, Request, metric_option, top_option, workspace_options
 from hotlens.model.answers import Snapshot
 from hotlens.model.metrics import counted, format_share
 from hotlens.model.problems import HotlensError

@@ -2,15 +2,8 @@
 
 import click
 
-from hotlens.cli._shared import (
-    DEFAULT_TOP,
-    Request,
-    print_json,
-    print_lines,
-    top_option,
-    warn,
-    workspace_options,
-)
+from hotlens.cli._console import print_json, print_lines, warn
+from hotlens.cli._request import DEFAULT_TOP, Request, top_option, workspace_options
 
 
 @click.command()

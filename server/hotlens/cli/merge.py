@@ -2,7 +2,9 @@
 
 import click
 
-from hotlens.cli._shared import Request, output_option, report_written, warn, workspace_options
+from hotlens.cli._console import warn
+from hotlens.cli._output import unlinked
+from hotlens.cli._request import Request, output_option, report_written, workspace_options
 
 
 @click.command()
@@ -19,7 +21,7 @@ def merge(
     paths = (*request.name(*recordings), *request.selection.only)
     if not paths:
         raise click.UsageError("name the recordings to merge")
-    output = output or "merged.hotlens"
+    output = output or unlinked("merged.hotlens")
     found = dict.fromkeys(r for path in paths for r in request.workspace.recordings_at(path))
     # An earlier merge into the same file would otherwise be counted on top of its own parts.
     inputs = [r for r in found if r.path != request.path(output) or r.path in paths]

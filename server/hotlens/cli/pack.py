@@ -4,7 +4,8 @@ import os
 
 import click
 
-from hotlens.cli._shared import Request, output_option, report_written, workspace_options
+from hotlens.cli._output import unlinked
+from hotlens.cli._request import Request, output_option, report_written, workspace_options
 from hotlens.model.problems import HotlensError
 
 
@@ -25,7 +26,7 @@ def pack(request: Request, recording: str | None, output: str | None, no_sources
     shown = request.snapshot().shown
     if not shown or (len(shown) > 1 and request.selection.only):
         raise HotlensError(f"name one recording to pack, not {len(shown)}; see `hotlens status`")
-    output = output or f"{os.path.basename(shown[0].recording.path)}.hotlens"
+    output = output or unlinked(f"{os.path.basename(shown[0].recording.path)}.hotlens")
     with request.output(output) as file:
         packing.pack(request.workspace, shown[0].recording, file, with_sources=not no_sources)
     report_written(request, output, [shown[0].recording])

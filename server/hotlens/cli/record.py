@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hotlens.cli._shared import print_json, print_lines, progress_line, warn
+from hotlens.cli._console import print_json, print_lines, progress_line, warn
+from hotlens.cli._request import root_option, running_json_option
 from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.problems import HotlensError
-from hotlens.render.views import status_text
+from hotlens.render.status import status_text
 from hotlens.workspace.core import Workspace
 
 if TYPE_CHECKING:
-    from hotlens.workflows.record import Recorded, Sampling
+    from hotlens.workflows.destination import Recorded
+    from hotlens.workflows.record import Sampling
 
 _POSITIVE = click.IntRange(min=1)
 _MODE_OPTIONS = {
@@ -52,15 +54,8 @@ _MODE_OPTIONS = {
     is_flag=True,
     help="With --gpu, measure one launch per kernel and grid, and estimate the rest.",
 )
-@click.option(
-    "--root",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    default=".",
-    help="The workspace that holds the sources [default: here].",
-)
-@click.option(
-    "--json", "as_json", is_flag=True, help="Print JSON; the program's output goes to stderr."
-)
+@root_option
+@running_json_option
 def record(
     command: tuple[str, ...],
     output: Path | None,

@@ -2,7 +2,8 @@
 
 import click
 
-from hotlens.cli._shared import Request, output_option, report_written, workspace_options
+from hotlens.cli._output import unlinked
+from hotlens.cli._request import Request, output_option, report_written, workspace_options
 from hotlens.model.problems import HotlensError
 
 
@@ -16,7 +17,7 @@ def report(request: Request, output: str | None) -> None:
     snapshot = request.snapshot()
     if not snapshot.shown:
         raise HotlensError("there is no readable recording to report on")
-    output = output or "report.html"
+    output = output or unlinked("report.html")
     with request.output(output) as file:
         file.write(report_page(request.workspace, snapshot).encode())
     report_written(request, output, [shown.recording for shown in snapshot.shown])

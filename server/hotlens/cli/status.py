@@ -2,10 +2,11 @@
 
 import click
 
-from hotlens.cli._shared import Request, print_json, print_lines, workspace_options
+from hotlens.cli._console import print_json, print_lines
+from hotlens.cli._request import Request, workspace_options
 from hotlens.render.documents import status_document
-from hotlens.render.terminal import styled
-from hotlens.render.views import status_text
+from hotlens.render.status import status_text
+from hotlens.render.terminal import paragraph
 from hotlens.workspace.explain import explain
 
 
@@ -24,6 +25,7 @@ def status(request: Request, file: str | None) -> None:
         why = {"file": {"reason": explanation.reason, "messages": messages}} if explanation else {}
         print_json(status_document(snapshot) | why)
     else:
-        print_lines([*status_text(snapshot), *(styled(message, "bold") for message in messages)])
+        print_lines(status_text(snapshot))
+        print_lines(line for message in messages for line in paragraph(message, "bold"))
     if request.selection.only and request.errors(snapshot):
         click.get_current_context().exit(1)

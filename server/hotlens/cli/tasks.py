@@ -5,14 +5,9 @@ from pathlib import Path
 
 import click
 
-from hotlens.cli._shared import (
-    DEFAULT_TOP,
-    Request,
-    print_json,
-    print_lines,
-    top_option,
-    workspace_options,
-)
+from hotlens.cli._console import print_json, print_lines
+from hotlens.cli._output import unlinked
+from hotlens.cli._request import DEFAULT_TOP, Request, top_option, workspace_options
 from hotlens.model.answers import Shown
 from hotlens.model.task_answers import SPEEDUP
 from hotlens.render.plain import printable
@@ -63,6 +58,6 @@ def _write_charts(request: Request, shown: Shown, speedup: float, folder: Path) 
     folder.mkdir(parents=True, exist_ok=True)
     files = svg_files(charts, str(request.workspace.root))
     for name, text in files.items():
-        with request.output(str(folder / name)) as file:
+        with request.output(unlinked(folder / name)) as file:
             file.write(text.encode())
     return [str(folder / name) for name in files]

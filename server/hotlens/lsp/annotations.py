@@ -121,7 +121,7 @@ class _Targets:
     def source(self, shown: Shown, file: str, line: int) -> tuple[str, int] | None:
         if place := self.session.follow(shown, file, line):
             today = place.range.start.line + 1
-            return f"{quote(place.uri, safe='/:%')}#L{today}", today
+            return f"{place.uri}#L{today}", today
         return None
 
     def code(self, copy: int | None) -> str:

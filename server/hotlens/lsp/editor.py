@@ -11,7 +11,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from hotlens.render.plain import printable
+from hotlens.render.plain import editor_text, printable
 
 #: The standard protocol offers options as the buttons of a message.
 _MOST_BUTTONS = 30
@@ -55,8 +55,8 @@ class Editor:
         return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
     def tell(self, message: str, type: types.MessageType = types.MessageType.Info) -> None:
-        params = types.ShowMessageParams(type=type, message=_inert(f"Hotlens: {message}"))
-        self._server.window_show_message(params)
+        message = editor_text(f"Hotlens: {message}", keep="\n")
+        self._server.window_show_message(types.ShowMessageParams(type=type, message=message))
 
     def refresh(self) -> None:
         if self.can("workspace.inlay_hint.refresh_support"):
@@ -87,7 +87,8 @@ class Editor:
         """Raises ``CancelledByUserError`` if nothing is picked."""
         if self.is_extended:
             items = [
-                {"label": label(o.label), "description": label(o.description)} for o in options
+                {"label": editor_text(o.label), "description": editor_text(o.description)}
+                for o in options
             ]
             index: int = await self.request("hotlens/pick", {"title": title, "items": items})
             return options[index].value
@@ -104,7 +105,8 @@ class Editor:
 
     async def input(self, prompt: str, value: str = "") -> str:
         """Only for an extended editor."""
-        return str(await self.request("hotlens/input", {"prompt": prompt, "value": value}))
+        params = {"prompt": editor_text(prompt), "value": value}
+        return str(await self.request("hotlens/input", params))
 
     async def request(self, method: str, params: object) -> Any:
         try:
@@ -144,16 +146,11 @@ class ProgressBar:
         progress.begin(token, types.WorkDoneProgressBegin(title="Hotlens"))
         while self._latest:
             message, fraction = self._latest
-            message = _inert(message) + ("" if fraction is None else f" {fraction:.0%}")
+            message = editor_text(message) + ("" if fraction is None else f" {fraction:.0%}")
             progress.report(token, types.WorkDoneProgressReport(message=message))
             self._changed.clear()
             await self._changed.wait()
         progress.end(token, types.WorkDoneProgressEnd())
-
-
-def label(text: str) -> str:
-    """Keep a name as text where VS Code draws ``$(name)`` as an icon."""
-    return printable(text).replace("$(", "$ (")
 
 
 def lines_range(first: int, last: int | None = None, end: int = 0) -> types.Range:
@@ -162,8 +159,3 @@ def lines_range(first: int, last: int | None = None, end: int = 0) -> types.Rang
         start=types.Position(line=first, character=0),
         end=types.Position(line=first if last is None else last, character=end),
     )
-
-
-def _inert(message: str) -> str:
-    """VS Code turns ``[a](command:b)`` in a message into a link."""
-    return printable(message, keep="\n").replace("](", "] (")

@@ -179,9 +179,8 @@ async def _hot_lines(session: Session, document: Document) -> list[int]:
         shares = {n: row.share for n, row in enumerate(listings.key_of(document.uri).rows)}
     else:
         found = await _annotations(session, document)
-        shares = {
-            n - 1: s for n, s in heat.shares(found.index, document.text, found.display).items()
-        }
+        by_line = rankings.line_shares(found.index, document.text, found.display)
+        shares = {line - 1: share for line, share in by_line.items()}
     hot = [n for n, share in shares.items() if heat.level(share)]
     if not (hot := hot or [n for n, share in shares.items() if share]):
         raise HotlensError("no line has a cost of its own here")

@@ -10,6 +10,7 @@ from hotlens.lsp.files import write_files
 from hotlens.lsp.session import Session
 from hotlens.model.metrics import GENERATED
 from hotlens.model.problems import HotlensError
+from hotlens.render.amounts import AFDO
 from hotlens.render.hints import Column
 from hotlens.workspace import worker_questions
 from hotlens.workspace.live import Live
@@ -67,6 +68,8 @@ async def _tasks(live: Live, column: Column, nonce: str) -> str:
 
 
 _PANELS = {
-    "flame": _Panel("Flame graph", lambda column: column.whole > 0, _flame),
+    "flame": _Panel(
+        "Flame graph", lambda column: column.whole > 0 and column.metric != AFDO, _flame
+    ),
     "tasks": _Panel("Task timeline", lambda column: is_trace(column.shown), _tasks),
 }

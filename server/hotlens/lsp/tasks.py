@@ -30,10 +30,11 @@ async def run_action(session: Session, uri: str, line: int) -> None:
     action = next((finding.action for _, finding in findings if finding.action), None)
     if not (action and live):
         raise HotlensError("this line offers no action")
-    options = action[: action.index("--")] if "--" in action else action
+    _check_subject(action[1])
+    options = action[:-1] if action[-1] == "--" else action
     command: tuple[str, ...] = ("COMMAND",)
     if session.editor.is_extended:
-        prompt = f"The command to run for: {printable(shlex.join(['hotlens', *options]))}"
+        prompt = f"The command to run for: {shlex.join(['hotlens', *options])}"
         last = live.choices.command.rpartition(" -- ")[2]
         command = await _typed_command(session, prompt, last)
     await run_task(session, live, [*options, "--", *command])
@@ -49,6 +50,12 @@ async def run_task(session: Session, live: Live, arguments: list[str]) -> bool:
         return False
     task = {"folder": session.uri_of(live.root), "arguments": arguments}
     return bool(await session.editor.request("hotlens/runTask", task))
+
+
+def _check_subject(name: str) -> None:
+    """The name comes from a recording. In a task, VS Code would run ``${command:NAME}``."""
+    if name.startswith("-") or "${" in name or name != printable(name):
+        raise HotlensError(f"nothing is run for {name!r}, which would not stay a function's name")
 
 
 async def _typed_command(session: Session, prompt: str, last: str) -> tuple[str, ...]:

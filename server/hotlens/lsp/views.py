@@ -5,14 +5,13 @@ from typing import Any
 
 from hotlens.lsp import listings
 from hotlens.lsp.choosing import describe, time_range
-from hotlens.lsp.editor import label as plain
 from hotlens.lsp.navigation import whereabouts
 from hotlens.lsp.session import Document, Session
 from hotlens.model.answers import Status
 from hotlens.render import heat, rankings
 from hotlens.render.hints import SEPARATOR
 from hotlens.render.lenses import is_partial
-from hotlens.render.plain import printable, shortened
+from hotlens.render.plain import editor_text, printable, shortened
 from hotlens.workspace.core import relative_to
 from hotlens.workspace.explain import explain
 from hotlens.workspace.live import Live
@@ -34,7 +33,7 @@ def file(session: Session, params: Any) -> Json:
         if any(live.choices.is_on for live in session.folders.values()):
             shares = {n + 1: row.share for n, row in enumerate(listings.key_of(document.uri).rows)}
     elif found := session.visible_annotations(document):
-        shares = heat.shares(found.index, document.text, found.display)
+        shares = rankings.line_shares(found.index, document.text, found.display)
     levels = [[line - 1, level] for line, share in shares.items() if (level := heat.level(share))]
     return {"heat": levels, "hasNumbers": bool(shares), "status": _status(session, document)}
 
@@ -92,7 +91,7 @@ def _status(session: Session, document: Document) -> Json | None:
         parts += ["against a baseline"] if live.snapshot.comparison else []
         parts += [value for _, value, _, is_set in _choices(live) if is_set]
     return {
-        "text": plain(SEPARATOR.join(parts)),
+        "text": editor_text(SEPARATOR.join(parts)),
         "tooltip": "\n\n".join(printable(str(p)) for p in [*why.problems, *gaps][:5]),
         "isWarning": bool(gaps) or why.reason in ("unreadable", "source", "incomplete"),
     }

@@ -9,14 +9,15 @@ from hotlens.model.listings import Listing, Origin
 from hotlens.model.metrics import format_number, format_share
 from hotlens.render.documents import Document
 from hotlens.render.graphviz import quoted
+from hotlens.render.heat import level
 from hotlens.render.listing import Today, shown_column
-from hotlens.render.terminal import Cell, heat, styled, table
+from hotlens.render.terminal import Cell, heat, place, styled, table
 from hotlens.source.matching import Match
 from hotlens.workspace.core import relative_to
 
 _MOST_INSTRUCTIONS = 24
-#: The fill of a block with at least this share of its function's cost.
-_FILLS = ((0.25, "#ffb45e"), (0.05, "#ffd9ae"), (0.005, "#fff1e0"), (0.0, "#ffffff"))
+#: By the heat of a block's share of its function.
+_FILLS = ("#ffffff", "#fff6ea", "#ffebd2", "#ffd9ae", "#ffc786", "#ffb45e")
 
 
 def blocks_text(listing: Listing, root: str, today: Today) -> Iterator[str]:
@@ -34,7 +35,7 @@ def blocks_text(listing: Listing, root: str, today: Today) -> Iterator[str]:
                 Cell(format_share(share, 1) if value else "", heat(share, 1)),
                 " ".join(f"{offset:x}" for offset in block.successors),
                 ", ".join(filter(None, marks)),
-                Cell(_place(block, root, today), "cyan"),
+                place(_place(block, root, today)),
             )
         )
     unit = listing.metrics[column].unit if listing.metrics else ""
@@ -91,7 +92,7 @@ def _graph_of(listing: Listing, prefix: str, root: str, today: Today) -> Iterato
         if len(block.instructions) > _MOST_INSTRUCTIONS:
             rows[_MOST_INSTRUCTIONS:-1] = ["  …"]
         label = quoted("".join(f"{row}\n" for row in rows if row))
-        fill = next(fill for least, fill in _FILLS if value / whole >= least)
+        fill = _FILLS[level(value / whole)]
         width = 2 if block.offset == 0 or block.exit else 1
         node = f"{prefix}{block.offset:x}"
         yield f'{node} [label={label}, fillcolor="{fill}", penwidth={width}];'

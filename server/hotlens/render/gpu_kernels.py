@@ -8,7 +8,7 @@ from hotlens.model import launches
 from hotlens.model.metrics import format_number, format_share, format_value
 from hotlens.render.documents import Document
 from hotlens.render.plain import shortened
-from hotlens.render.terminal import Cell, heat, styled, table
+from hotlens.render.terminal import Cell, heat, more, paragraph, table, title
 from hotlens.workspace.core import relative_to
 
 #: All but the last two hold numbers.
@@ -65,19 +65,19 @@ def kernel_document(kernel: GpuKernel | None) -> Document:
 def run_text(root: str, summary: GpuSummary, top: int) -> Iterator[str]:
     amounts = ", ".join(words.amounts(summary.work, summary))
     name = relative_to(root, summary.recording)
-    yield styled("GPU kernels", "bold") + styled(f"  {amounts} ({name})", "dim")
+    yield from title("GPU kernels", f"{amounts} ({name})")
     rows = []
     for kernel in summary.kernels[:top]:
         *numbers, name, opcodes = cells(kernel, summary)
         style = heat(kernel.work.instructions or 0, summary.work.instructions or 0)
         numbers_styled = [Cell(text, style if i < 3 else "") for i, text in enumerate(numbers)]
         rows.append([*numbers_styled, Cell(name), Cell(opcodes, "dim")])
-    yield from table(HEADINGS, rows, len(HEADINGS) - 2)
-    if len(summary.kernels) > top:
-        yield styled(f"  {len(summary.kernels) - top:,} more; see --top", "dim")
+    yield from table(HEADINGS, rows, len(HEADINGS) - 2, spare=("most executed", "threads"))
+    yield from more(len(summary.kernels) - top, "kernel")
     if summary.work.opcodes:
-        yield styled(f"Most executed: {words.opcodes(summary.work)}.")
-    yield from map(styled, sentences(summary, top))
+        yield from paragraph(f"Most executed: {words.opcodes(summary.work)}.")
+    for sentence in sentences(summary, top):
+        yield from paragraph(sentence)
     yield ""
 
 

@@ -10,10 +10,10 @@ from hotlens.model.metrics import (
     TASKS,
     Metric,
     counted,
-    format_number,
     format_share,
     format_value,
 )
+from hotlens.render.amounts import amount, difference, has_shares
 from hotlens.render.plain import printable, shortened
 from hotlens.workspace.live_choices import Cost
 from hotlens.workspace.live_views import LineView
@@ -47,6 +47,8 @@ class Column:
         return TASKS in self.shown.summary.metrics
 
     def spell(self, value: int) -> str:
+        if self.metric == TASKS:
+            return counted(value, self.shown.span_noun)
         return format_share(value, self.whole) if self.is_share else amount(value, self.metric)
 
 
@@ -116,28 +118,6 @@ def cost_parts(cost: Costed, column: Column, display: Display) -> Iterator[str]:
         yield amount(value, column.metric) + name
     if column.is_share and own and total - own >= _NOTABLE * column.whole:
         yield f"{column.spell(own)} self" if is_total else f"{column.spell(total)} total"
-
-
-def has_shares(metric: Metric) -> bool:
-    """AFDO's counts are not time, so a share of them would mislead."""
-    return metric != GENERATED and metric.name != "afdo"
-
-
-def amount(value: float, metric: Metric) -> str:
-    """Spell a value so that it stands alone."""
-    if metric.name == "afdo":
-        return f"count {format_number(value)}"
-    if metric == TASKS:
-        return counted(round(value), "task")
-    if metric.unit == "count":
-        return f"{format_number(value)} {metric.name}"
-    return format_value(value, metric.unit)
-
-
-def difference(delta: float, metric: Metric, is_share: bool) -> str:
-    is_points = is_share and metric != GENERATED
-    size = f"{abs(delta):.1f} points" if is_points else format_value(abs(delta), metric.unit)
-    return ("+" if delta > 0 else "-") + size
 
 
 def merged(changes: Sequence[Change], metric: Metric) -> Change | None:

@@ -7,7 +7,8 @@ from hotlens.binary.names import short_name
 from hotlens.model.answers import Copy, Link, Shown, Snapshot, TaskStatistics
 from hotlens.model.metrics import GENERATED, counted, format_number, format_share, format_value
 from hotlens.render import markdown
-from hotlens.render.hints import SEPARATOR, Column, Display, difference, has_shares, merged
+from hotlens.render.amounts import difference, has_shares, metric_name
+from hotlens.render.hints import SEPARATOR, Column, Display, merged
 from hotlens.render.plain import shortened
 from hotlens.workspace.core import relative_to
 from hotlens.workspace.edits import LineNumbers
@@ -88,7 +89,7 @@ def _costs(root: str, numbers: LineNumbers) -> Iterator[str]:
     for metric, account, own, total in zip(
         summary.metrics, summary.accounting, cost.self, cost.total, strict=True
     ):
-        label = markdown.code("count" if metric.name == "afdo" else metric.name)
+        label = markdown.code(metric_name(numbers.shown, metric))
         cells = ["" if any(row[0] == label for row in rows) else label]
         for value in (own, total):
             spelt = "" if value is None else format_value(value, metric.unit)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from hotlens.analysis.kernels import Kernel, Owner, Ranking
-from hotlens.model.metrics import counted, format_number, format_share, format_value
+from hotlens.model.metrics import format_number, format_share, format_value
 from hotlens.render.documents import Document
 from hotlens.render.gpu_kernels import kernel_document, run_document, run_text
 from hotlens.render.plain import shortened
-from hotlens.render.terminal import Cell, heat, styled, table
+from hotlens.render.terminal import Cell, heat, more, paragraph, place, styled, table, title
 from hotlens.workspace.core import relative_to
 
 _LABELS = ("layer", "primitive", "implementation", "shape", "owner")
@@ -52,21 +52,19 @@ def kernels_text(root: str, ranking: Ranking, top: int) -> Iterator[str]:
         yield from run_text(root, ranking.gpu, top)
     if unmeasured := [kernel for kernel in ranking.kernels if not kernel.measured]:
         inside = sum(kernel.samples or 0 for kernel in ranking.kernels)
-        share = f"  {format_share(inside, whole)} of {format_value(whole, 'samples')}"
-        yield styled("Kernels", "bold") + styled(
-            f"{share} ({ranking.event})" if whole else "", "dim"
-        )
+        share = f"{format_share(inside, whole)} of {format_value(whole, 'samples')}"
+        yield from title("Kernels", f"{share} ({ranking.event})" if whole else "")
         yield from _section(
             ("samples", "share", "instr", "kernel", "mostly", "layer", "primitive"),
             [_kernel_cells(kernel, whole) for kernel in unmeasured[:top]],
             3,
             len(unmeasured),
         )
-    for title, owners in (("Primitives", ranking.primitives), ("Layers", ranking.layers)):
+    for heading, owners in (("Primitives", ranking.primitives), ("Layers", ranking.layers)):
         if owners:
-            yield styled(title, "bold")
+            yield styled(heading, "bold")
             yield from _section(
-                ("samples", "share", "exec", "calls", "kernels", title[:-1].lower()),
+                ("samples", "share", "exec", "calls", "kernels", heading[:-1].lower()),
                 [_owner_cells(owner, whole) for owner in owners[:top]],
                 5,
                 len(owners),
@@ -74,15 +72,14 @@ def kernels_text(root: str, ranking: Ranking, top: int) -> Iterator[str]:
     if ranking.refusals:
         yield styled("Implementations that oneDNN passed over", "bold")
         rows = [
-            (str(count), r.primitive, Cell(f"{r.file}:{r.line}", "cyan"), r.reason)
+            (str(count), r.primitive, place(f"{r.file}:{r.line}"), Cell(r.reason, "", "wrap"))
             for r, count in ranking.refusals[: min(top, _MOST_REFUSALS)]
         ]
         yield from table(("times", "primitive", "decided at", "reason"), rows, 1)
-        if rest := len(ranking.refusals) - len(rows):
-            yield styled(f"  {counted(rest, 'more reason')}; --json lists all", "dim")
+        yield from more(len(ranking.refusals) - len(rows), "reason", "--json lists all")
         yield ""
     if any(owner.is_guess for owner in ranking.primitives):
-        yield styled(
+        yield from paragraph(
             f"{_GUESS}: by the log's order alone; `hotlens record --jit` makes sure.", "dim"
         )
     if not (ranking.kernels or ranking.primitives or ranking.refusals):
@@ -120,9 +117,8 @@ def _owner(owner: Owner) -> Document:
 def _section(
     headings: Sequence[str], rows: Sequence[Sequence[str | Cell]], numbers: int, count: int
 ) -> Iterator[str]:
-    yield from table(headings, rows, numbers)
-    if count > len(rows):
-        yield styled(f"  {count - len(rows):,} more; see --top", "dim")
+    yield from table(headings, rows, numbers, spare=("mostly", "instr"))
+    yield from more(count - len(rows), headings[numbers])
     yield ""
 
 

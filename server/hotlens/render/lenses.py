@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from hotlens.model.answers import Definition, Finding, Shown
 from hotlens.model.metrics import counted
-from hotlens.render.hints import SEPARATOR, Column, Display, amount, cost_parts, difference
-from hotlens.render.plain import printable, shortened
+from hotlens.render.amounts import amount, difference
+from hotlens.render.hints import SEPARATOR, Column, Display, cost_parts
+from hotlens.render.plain import editor_text, shortened
 from hotlens.workspace.core import relative_to
 from hotlens.workspace.live_views import FileIndex
 
@@ -35,7 +36,7 @@ def lenses(index: FileIndex, display: Display) -> list[Lens]:
         if finding.label
     ]
     found.sort(key=lambda lens: lens.action == "showCode")
-    return [lens._replace(title=_plain(lens.title)) for lens in found]
+    return [lens._replace(title=editor_text(lens.title)) for lens in found]
 
 
 def is_partial(shown: Shown) -> bool:
@@ -69,9 +70,9 @@ def _tasks(index: FileIndex, column: Column) -> Iterator[Lens]:
     summary = column.shown.summary
     mark = " (partial)" if is_partial(column.shown) else ""
     for line, cost in summary.files[index.file].lines.items():
-        if (tasks := cost.tasks) and column.shown.span_noun == "task":  # Calls have a finding.
+        if (tasks := cost.tasks) and column.shown.recording.kind != "result":  # It has a finding.
             times = {"median": tasks.median, "p95": tasks.p95, "max": tasks.maximum}
-            parts = [counted(tasks.count, "task")]
+            parts = [counted(tasks.count, column.shown.span_noun)]
             parts += [f"{name} {amount(time, summary.metrics[0])}" for name, time in times.items()]
             yield Lens(column.shown, line, SEPARATOR.join(parts) + mark, "showHotLines")
 
@@ -106,8 +107,3 @@ def _comparison(index: FileIndex, display: Display) -> Iterator[Lens]:
     if snapshot.comparison.warnings:
         parts.append(f"⚠ {shortened(snapshot.comparison.warnings[0].partition(':')[0], 60)}")
     yield Lens(compared[0], 0, SEPARATOR.join(parts), "showChanges")
-
-
-def _plain(title: str) -> str:
-    """VS Code would draw ``$(name)`` as an icon."""
-    return printable(title).replace("$(", "$ (")

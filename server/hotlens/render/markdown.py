@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from urllib.parse import quote
 
 from hotlens.render.plain import printable
 
@@ -19,8 +20,8 @@ def code(name: str) -> str:
 
 
 def link(label: str, target: str) -> str:
-    """``label`` is Markdown, and ``target`` is percent-encoded."""
-    return f"[{label}]({target})"
+    """``label`` is Markdown. ``target`` is a URI, in which some editors leave parentheses."""
+    return f"[{label}]({quote(target, safe='/:%#?')})"
 
 
 def block(lines: Iterable[str], language: str = "") -> str:

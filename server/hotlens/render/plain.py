@@ -11,5 +11,10 @@ def printable(text: str, keep: str = "") -> str:
     return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else "\ufffd", text)
 
 
+def editor_text(text: str, keep: str = "") -> str:
+    """In labels, prompts and messages VS Code draws ``$(a)`` as an icon, and runs ``[a](b)``."""
+    return printable(text, keep).replace("$(", "$ (").replace("](", "] (")
+
+
 def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: max(width - 1, 0)] + "…"

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from hotlens.model.answers import Shown, Snapshot
 from hotlens.model.metrics import GENERATED, format_value
-from hotlens.render.hints import SEPARATOR, Column, Display, difference
+from hotlens.render.amounts import difference
+from hotlens.render.hints import SEPARATOR, Column, Display
 from hotlens.render.hover import name_of
 from hotlens.source.text import split_lines
+from hotlens.workspace.edits import line_map
+from hotlens.workspace.live_views import FileIndex
 
 MOST = 25
 
@@ -38,6 +41,20 @@ def hottest_lines(column: Column, display: Display, file: str | None = None) -> 
             yield Ranked(
                 column.spell(value), _source(column.shown, path, line), column.shown, path, line
             )
+
+
+def line_shares(index: FileIndex, text: str, display: Display) -> dict[int, float]:
+    """Return today's lines' shares of the most important recording that has a cost in the file."""
+    for column in display.columns(index.shown):
+        matched = line_map(column.shown, index.file, text)
+        found: dict[int, float] = {}
+        for line, cost in column.shown.summary.files[index.file].lines.items():
+            value = display.value(cost, column)
+            if value > 0 and column.whole > 0 and (match := matched.forward(line)):
+                found[match.line] = found.get(match.line, 0) + value / column.whole
+        if found:
+            return found
+    return {}
 
 
 def hottest_functions(column: Column, display: Display, *, kernels: bool) -> Iterator[Ranked]:

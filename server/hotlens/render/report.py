@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from markupsafe import Markup
 
 from hotlens.binary.names import short_name
-from hotlens.model.answers import Shown, Snapshot
-from hotlens.model.metrics import GENERATED, format_share, format_value
+from hotlens.model.answers import FunctionCost, LineCost, Shown, Snapshot
+from hotlens.model.metrics import GENERATED, format_share
+from hotlens.render.amounts import AFDO, bare, has_shares, metric_name, self_heading
 from hotlens.render.call_report import call_report
-from hotlens.render.documents import status_document
 from hotlens.render.gpu_report import gpu_report
+from hotlens.render.heat import level
 from hotlens.render.listing import render_listing
 from hotlens.render.panels import flame_figure
+from hotlens.render.status import accounts, origin_of
 from hotlens.render.task_report import task_report
 from hotlens.render.templating import page, render
+from hotlens.render.views import cost_cells
 from hotlens.source.text import read_source, split_lines
 from hotlens.workspace.code import flame_graph, hottest_listings
 from hotlens.workspace.core import Workspace
@@ -26,8 +29,6 @@ from hotlens.workspace.tables import definition_today, hottest_functions, line_r
 _MOST_ROWS = 15
 _MOST_SOURCES = 200
 _MOST_LISTINGS = 20
-#: The least share for each degree of heat.
-_HEAT = (0.005, 0.03, 0.10)
 
 _Values = dict[str, object]
 
@@ -39,11 +40,15 @@ def report_page(workspace: Workspace, snapshot: Snapshot) -> str:
         if (parts := list(draw(workspace, snapshot)))
     ]
     title = f"Hotlens: {workspace.root.name}"
-    recordings = status_document(snapshot)["recordings"]
+    recordings = [
+        (workspace.relative(s.recording.path), origin_of(s), accounts(snapshot, s), s)
+        for s in snapshot.statuses
+        if s.state != "unread"
+    ]
     body = render(
         "report.html",
         title=title,
-        recordings=[recording for recording in recordings if recording["state"] != "unread"],
+        recordings=recordings,
         sections=sections,
         sources=[_source(workspace, snapshot, file) for file in _hottest_files(snapshot)],
         listings=list(_listings(workspace, snapshot)),
@@ -58,11 +63,7 @@ def _lines(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
             file, recorded = workspace.relative(row.file), row.recorded_lines[0]
             text = split_lines(shown.sources[row.file].text or "")[recorded - 1 : recorded]
             place = {"file": file, "recorded": recorded, "place": f"{file}:{row.line}"}
-            yield place | {
-                "own": row.cost.self[0],
-                "total": row.cost.total[0],
-                "text": "".join(text).strip(),
-            }
+            yield place | {"cells": _cells(shown, row.cost), "text": "".join(text).strip()}
 
     return _tables(workspace, snapshot, rows)
 
@@ -73,8 +74,7 @@ def _functions(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
             line = definition_today(shown, function)
             file = workspace.relative(function.file) if function.file and line else None
             yield {
-                "own": function.self[0],
-                "total": function.total[0],
+                "cells": _cells(shown, function),
                 "file": file,
                 "recorded": function.line,
                 "place": f"{file}:{line}" if file else os.path.basename(function.module),
@@ -86,9 +86,10 @@ def _functions(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
 
 def _flames(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
     for shown in _measured(snapshot):
-        if (metric := shown.summary.metrics[0]) != GENERATED:
+        if (metric := shown.summary.metrics[0]) not in (GENERATED, AFDO):
             graph = flame_graph(workspace, shown, snapshot.selection.filter, metric)
-            yield flame_figure(graph, snapshot.root, is_relative=True)
+            if len(graph.flames) > 1:
+                yield flame_figure(graph, snapshot.root, is_relative=True)
 
 
 #: Each section's title and parts; one without parts is left out.
@@ -113,8 +114,8 @@ def _tables(
     tables = [
         {
             "recording": workspace.relative(shown.recording.path),
-            "metric": shown.summary.metrics[0],
-            "whole": shown.summary.accounting[0].whole,
+            "metric": metric_name(shown, shown.summary.metrics[0]),
+            "headings": _headings(shown),
             "rows": rows,
         }
         for shown in _measured(snapshot)
@@ -146,16 +147,17 @@ def _source(workspace: Workspace, snapshot: Snapshot, file: str) -> _Values:
             {
                 "line": line,
                 "html": html,
-                "cells": [
-                    cell for shown in having for cell in _cells(numbers.get(shown.recording))
-                ],
-                "heat": _heat(shares[0] if shares else 0),
+                "cells": [c.text for s in having for c in cost_cells(numbers.get(s.recording), 0)],
+                "heat": level(shares[0] if shares else 0),
                 "recorded": " ".join(map(str, _recorded_lines(view, line))),
                 "findings": [finding for _, finding in view.findings.get(line, ())],
             }
         )
-    names = [shown.summary.metrics[0].name for shown in having]
-    headings = [heading for name in names for heading in (name, "share", "total")]
+    headings = [
+        heading
+        for shown in having
+        for heading in (metric_name(shown, shown.summary.metrics[0]), *_headings(shown)[1:])
+    ]
     return {"path": workspace.relative(file), "headings": headings, "rows": rows}
 
 
@@ -169,20 +171,19 @@ def _share(numbers: LineNumbers) -> float:
     return numbers.cost.self[0] / (numbers.shown.summary.accounting[0].whole or 1)
 
 
-def _heat(share: float) -> int:
-    return sum(share >= least for least in _HEAT)
+def _headings(shown: Shown) -> tuple[str, str, str]:
+    """A column that will stay empty gets none."""
+    metric = shown.summary.metrics[0]
+    totals = [cost.total[0] for its in shown.summary.files.values() for cost in its.lines.values()]
+    totals += [function.total[0] for function in shown.summary.functions]
+    has_totals = any(total is not None for total in totals)
+    return self_heading(metric), "share" * has_shares(metric), "total" * has_totals
 
 
-def _cells(numbers: LineNumbers | None) -> tuple[str, str, str]:
-    if numbers is None:
-        return "", "", ""
-    unit, mark = numbers.shown.summary.metrics[0].unit, "~" if numbers.is_old else ""
-    own, total = numbers.cost.self[0], numbers.cost.total[0]
-    return (
-        mark + format_value(own, unit) if own else "",
-        format_share(_share(numbers), 1) if own else "",
-        mark + format_value(total, unit) if total else "",
-    )
+def _cells(shown: Shown, cost: LineCost | FunctionCost) -> tuple[str, str, str]:
+    metric, whole = shown.summary.metrics[0], shown.summary.accounting[0].whole
+    share = format_share(cost.self[0], whole) if has_shares(metric) else ""
+    return bare(cost.self[0], metric.unit), share, bare(cost.total[0], metric.unit)
 
 
 def _highlighted(file: str, text: str) -> list[Markup]:
@@ -202,7 +203,7 @@ def _listings(workspace: Workspace, snapshot: Snapshot) -> Iterator[_Values]:
             {
                 "text": row.text,
                 "kind": row.kind,
-                "heat": _heat(row.share),
+                "heat": level(row.share),
                 "file": workspace.relative(row.origins[0].file) if row.origins else None,
                 "line": row.origins[0].line if row.origins else None,
             }

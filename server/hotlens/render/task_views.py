@@ -6,8 +6,9 @@ from hotlens.analysis.task_wording import too_small, what_if
 from hotlens.model.answers import Shown
 from hotlens.model.metrics import counted, format_number, format_share, format_value
 from hotlens.model.task_answers import Figures, Load, Region, TaskLine, TaskReport, imbalance
+from hotlens.render.amounts import bare
 from hotlens.render.documents import Document
-from hotlens.render.terminal import Cell, heat, styled, table
+from hotlens.render.terminal import Cell, heat, more, paragraph, place, styled, table
 from hotlens.source.matching import LineMap
 from hotlens.workspace.core import relative_to
 from hotlens.workspace.edits import line_map
@@ -60,10 +61,10 @@ def tasks_document(root: str, shown: Shown, report: TaskReport, top: int | None)
 
 def tasks_text(root: str, shown: Shown, report: TaskReport, top: int) -> Iterator[str]:
     labels = [
-        f"{place['file']}:{place['line']}" if place["line"] else place["name"]
-        for place in places_today(root, shown, report)
+        f"{each['file']}:{each['line']}" if each["line"] else each["name"]
+        for each in places_today(root, shown, report)
     ]
-    yield styled(f"{relative_to(root, shown.recording.path)}: {headline(report)}", "bold")
+    yield from paragraph(f"{relative_to(root, shown.recording.path)}: {headline(report)}", "bold")
     if report.span is None and not report.is_calls:
         yield styled("It has no dependences, and so no critical path; .evt files do.", "dim")
     yield ""
@@ -79,12 +80,12 @@ def tasks_text(root: str, shown: Shown, report: TaskReport, top: int) -> Iterato
     if report.lines and report.lines[0].critical:
         best = report.lines[0]
         yield ""
-        yield styled(
+        yield from paragraph(
             f"{labels[best.key]} limits the speed-up most. {what_if(report, best)}", "bold"
         )
     for line in report.lines:
         if line.is_too_small:
-            yield styled(f"{labels[line.key]}: {too_small(report, line)}", "yellow")
+            yield from paragraph(f"{labels[line.key]}: {too_small(report, line)}", "yellow")
 
 
 def headline(report: TaskReport) -> str:
@@ -162,12 +163,6 @@ def _load(what: str, load: Load, unit: str) -> Document:
     return {what: load.id, "tasks": load.tasks, f"work_{unit}": load.work}
 
 
-def _time(value: float | None, unit: str) -> str:
-    if value is None:
-        return ""
-    return format_value(value, unit) if unit == "ns" else format_number(value)
-
-
 def _lines_table(report: TaskReport, labels: list[str], top: int) -> Iterator[str]:
     counters = list(report.lines[0].statistics.counters) if report.lines else []
     headings = ["count", "total", "self", "waiting", "median", "p95", "max", "imbalance"]
@@ -178,15 +173,16 @@ def _lines_table(report: TaskReport, labels: list[str], top: int) -> Iterator[st
         times = (its.total, line.self_time, line.waited or None, its.median, its.p95, its.maximum)
         gain = span - (line.faster_span or 0)
         row: list[str | Cell] = [format_number(its.count)]
-        row += [_time(time, report.unit) for time in times]
+        row += [bare(time, report.unit) for time in times]
         row.append(f"{ratio:.2f}" if ratio and not report.is_calls else "")
         row += map(format_number, its.counters.values())
         row.append(f"{line.instructions_per_cycle:.2f}" if line.instructions_per_cycle else "")
         row.append(format_share(line.critical, span) if line.critical else "")
         row.append(Cell(f"-{format_share(gain, span)}" if gain else "", heat(gain, span)))
-        rows.append([*row, Cell(labels[line.key], "cyan")])
-    yield from table(headings, rows, len(headings) - 1)
-    yield from _rest(len(report.lines) - top, "line")
+        rows.append([*row, place(labels[line.key])])
+    spare = ["max", "imbalance", "p95", "waiting", *reversed(counters), "median"]
+    yield from table(headings, rows, len(headings) - 1, spare)
+    yield from more(len(report.lines) - top, "line")
 
 
 def _regions_table(report: TaskReport, labels: list[str], top: int) -> Iterator[str]:
@@ -194,13 +190,13 @@ def _regions_table(report: TaskReport, labels: list[str], top: int) -> Iterator[
     rows = []
     for region in sorted(longest, key=lambda region: region.start):
         row = ["none" if region.id is None else str(region.id), format_number(region.tasks)]
-        row += [_time(time, report.unit) for time in (region.duration, region.work, region.span)]
+        row += [bare(time, report.unit) for time in (region.duration, region.work, region.span)]
         row.append(f"{region.parallelism:.1f}" if region.parallelism else "")
         best = min(region.shares, key=lambda key: region.shares[key][1], default=None)
         rows.append([*row, "" if best is None else labels[best]])
     headings = ["region", "tasks", "duration", "work", "span", "parallelism", "limited by"]
     yield from table(headings, rows, len(headings) - 1)
-    yield from _rest(len(report.regions) - top, "shorter region")
+    yield from more(len(report.regions) - top, "region")
 
 
 def _loads_table(what: str, loads: list[Load], report: TaskReport) -> Iterator[str]:
@@ -208,16 +204,11 @@ def _loads_table(what: str, loads: list[Load], report: TaskReport) -> Iterator[s
         [
             str(load.id),
             format_number(load.tasks),
-            *(_time(time, report.unit) for time in (load.work, load.idle)),
+            *(bare(time, report.unit) for time in (load.work, load.idle)),
         ]
         for load in loads[:_MOST_THREADS]
     ]
-    yield from table([what, "tasks", "work", "idle"], rows, 4)
-    yield from _rest(len(loads) - _MOST_THREADS, what)
+    yield from table([what, "spans" if report.is_calls else "tasks", "work", "idle"], rows, 4)
+    yield from more(len(loads) - _MOST_THREADS, what, "--json lists all")
     if ratio := imbalance(loads, len(report.threads)):
         yield styled(f"The busiest {what} has {ratio:.2f} times the mean work per thread.", "dim")
-
-
-def _rest(count: int, noun: str) -> Iterator[str]:
-    if count > 0:
-        yield styled(f"… and {counted(count, noun)}; --json lists all", "dim")

@@ -1,20 +1,29 @@
-"""Building blocks of terminal text. The CLI drops their colours off a terminal."""
+"""Building blocks of terminal text. Off a terminal nothing is cut, wrapped or coloured."""
 
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
+from hotlens.model.metrics import counted
+from hotlens.render.heat import level
 from hotlens.render.plain import printable, shortened
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
-_HEAT = ((0.10, "red bold"), (0.03, "yellow bold"), (0.005, "yellow"))
+#: By level of heat.
+_HEAT = ("", "yellow", "yellow", "yellow bold", "red bold", "red bold")
+_GAP = "  "
+#: Columns are left out to give text this much room, and it is never cut to less than the second.
+_FAIR_WIDTH, _LEAST_WIDTH = 20, 10
 
 
 class Cell(NamedTuple):
     text: str
     #: Names from ``_CODES``, separated by spaces.
     style: str = ""
+    #: What becomes of text that is too wide. Only the last column can wrap.
+    overflow: Literal["cut end", "cut start", "wrap"] = "cut end"
 
 
 def styled(text: str, style: str = "") -> str:
@@ -25,28 +34,106 @@ def styled(text: str, style: str = "") -> str:
 
 def heat(value: float, whole: float) -> str:
     """Return the style for a share."""
-    return next((style for least, style in _HEAT if whole and value / whole >= least), "")
+    return _HEAT[level(value / whole)] if whole else ""
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str | Cell]], numbers: int) -> list[str]:
-    """Lay out rows whose first ``numbers`` columns are right-aligned.
+def place(text: str) -> Cell:
+    """Return the cell for a ``file:line``."""
+    return Cell(text, "cyan", "cut start")
 
-    On a terminal the last column is cut at its edge.
+
+def paragraph(text: str, style: str = "", indent: int = 0) -> list[str]:
+    return [" " * indent + styled(line, style) for line in _wrapped(text, _columns() - indent)]
+
+
+def title(name: str, note: str) -> list[str]:
+    """Put a note beside a name, or under it if there is no room."""
+    if len(name + _GAP + note) <= _columns():
+        return [styled(name, "bold") + styled(note and _GAP + note, "dim")]
+    return [styled(name, "bold"), *paragraph(note, "dim", len(_GAP))]
+
+
+def more(count: int, noun: str, where: str = "see --top") -> list[str]:
+    """Say how many rows a table leaves out, if any."""
+    return [styled(f"{_GAP}{counted(count, f'more {noun}')}; {where}", "dim")] if count > 0 else []
+
+
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str | Cell]],
+    numbers: int,
+    spare: Sequence[str] = (),
+) -> Iterator[str]:
+    """Lay out rows whose first ``numbers`` columns are right-aligned; empty columns are left out.
+
+    To fit a terminal, the columns with ``spare`` headings go, in that order, and then text is cut.
     """
-    cells = [[Cell(heading, "dim") for heading in headings]]
-    cells += [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    widths = [max(len(row[column].text) for row in cells) for column in range(len(headings))]
-    used = [column for column in range(len(headings)) if any(row[column].text for row in cells[1:])]
-    if not used:
-        return []
-    before_last = sum(widths[column] + 2 for column in used[:-1])
-    room = shutil.get_terminal_size().columns - before_last if sys.stdout.isatty() else sys.maxsize
+    cells = [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = {
+        column: max(len(heading), widest)
+        for column, heading in enumerate(headings)
+        if (widest := max((len(row[column].text) for row in cells), default=0))
+    }
+    hidden = []
+    for heading in spare:
+        fair = [w if column < numbers else min(w, _FAIR_WIDTH) for column, w in widths.items()]
+        if _excess(fair) > 0 and any(headings[column] == heading for column in widths):
+            widths = {column: w for column, w in widths.items() if headings[column] != heading}
+            hidden.append(heading)
+    _narrow(widths, [column for column in widths if column >= numbers])
+    for row in ([Cell(heading, "dim") for heading in headings], *cells) if widths else ():
+        yield from _laid_out(row, widths, numbers)
+    if hidden:
+        yield from paragraph(f"no room for {', '.join(hidden)}; a pipe gets all", "dim", len(_GAP))
 
-    def laid_out(column: int, cell: Cell) -> str:
-        if column < numbers:
-            return styled(cell.text.rjust(widths[column]), cell.style)
-        if column == used[-1]:
-            return styled(shortened(cell.text, max(room, 20)), cell.style)
-        return styled(cell.text.ljust(widths[column]), cell.style)
 
-    return ["  ".join(laid_out(column, row[column]) for column in used).rstrip() for row in cells]
+def _columns() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+
+
+def _excess(widths: Iterable[int]) -> int:
+    return sum(width + len(_GAP) for width in widths) - len(_GAP) - _columns()
+
+
+def _narrow(widths: dict[int, int], texts: list[int]) -> None:
+    """Take from the last column while it has fair room, and then from the widest."""
+    for column in texts[-1:]:
+        surplus = min(_excess(widths.values()), widths[column] - _FAIR_WIDTH)
+        widths[column] -= max(surplus, 0)
+    while texts and _excess(widths.values()) > 0:
+        widest = max(reversed(texts), key=widths.__getitem__)
+        if widths[widest] <= _LEAST_WIDTH:
+            return
+        widths[widest] -= 1
+
+
+def _laid_out(row: Sequence[Cell], widths: dict[int, int], numbers: int) -> Iterator[str]:
+    parts, rest = [], list[str]()
+    for column, width in widths.items():
+        text, style, overflow = row[column]
+        if overflow == "wrap":
+            text, *rest = _wrapped(text, width)
+        elif overflow == "cut start":
+            text = shortened(text[::-1], width)[::-1]
+        else:
+            text = shortened(text, width)
+        padding = " " * (width - len(text))
+        text = styled(text, style)
+        parts.append(padding + text if column < numbers else text + padding)
+    yield _GAP.join(parts).rstrip()
+    indent = sum(each + len(_GAP) for each in widths.values()) - len(_GAP) - width
+    yield from (" " * indent + styled(line, style) for line in rest)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Paths stay whole, so that they can be clicked and copied."""
+    if len(text) <= width:
+        return [text]
+    room = max(width, _FAIR_WIDTH)
+    return textwrap.wrap(
+        printable(text),
+        room,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    ) or [""]

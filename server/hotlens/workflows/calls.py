@@ -3,7 +3,7 @@
 import shlex
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from hotlens.formats.calls.table import Calls, Origin
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
+from hotlens.workflows.running import handling_signals
 from hotlens.workflows.tracing.events import Preemptions
 from hotlens.workflows.tracing.ptrace import Family
 from hotlens.workflows.tracing.tracer import Subject, Tracer, tracing
@@ -96,19 +97,13 @@ def _notes(
         )
 
 
-@contextmanager
-def _interruptible(family: Family) -> Iterator[None]:
+def _interruptible(family: Family) -> AbstractContextManager[None]:
     """Ctrl-C reaches the program by itself, and its calls so far are kept. A second one kills."""
     received: list[int] = []
 
-    def pass_on(number: int, _: object) -> None:
+    def pass_on(number: int) -> None:
         if received or number != signal.SIGINT:
             family.signal(signal.SIGKILL if received else number)
         received.append(number)
 
-    previous = {n: signal.signal(n, pass_on) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    return handling_signals(pass_on)

@@ -4,22 +4,19 @@ import os
 import re
 import select
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from itertools import count
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
-from hotlens.formats import all_formats
-from hotlens.formats._input import read_head
 from hotlens.formats.perf.header import read_header
 from hotlens.model.problems import HotlensError
+from hotlens.workflows.destination import Recorded, destination, making_way
+from hotlens.workflows.running import find_program, running
 
 #: Not a round number, so that sampling does not fall in step with the program's timers.
 DEFAULT_FREQUENCY = 999
@@ -44,21 +41,6 @@ class Sampling:
     pid: int | None = None
 
 
-@dataclass(kw_only=True)
-class Recorded:
-    """What a run left behind."""
-
-    #: The profile or trace.
-    path: Path
-    #: The folder of the files that go with it, if there are any.
-    folder: Path | None = None
-    #: The command's exit status; 0 if the user ended the run.
-    status: int = 0
-    #: Where the recording that had this path now is.
-    earlier: Path | None = None
-    notes: list[str] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
 class Recorder:
     """A ``perf record`` command that is known to work here."""
@@ -76,20 +58,16 @@ class Recorder:
     ) -> int:
         """Record, and return the command's status. A function for ``stdout`` reads it all."""
         arguments = [self.perf, *self.arguments, "-o", str(output), "--", *command]
-        with (
-            subprocess.Popen(
-                arguments, env=environment, stdout=subprocess.PIPE if callable(stdout) else stdout
-            ) as process,
-            _passing_signals(process) as signals,
-        ):
+        with running(
+            arguments, environment, subprocess.PIPE if callable(stdout) else stdout
+        ) as run:
             if callable(stdout):
-                stdout(_output_of(process))
-            status = process.wait()
+                stdout(_output_of(run.process))
         if not output.is_file() or not output.stat().st_size:
             raise HotlensError(
-                f"perf wrote no profile (exit status {status}); see its message above"
+                f"perf wrote no profile (exit status {run.status}); see its message above"
             )
-        return 0 if signals else status
+        return run.status
 
     def pids(self, profile: Path) -> set[int]:
         """Return the processes that a profile saw."""
@@ -102,11 +80,10 @@ def record_profile(
 ) -> Recorded:
     """Profile a command into ``output``, or into a new file in it if that is a folder."""
     recorder = find_recorder(command, sampling)
-    if output is None or output.is_dir():
-        output = unused_path((output or Path()) / f"perf-{stamp()}", ".data")
-    earlier = make_way(output)
-    status = recorder.run(output, command, stdout=stdout)
-    return Recorded(path=output.absolute(), status=status, earlier=earlier, notes=recorder.notes)
+    output = destination(output, "perf", ".data")
+    with making_way(output) as earlier:
+        status = recorder.run(output, command, stdout=stdout)
+    return Recorded(path=output, status=status, earlier=earlier, notes=recorder.notes)
 
 
 def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
@@ -115,8 +92,8 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
         raise HotlensError("recording needs Linux's perf; record there, and view the file here")
     if not (perf := shutil.which("perf")):
         raise HotlensError(f"perf is not on PATH; {_INSTALL}")
-    if command and not shutil.which(command[0]):
-        raise HotlensError(f"{command[0]} is not a program that can be run; check its path")
+    if command:
+        find_program(command[0])
     flags = _flags(sampling)
     # Watching for BPF programs adds a second to each run. The flag came with perf 5.1.
     if "bpf-event" in _captured([perf, "record", "--list-opts"]).stdout:
@@ -133,30 +110,6 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
         note = "no hardware counters here, so cpu-clock was sampled"
         return Recorder(perf, [*flags, "-e", "cpu-clock"], [note])
     return Recorder(perf, [*flags, "-e", event], [])
-
-
-def stamp(seconds: float | None = None) -> str:
-    return time.strftime("%Y%m%d-%H%M%S", time.localtime(seconds))
-
-
-def unused_path(start: Path, suffix: str = "") -> Path:
-    paths = (Path(f"{start}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
-    return next(path for path in paths if not os.path.lexists(path))
-
-
-def make_way(output: Path) -> Path | None:
-    """Rename the recording at this path after its date, and return where it went."""
-    output.parent.mkdir(parents=True, exist_ok=True)
-    if not output.exists():
-        return None
-    head = read_head(output) if output.is_file() else None
-    if head and not head.data:
-        output.unlink()
-        return None
-    if not head or not any(format.recognise(head) for format in all_formats().values()):
-        raise HotlensError(f"{output} exists and is not a recording; name another output")
-    dated = output.with_name(f"{output.stem}-{stamp(output.stat().st_mtime)}")
-    return output.rename(unused_path(dated, output.suffix)).absolute()
 
 
 def _flags(sampling: Sampling) -> list[str]:
@@ -232,20 +185,3 @@ def _output_of(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
             yield piece
         elif has_ended:
             return
-
-
-@contextmanager
-def _passing_signals(process: subprocess.Popen[bytes]) -> Iterator[list[int]]:
-    """Ctrl-C ends the run, not Hotlens: perf must finish its file, and the file be read."""
-    received: list[int] = []
-
-    def pass_on(number: int, _: object) -> None:
-        received.append(number)
-        process.send_signal(number)
-
-    previous = {n: signal.signal(n, pass_on) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

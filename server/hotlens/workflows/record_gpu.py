@@ -19,7 +19,8 @@ from hotlens.formats.ncu.census import count_launches, write_with_counts
 from hotlens.formats.ncu.messages import metrics_of, number, read_blocks
 from hotlens.model.metrics import format_value
 from hotlens.model.problems import HotlensError
-from hotlens.workflows.record import Recorded, _passing_signals, make_way, stamp, unused_path
+from hotlens.workflows.destination import Recorded, destination, making_way, unused_path
+from hotlens.workflows.running import find_program, running
 
 _TIME, _PASSES = "gpu__time_duration.sum", "profiler__replayer_passes"
 #: Without the first, ncu locks the GPU's clocks, for everyone who shares it.
@@ -57,28 +58,19 @@ def record_gpu(
 ) -> Recorded:
     """Measure a command's kernels into ``output``, or into a new file in it if that is a folder."""
     ncu = _find_ncu()
-    if not shutil.which(command[0]):
-        raise HotlensError(f"{command[0]} is not a program that can be run; check its path")
-    if output is None or output.is_dir():
-        output = unused_path((output or Path()) / f"gpu-{stamp()}", SUFFIX)
-    output = output.absolute()
-    output.parent.mkdir(parents=True, exist_ok=True)
+    find_program(command[0])
+    output = destination(output, "gpu", SUFFIX)
     # Only Triton's cache knows its inlined calls, and only a new one is sure to match the sources.
     cache = None if "TRITON_CACHE_DIR" in os.environ else unused_path(output.with_suffix(".triton"))
     limits = ["--kernel-name", f"regex:{kernel}"] if kernel else []
     limits += ["--launch-count", str(launches)] if launches else []
-    earlier = make_way(output)
-    with tempfile.TemporaryDirectory(prefix="hotlens-") as folder:
+    with making_way(output) as earlier, tempfile.TemporaryDirectory(prefix="hotlens-") as folder:
         profiler = _Profiler(ncu, command, stdout, Path(folder), cache)
-        try:
-            if is_sampled:
-                counts = count_launches(profiler.run("census", [*_COUNT, *limits]))
-                write_with_counts(profiler.run("first", _first_launches(kernel)), counts, output)
-            else:
-                shutil.move(profiler.run("report", [*_MEASURE, *limits]), output)
-        finally:
-            if earlier and not output.exists():
-                earlier.rename(output)
+        if is_sampled:
+            counts = count_launches(profiler.run("census", [*_COUNT, *limits]))
+            write_with_counts(profiler.run("first", _first_launches(kernel)), counts, output)
+        else:
+            shutil.move(profiler.run("report", [*_MEASURE, *limits]), output)
     notes = [*profiler.warnings, _overhead(output, profiler.seconds)]
     if is_sampled:
         notes.append(
@@ -114,23 +106,15 @@ class _Profiler:
         files = ["--export", str(report), "--log-file", str(log)]
         cache = {"TRITON_CACHE_DIR": str(self.triton_cache)} if self.triton_cache else {}
         start = time.monotonic()
-        with (
-            subprocess.Popen(
-                [self.ncu, *_ALWAYS, *arguments, *files, *self.command],
-                env=os.environ | cache,
-                stdout=self.stdout,
-                stderr=subprocess.PIPE,
-            ) as process,
-            _passing_signals(process) as signals,
-        ):
-            errors = _relay(process)
-            status = process.wait()
+        command = [self.ncu, *_ALWAYS, *arguments, *files, *self.command]
+        with running(command, os.environ | cache, self.stdout, subprocess.PIPE) as run:
+            errors = _relay(run.process)
         self.seconds += time.monotonic() - start
-        self.is_interrupted = bool(signals)
-        self.status = self.status or (0 if signals else status)
+        self.is_interrupted = run.is_interrupted
+        self.status = self.status or run.status
         said = log.read_text(errors="replace") if log.is_file() else ""
         if not report.is_file() or not report.stat().st_size:
-            raise HotlensError(_explain(said + errors, status))
+            raise HotlensError(_explain(said + errors, run.process.returncode))
         self.warnings = tuple(f"ncu says: {message}" for message in _complaints(said))
         return report
 

@@ -12,7 +12,8 @@ from typing import IO, TextIO, cast
 
 from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name
 from hotlens.formats.perfmap import RUNTIME_FOLDER
-from hotlens.workflows.record import Recorded, Sampling, find_recorder, make_way, stamp, unused_path
+from hotlens.workflows.destination import Recorded, making_way, stamp, unused_path
+from hotlens.workflows.record import Sampling, find_recorder
 
 EXEC_WARNING = (
     "oneDNN's `exec` lines slow the run, and make OpenVINO's current wheel fail or return "
@@ -33,12 +34,10 @@ def record_jit(
     """Profile a command, and gather its dumps, log, jitdumps and maps in one new folder."""
     recorder = find_recorder(command, sampling)
     profile, folder = _destination(output)
-    earlier = make_way(profile)
-    folder.mkdir(parents=True, exist_ok=True)
     shown = cast(TextIO, stdout or sys.stdout).buffer
     # File times are coarser than the clock.
     start = time.time() - 1
-    with _gathering_dumps(folder):
+    with making_way(profile) as earlier, _gathering_dumps(folder):
         status = recorder.run(
             profile,
             command,
@@ -84,6 +83,7 @@ def _switches(folder: Path, log_executions: bool) -> dict[str, str]:
 @contextmanager
 def _gathering_dumps(folder: Path) -> Iterator[None]:
     """oneDNN dumps into the working folder, over any earlier run's files: shelter those."""
+    folder.mkdir(parents=True, exist_ok=True)
     here = Path.cwd()
     shelter = unused_path(here / "earlier-dumps")
     if earlier := _dumps_in(here):

@@ -18,7 +18,8 @@ from typing import IO
 from hotlens.formats.ompt import SUFFIX
 from hotlens.index.folders import cache_folder
 from hotlens.model.problems import HotlensError
-from hotlens.workflows.record import Recorded, _passing_signals, make_way, stamp, unused_path
+from hotlens.workflows.destination import Recorded, destination, making_way, unused_path
+from hotlens.workflows.running import find_program, running
 
 _SOURCE = Path(__file__).with_name("ompt") / "tool.c"
 _FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
@@ -60,25 +61,21 @@ def record_tasks(
     """Trace a command into ``output``, or into a new file in it if that is a folder."""
     if sys.platform != "linux":
         raise HotlensError("tracing tasks needs Linux; record there, and view the file here")
-    if not (program := shutil.which(command[0])):
-        raise HotlensError(f"{command[0]} is not a program that can be run; check its path")
+    program = find_program(command[0])
     environment = os.environ | {"HOTLENS_COUNTERS": _counters(counters), "OMP_TOOL": "enabled"}
     libraries = [compiled_tool(), find_runtime()]
-    if output is None or output.is_dir():
-        output = unused_path((output or Path()) / f"tasks-{stamp()}", SUFFIX)
-    earlier = make_way(output)
-    # Each process writes a file of its own here, which stays readable should Hotlens be killed.
-    folder = Path(tempfile.mkdtemp(prefix=f"{output.stem}-", dir=output.parent.absolute()))
-    try:
-        status = _run(command, environment | {"HOTLENS_TASKS": str(folder)}, libraries, stdout)
-        notes = _gather(folder, output, status)
-    finally:
-        with suppress(OSError):
-            folder.rmdir()
-        if earlier and not output.exists():
-            earlier.rename(output)
+    output = destination(output, "tasks", SUFFIX)
+    with making_way(output) as earlier:
+        # Each process writes its own file here, which stays readable should Hotlens be killed.
+        folder = Path(tempfile.mkdtemp(prefix=f"{output.stem}-", dir=output.parent))
+        try:
+            status = _run(command, environment | {"HOTLENS_TASKS": str(folder)}, libraries, stdout)
+            notes = _gather(folder, output, status)
+        finally:
+            with suppress(OSError):
+                folder.rmdir()
     notes += _notes_on_gcc(program)
-    return Recorded(path=output.absolute(), status=status, earlier=earlier, notes=notes)
+    return Recorded(path=output, status=status, earlier=earlier, notes=notes)
 
 
 def compiled_tool() -> Path:
@@ -148,12 +145,8 @@ def _run(
             link.symlink_to(library)
         preloaded = [*filter(None, [environment.get("LD_PRELOAD")]), *map(str, links)]
         environment["LD_PRELOAD"] = ":".join(preloaded)
-        with (
-            subprocess.Popen(command, env=environment, stdout=out) as process,
-            _passing_signals(process) as signals,
-        ):
-            status = process.wait()
-    return 0 if signals else status if status >= 0 else 128 - status
+        with running(command, environment, out) as run:
+            return run.status
 
 
 def _gather(folder: Path, output: Path, status: int) -> list[str]:

@@ -1,21 +1,18 @@
-"""What the commands have in common: their options, progress, warnings and output."""
+"""The options that commands share, and the workspace that those open."""
 
 import functools
-import json
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import click
 from msgspec import structs
 
-from hotlens.index.discovery import UNKNOWN
-from hotlens.index.surroundings import Progress
+from hotlens.cli._console import print_json, print_lines, progress_line, warn
+from hotlens.cli._output import output_file
 from hotlens.model.answers import Filter, Selection, Snapshot
 from hotlens.model.metrics import format_value
 from hotlens.model.problems import HotlensError
@@ -27,13 +24,21 @@ from hotlens.workspace.tables import check_metric
 
 DEFAULT_TOP = 20
 _MOST_WARNINGS = 5
-#: Work that is done sooner than this shows no progress.
-_PATIENCE_SECONDS = 0.5
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False)
+
+root_option = click.option(
+    "--root", type=_FOLDER, default=".", help="The workspace [default: here]."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print complete JSON.")
+#: For the commands that run the user's program.
+running_json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON; the program's output goes to stderr."
+)
 
 _OPTIONS = (
-    click.option("--root", type=_FOLDER, default=".", help="The workspace [default: here]."),
-    click.option("--json", "as_json", is_flag=True, help="Print complete JSON."),
+    root_option,
+    json_option,
     click.option(
         "--only",
         multiple=True,
@@ -58,7 +63,7 @@ top_option = click.option(
 
 
 def output_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option("--output", "-o", type=click.Path(dir_okay=False), help=help)
+    return click.option("--output", "-o", type=FILE, help=help)
 
 
 @dataclass
@@ -68,6 +73,7 @@ class Request:
     workspace: Workspace
     selection: Selection
     as_json: bool
+    files_read: Sequence[str] = ()
 
     def path(self, spelt: str) -> str:
         """Resolve a path that the user typed: from the current folder, else from the root."""
@@ -103,6 +109,7 @@ class Request:
         If one that the user named cannot be read, the command ends with status 1 after its output.
         """
         snapshot = self.workspace.snapshot(self.selection, with_details=with_details)
+        self.files_read = [file for shown in snapshot.shown for file in shown.recording.files]
         errors = self.errors(snapshot)
         if errors and self.selection.only and not snapshot.shown:
             raise HotlensError("\n".join(errors))
@@ -128,12 +135,8 @@ class Request:
         return snapshot
 
     def output(self, path: str) -> AbstractContextManager[BinaryIO]:
-        """Open a file to write, unless it is a recording that Hotlens did not write."""
-        target = os.path.realpath(path)
-        for recording in self.workspace.recordings():
-            if target in recording.files and recording.format not in ("pack", UNKNOWN):
-                raise HotlensError(f"{path} is a recording; choose another name")
-        return output_file(path)
+        """Open a file to write, unless it is one of the snapshot's recordings."""
+        return output_file(path, self.files_read)
 
     def errors(self, snapshot: Snapshot) -> list[str]:
         """Return why selected recordings could not be read."""
@@ -176,70 +179,6 @@ def workspace_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-class _ProgressLine:
-    """One line on stderr that says what long work is doing, and makes way for any output."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._pending = self._shown = ""
-
-    def set(self, message: str, fraction: float | None) -> None:
-        self._pending = printable(message) + ("" if fraction is None else f" {fraction:.0%}")
-
-    def draw_until(self, done: threading.Event) -> None:
-        while not done.wait(_PATIENCE_SECONDS if not self._shown else 0.1):
-            with self._lock:
-                if self._pending and self._pending != self._shown:
-                    self._shown = self._pending
-                    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-                    click.echo(f"\r\x1b[K{self._shown[: width - 1]}", err=True, nl=False)
-
-    def clear(self) -> None:
-        with self._lock:
-            if self._shown:
-                click.echo("\r\x1b[K", err=True, nl=False)
-            self._pending = self._shown = ""
-
-
-_progress = _ProgressLine()
-
-
-@contextmanager
-def progress_line() -> Iterator[Progress]:
-    """Show progress on a terminal."""
-    done = threading.Event()
-    if sys.stderr.isatty():
-        threading.Thread(target=_progress.draw_until, args=(done,), daemon=True).start()
-    try:
-        yield _progress.set
-    finally:
-        done.set()
-        _progress.clear()
-
-
-def warn(message: str) -> None:
-    _progress.clear()
-    click.echo(
-        f"{click.style('warning:', fg='yellow')} {printable(message, keep=chr(10))}", err=True
-    )
-
-
-def print_json(document: object) -> None:
-    _progress.clear()
-    if (documents := click.get_current_context().obj) is not None:  # The Python API is asking.
-        documents.append(document)
-    else:
-        click.echo(json.dumps(document))
-
-
-def print_lines(lines: Iterable[str]) -> None:
-    """Print rendered lines; colours are dropped unless stdout is a terminal."""
-    text = "\n".join(lines)
-    _progress.clear()
-    if text:
-        click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
-
-
 def report_written(request: Request, path: str, recordings: Sequence[Recording]) -> None:
     names = [request.workspace.relative(recording.path) for recording in recordings]
     size = os.path.getsize(path)
@@ -248,15 +187,3 @@ def report_written(request: Request, path: str, recordings: Sequence[Recording])
     else:
         sources = ", ".join(names) if len(names) < 5 else f"{len(names)} recordings"
         print_lines([printable(f"Wrote {path} ({format_value(size, 'bytes')}) from {sources}.")])
-
-
-@contextmanager
-def output_file(path: str | Path) -> Iterator[BinaryIO]:
-    """Write a file whole or not at all."""
-    import safer
-
-    if not Path(path).parent.is_dir():
-        raise HotlensError(f"{path}: its folder does not exist")
-    is_special = os.path.exists(path) and not os.path.isfile(path)
-    with safer.open(path, "wb", temp_file=not is_special) as file:
-        yield cast(BinaryIO, file)
