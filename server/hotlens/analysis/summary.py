@@ -56,6 +56,7 @@ def summarise(placed: Placed, costs: Costs) -> Summary:
         run=facts.run,
         threads=sorted({t for c in columns if c is not None for t in _distinct(c)}),
         seconds=None if last is None else (last - first_time(facts)) / 1e9,
+        counts_calls=facts.spans is not None and facts.spans.meaning != "tasks",
         known_files=sorted(set(placed.files.values())),
     )
     summary.problems = [*facts.problems, *_unapplied_filters(placed, summary)]

@@ -151,6 +151,8 @@ class Summary(Struct, kw_only=True):
     seconds: float | None = None
     #: The workspace files that the recorded code names, with or without numbers.
     known_files: list[str] = []
+    #: Its spans are calls of functions, not tasks.
+    counts_calls: bool = False
 
 
 class Link(Struct, frozen=True, array_like=True):
@@ -208,7 +210,7 @@ class Shown(Struct, kw_only=True):
     @property
     def span_noun(self) -> str:
         """What its ``tasks`` metric counts."""
-        return "call" if self.recording.kind == "result" else "task"
+        return "call" if self.summary.counts_calls else "task"
 
 
 class Status(Struct, frozen=True):

@@ -71,7 +71,7 @@ def listings_named(
         for found in _binaries(workspace, shown.recording, placed):
             codes = [(-1, code) for code in codes_in_binary(found, name=name)]
             listings += _list(workspace, placed, shown.recording, codes, syntax)
-    return _once_each(listings)
+    return sorted(_once_each(listings), key=lambda listing: -len(listing.instructions))
 
 
 def listings_of(
