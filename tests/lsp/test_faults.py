@@ -1,15 +1,17 @@
 """Bad input, odd workspaces, plain editors and dying processes."""
 
+import itertools
 import os
 import shutil
 import sys
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.lsp.client import STANDARD, eventually, line_of
-from tests.support import DATA
+from tests.lsp.client import EXTENDED, STANDARD, eventually, line_of
+from tests.support import DATA, ask, self_costs
 
 INDEX = "src/index.cpp"
 SOURCE = "def work():\n    x = 'é😀'\n    return x\n"
@@ -175,3 +177,72 @@ def test_a_recording_that_kills_the_indexer_can_be_chosen_away(serve, tmp_path, 
     assert client.hints("app.py")[2] == "75.0%"
     client.process.stdin.close()
     assert client.process.wait(60) == 0
+
+
+def test_old_profiles_and_a_build_hold_up_no_hint(serve, tmp_path, monkeypatch):
+    root, done = tiny(tmp_path / "root"), threading.Event()
+    for number in range(200):
+        (old := root / f"old-{number}.folded").write_text(f"work (app.py:3) {number + 1}\n")
+        os.utime(old, (9e8, 9e8))
+    (root / "build").mkdir()
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os\n"
+        "from hotlens.index.indexer import Indexer\n"
+        "entry = Indexer.entry\n"
+        "Indexer.entry = lambda i, r: os._exit(9) if 'old-' in r.path else entry(i, r)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    def build():
+        for number in itertools.takewhile(lambda _: not done.wait(0.01), itertools.count()):
+            (root / "build" / f"part-{number % 50}").write_bytes(os.urandom(1000))
+
+    threading.Thread(target=build, daemon=True).start()
+    try:
+        client = serve(root)
+        assert eventually(lambda: client.hints("app.py")) == {2: "75.0%", 3: "25.0%"}
+        client.command("refresh")
+    finally:
+        done.set()
+    assert (client.hints("app.py")[2], client.messages()) == ("75.0%", "")
+
+
+def test_a_recording_that_is_replaced_while_it_is_read(serve, tmp_path, monkeypatch):
+    root = tiny(tmp_path / "root")
+    (tmp_path / "next").write_text("work (app.py:2) 1\nwork (app.py:3) 19\n")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import contextlib, os\n"
+        "from hotlens.model.facts import FactsBuilder\n"
+        "facts = FactsBuilder.facts\n"
+        "def replacing(builder):\n"
+        "    with contextlib.suppress(FileNotFoundError):\n"
+        f"        os.replace({str(tmp_path / 'next')!r}, {str(root / 'run.folded')!r})\n"
+        "    return facts(builder)\n"
+        "FactsBuilder.facts = replacing\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    client = serve(root)
+    eventually(lambda: client.hints("app.py") == {2: "5.0%", 3: "95.0%"})
+    assert self_costs(ask(root, "lines")["lines"]) == {("app.py", 2): 1, ("app.py", 3): 19}
+
+
+def test_choices_of_version_1_keep_opening(serve, tmp_path, private_folders):
+    root, elsewhere = tiny(tmp_path / "root"), tmp_path / "elsewhere"
+    (root / "run.folded").write_text("work (app.py:2) 3000\nwork (app.py:3) 1000\n")
+    (root / "newer.folded").write_text("work (app.py:3) 1\n")
+    elsewhere.mkdir()
+    (elsewhere / "old.folded").write_text("work (app.py:2) 1000\nwork (app.py:3) 1000\n")
+    for path, date in ((elsewhere / "old.folded", 1e9), (root / "run.folded", 1.1e9)):
+        os.utime(path, (date, date))
+    os.utime(root / "newer.folded", (1.2e9, 1.2e9))
+    first = serve(root)
+    first.command("setCost", "total")
+    first.stop()
+    (stored,) = private_folders.glob("state/hotlens/choices/*.json")
+    sample = Path(__file__).with_name("samples").joinpath("choices-1.json").read_text()
+    stored.write_text(sample.replace("ROOT/..", str(tmp_path)).replace("ROOT", str(root)))
+
+    client = serve(root, capabilities=EXTENDED)
+    eventually(lambda: client.hints("app.py").get(2) == "75.0% total · +25.0 points self")
+    client.command("record")
+    assert client.sent("hotlens/input")[0]["value"] == "./app --fast"

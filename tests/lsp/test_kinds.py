@@ -1,6 +1,8 @@
 """Every kind of recording reads rightly, and its names stay text."""
 
+import json
 import os
+import shutil
 
 from hotlens.formats.pack import Header
 from hotlens.formats.pack.codec import write_pack
@@ -8,7 +10,8 @@ from hotlens.model.facts import FactsBuilder, Remark, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import Metric
 from hotlens.model.recordings import SourceVersion
-from tests.lsp.client import eventually
+from tests.lsp.client import EXTENDED, eventually
+from tests.support import REPOSITORY
 
 SOURCE = "void f() {\n  a();\n  b();\n}\n"
 HOSTILE = "x`](command:evil) <img src=y> |\n# $(zap)"
@@ -59,3 +62,43 @@ def test_counts_gpu_metrics_and_findings(serve, tmp_path):
     client.hints("k.cu")
     published = [each["diagnostics"] for each in client.sent("textDocument/publishDiagnostics")]
     assert [[d["range"]["start"]["line"] for d in each] for each in published] == [[2], [3]]
+
+
+def test_spinning_shows_as_waiting(serve, tmp_path):
+    (tmp_path / "a.c").write_text(SOURCE)
+    stacks = "f (a.c:2);__kmpc_barrier;__kmp_wait_4 3\nf (a.c:2);memcpy 1\n"
+    (tmp_path / "run.folded").write_text(stacks)
+    os.utime(tmp_path / "run.folded", (1e9, 1e9))
+    client = serve(tmp_path)
+    hover = eventually(lambda: client.hover("a.c", 2))
+    assert "75.0% *waiting in OpenMP*" in hover and "25.0% `memcpy`" in hover
+
+
+def test_the_lens_of_timed_calls_offers_to_extract_one(serve, workspace):
+    root, file = workspace("chopstix-ledger"), "src/settle.c"
+    client = serve(root, capabilities=EXTENDED)
+    client.answers["hotlens/input"] = lambda params: "./ledger 'a b'"
+
+    def lens():
+        return next((x for x in client.lenses(file).get(25, ()) if "behaviour" in x["title"]), None)
+
+    found = eventually(lens)
+    assert (found["title"], found["command"]) == ("600 calls · 3 behaviours", "hotlens.runAction")
+    assert "| `calls` |" in client.hover(file, 25) and "task`" not in client.hover(file, 25)
+    client.command("runAction", *found["arguments"])
+    (task,) = client.sent("hotlens/runTask")
+    words = task["arguments"]
+    assert words[:3] + words[4:] == ["extract", "settle", "--call", "--", "./ledger", "a b"]
+    assert 0 <= int(words[3]) < 600
+
+    for name in ("--output=x", "${command:zap}"):
+        details = json.loads((REPOSITORY / "tests/calls/samples/version-1.csv.json").read_text())
+        details["origin"]["function"] = name
+        (root / "settle.csv.json").write_text(json.dumps(details))
+        shutil.copy(REPOSITORY / "tests/calls/samples/version-1.csv", root / "settle.csv")
+        for path in root.glob("settle.csv*"):
+            os.utime(path, (1e9 + len(name), 1e9 + len(name)))
+        client.command("refresh")
+        client.command("runAction", client.uri(file), 24)
+        assert f"nothing is run for {name!r}" in client.messages()
+    assert len(client.sent("hotlens/runTask")) == 1
