@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import random
 import re
 import shutil
 from pathlib import Path
@@ -16,7 +15,6 @@ from hotlens.formats.calls.table import Calls, read_calls
 from hotlens.model.answers import Selection
 from hotlens.workspace.core import Workspace
 from tests.lsp.client import Client, eventually
-from tests.robustness.samples import corrupted, read
 from tests.support import DATA, ask, run, table
 
 LEDGER = DATA / "chopstix-ledger"
@@ -154,18 +152,3 @@ def test_the_lens_the_hover_and_the_report(workspace):
     assert int(call) in TRUE[0]
     run(root, "report", "-o", "report.html")
     assert 'class="calls"' in (root / "report.html").read_text()
-
-
-@pytest.mark.parametrize("name", ["settle.csv", "settle-clusters.json", "ledger.db"])
-def test_damage_gives_an_answer_or_a_message(workspace, monkeypatch, name):
-    monkeypatch.setenv("HOTLENS_DEBUG", "1")
-    root, generator = workspace("chopstix-ledger"), random.Random(3)
-    data, (_, _, whole) = (root / name).read_bytes(), read(root, name)
-    for _ in range(4):
-        (root / name).write_bytes(data[: generator.randrange(len(data))])
-        state, message, part = read(root, name)
-        assert message or state == "ok"
-        assert all(value <= whole[key] for key, value in part.items())
-        (root / name).write_bytes(corrupted(data, generator))
-        state, message, _ = read(root, name)
-        assert message or state == "ok"

@@ -3,8 +3,6 @@
 import csv
 import gzip
 import lzma
-import os
-import random
 import re
 import shutil
 from collections import defaultdict
@@ -17,7 +15,6 @@ from hotlens.formats.ncu.messages import MESSAGES
 from tests.gpu import writers
 from tests.gpu.asking import costs, kernels, lines, opened, status
 from tests.gpu.writers import CUBIN, CUDA, TRACE_HEADER
-from tests.robustness.samples import corrupted, read
 from tests.support import ask, assert_lines_match, table
 
 REPORT, TRACES = "profiles/kernels.ncu-rep", "traces/kernelslist"
@@ -214,31 +211,3 @@ def test_each_launch_of_a_trace_adds_up(cuda):
     found = kernels(cuda, TRACES)["gpu"]
     for column in ("warp_instructions", "thread_instructions"):
         assert found[column] == sum(int(row[column]) for row in rows)
-
-
-@pytest.mark.parametrize(
-    ("name", "recording", "pattern"),
-    [
-        *(("cuda-kernels", path, path) for path in (REPORT, SASS_CSV, SOURCE_CSV)),
-        *(("cuda-kernels", f"build/{n}", f"build/{n}") for n in ("kernels", "kernels.sass")),
-        *(
-            ("cuda-kernels", f"nvbit/{n}.txt", f"nvbit/{n}.txt")
-            for n in ("opcode_hist", "mem_trace")
-        ),
-        ("cuda-kernels", TRACES, "traces/kernel-3.trace"),
-        *(("triton-kernel", "triton-cache", f"*/DL*/*.{suffix}") for suffix in ("cubin", "ptx")),
-    ],
-)
-def test_damage(workspace, name, recording, pattern):
-    root, generator = workspace(name), random.Random(6)
-    (file,) = root.glob(pattern)
-    recording = file.parent.relative_to(root) if name == "triton-kernel" else recording
-    data, whole = file.read_bytes(), read(root, recording)[2]
-    for _ in range(int(os.environ.get("HOTLENS_DAMAGE_ROUNDS", "2"))):
-        file.write_bytes(data[: generator.randrange(len(data))])
-        state, message, part = read(root, recording)
-        assert message or state in ("ok", "absent")
-        assert {key: value for key, value in part.items() if value > whole.get(key, 0)} == {}
-        file.write_bytes(corrupted(data, generator))
-        state, message, _ = read(root, recording)
-        assert message or state in ("ok", "absent")

@@ -4,6 +4,8 @@ from hotlens.model.answers import Selection
 from hotlens.render.documents import lines_document, status_document
 from hotlens.workspace.core import Workspace
 
+_TRITON = "triton-cache/DLLWZFM7JSNJDENQQZZGS4GWZJ7R7SLV5CR5R4O6FZS4YR7CDVVQ"
+
 #: (workspace in tests/data, recording, glob of the file to damage)
 SAMPLES = [
     ("perf-cpp", "variants/text.data", "variants/text.data"),
@@ -37,6 +39,18 @@ SAMPLES = [
         ("chopstix-ledger", name, name)
         for name in ("ledger-pie.db", "settle.csv", "settle-clusters.json")
     ),
+    *(
+        ("cuda-kernels", f"{folder}/{name}", f"{folder}/{name}")
+        for folder, names in {
+            "profiles": ("kernels.ncu-rep", "kernels.sass.csv", "kernels.source.csv"),
+            "build": ("kernels", "kernels.sass"),
+            "nvbit": ("opcode_hist.txt", "mem_trace.txt"),
+        }.items()
+        for name in names
+    ),
+    ("cuda-kernels", "traces/kernelslist", "traces/kernel-1.trace"),
+    ("triton-kernel", _TRITON, f"{_TRITON}/*.cubin"),
+    ("triton-kernel", _TRITON, f"{_TRITON}/*.ptx"),
 ]
 
 
