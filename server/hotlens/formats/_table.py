@@ -1,14 +1,28 @@
-"""The header of a table as people save it: under a title, with any separator and letter case."""
+"""Tables as people save them: under a title, with any separator, letter case and locale."""
 
 import csv
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from decimal import Decimal
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
-#: How many rows of titles and notes may stand above the header.
-_MOST_TITLE_ROWS = 50
+from hotlens.model import limits
+from hotlens.model.problems import HotlensError
+
+#: How many rows of titles, notes and a program's output may stand above the header.
+_MOST_TITLE_ROWS = 500
+#: How many rows are looked at to learn how a table spells its numbers.
+SAMPLE_ROWS = 200
 _SEPARATORS = ",;\t|"
+_LONGEST_NUMBER = 64
+#: By decimal mark: a whole part, perhaps in groups of three, a fraction and an exponent.
+_NUMBERS = {
+    mark: rf"([-+]?)(\d*|[1-9]\d{{0,2}}([{other}' \xa0\u202f])\d{{3}}(?:\3\d{{3}})*)"
+    rf"(?:[{mark}](\d*))?([eE][-+]?\d{{1,2}})?"
+    for mark, other in (".,", ",.")
+}
 
 
 class Header(NamedTuple):
@@ -29,9 +43,69 @@ def find_header(lines: Iterable[str], required: Collection[str]) -> Header | Non
             separator = max(_SEPARATORS, key=line.count)
             if separator not in line and line.count('" "') >= 2:  # As R's write.table has it.
                 separator = " "
-            row = re.sub("[\0\r\n]", "", line)
-            (cells,) = csv.reader([row], delimiter=separator, skipinitialspace=True)
-            header = Header([cell.strip() for cell in cells], separator)
+            header = Header(cells_of(line.replace("\0", ""), separator), separator)
             if all(header.column(name) is not None for name in required):
                 return header
     return None
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    """Split one row; a stray quote costs no other. One that cannot be split has no cells."""
+    try:
+        (cells,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def decimal_mark(rows: Iterable[str], separator: str) -> str:
+    """Learn from the first rows whether ``1.234`` is about one; return nothing if none shows it."""
+    votes: Counter[str] = Counter()
+    for row in islice(rows, SAMPLE_ROWS):
+        for cell in cells_of(row, separator):
+            if ("." in cell or "," in cell) and len(readings := _readings(cell, "")) == 1:
+                votes.update(readings.keys())
+    return max(votes, key=votes.__getitem__, default="." if separator == "," else "")
+
+
+def number_in(cell: str, mark: str) -> int | Decimal | None:
+    """Read a number exactly, given the table's decimal mark; None if it is no number."""
+    if cell.isdecimal() and len(cell) < _LONGEST_NUMBER:
+        return int(cell)
+    return _only(set(_readings(cell, mark).values()), cell)
+
+
+def count_in(cell: str, mark: str) -> int | None:
+    """Like ``number_in``, for a column whose numbers are whole and not negative."""
+    if cell.isdecimal() and len(cell) < _LONGEST_NUMBER:
+        return int(cell)
+    value = _only({v for v in _readings(cell, mark).values() if v == int(v) >= 0}, cell)
+    return None if value is None else int(value)
+
+
+def blocks_of(file: TextIO, size: int) -> Iterator[str]:
+    """Yield about this many characters at a time, ending with a line or with the file."""
+    while text := file.read(size):
+        rest = file.readline(limits.RECORD_CHARACTERS)
+        if len(rest) == limits.RECORD_CHARACTERS:
+            raise HotlensError(f"a line is longer than the limit of {len(rest):,} characters")
+        yield text + rest
+
+
+def _readings(cell: str, mark: str) -> dict[str, Decimal]:
+    """Return a cell's value by each decimal mark that it can be read with."""
+    readings = {}
+    for each in (mark or _NUMBERS) if len(cell) < _LONGEST_NUMBER else ():
+        if (found := re.fullmatch(_NUMBERS[each], cell)) and (found[2] or found[4]):
+            sign, whole, group, fraction, exponent = found.groups("")
+            readings[each] = Decimal(f"{sign}{whole.replace(group, '')}.{fraction}{exponent}")
+    return readings
+
+
+def _only(values: set[Decimal], cell: str) -> Decimal | None:
+    if len(values) > 1:
+        raise HotlensError(
+            f"nothing in it shows whether {cell} has a decimal mark or a thousands separator; "
+            "save it without thousands separators, with commas between its cells"
+        )
+    return next(iter(values), None)

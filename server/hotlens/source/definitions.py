@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
+from hotlens.model import limits
 from hotlens.source.definitions_macros import as_written, simplified
 from hotlens.source.text import split_lines
 
@@ -87,13 +88,14 @@ def _merged(definitions: list[Definition]) -> list[Definition]:
 
 
 def _walk(root: "Node", file: str, parsed: ParsedSource) -> None:
-    stack = [(root, Definition(file, (), "", 0, 0, has_c_linkage=file.endswith(".c")))]
+    stack = [(root, Definition(file, (), "", 0, 0, has_c_linkage=file.endswith(".c")), 0)]
     while stack:
-        node, context = stack.pop()
+        node, context, depth = stack.pop()
         if node.type == "compound_statement" and not _MAY_DEFINE.search(node.text or b""):
             continue
         context = _visit(node, context, parsed)
-        stack += [(child, context) for child in reversed(node.named_children) if child.child_count]
+        children = reversed(node.named_children) if depth < limits.NESTING else ()
+        stack += [(child, context, depth + 1) for child in children if child.child_count]
 
 
 @cache

@@ -1,10 +1,10 @@
 """Fatbins: containers of cubins and PTX, in a file of their own or in a section of a program."""
 
 import struct
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from hotlens.binary import compression
 from hotlens.binary.elf import ElfError
 from hotlens.model import limits
 
@@ -78,15 +78,10 @@ def _unpack(layout: struct.Struct, read: Read, position: int) -> tuple[Any, ...]
 
 
 def _from_zstd(stored: bytes, size: int) -> bytes:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-
     try:
-        return zstd.ZstdDecompressor().decompress(stored, size)
-    except zstd.ZstdError as error:
-        raise ElfError("a compressed cubin is damaged") from error
+        return compression.unpack(stored, size, "zstd")
+    except ValueError as error:
+        raise ElfError(f"a compressed cubin {error}") from error
 
 
 def _from_lz4(stored: bytes, size: int) -> bytes:

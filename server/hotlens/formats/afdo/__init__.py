@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 LLVM_MAGIC = bytes.fromhex("d0b1f4c994a853")
 _GCOV_NAMES_TAG = b"\0\0\0\xaa"
 _INSTRUMENTED = (b"\xfflprofi\x81", b"\x81rforpl\xff")
-_TEXT = r"(?m)^[^\s#].*:\d+:\d+[ \t]*\n(?:[ \t]*(?:#.*)?\n)* (?:\d+(?:\.\d+)?: +\S|![A-Z])"
+_TEXT = r"(?m)^[^\s#].*:\d+:\d+[ \t]*\n(?:[ \t]*(?:#.*)?\n)*[ \t](?:\d+(?:\.\d+)?: +\S|![A-Z])"
 
 
 def read_profile(path: "Path") -> "Profile":

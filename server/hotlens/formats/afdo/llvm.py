@@ -1,11 +1,12 @@
 """LLVM's binary encodings: extensible (``extbinary``) and plain."""
 
 import struct
-import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
+from hotlens.binary.compression import unpack
+from hotlens.binary.dwarf.encoding import uleb
 from hotlens.formats._input import read_bytes
 from hotlens.formats.afdo.profile import Profile, ProfileBuilder, Traits
 from hotlens.model import limits
@@ -26,7 +27,7 @@ HAS_CHECKSUM, HAS_ATTRIBUTES = 1, 2
 CHECKSUM, ATTRIBUTES = "!CFGChecksum: ", "!Attributes: "
 _COMPRESSED = 1
 #: What reading beyond the end, or an index or number out of range, raises.
-DAMAGE = (IndexError, ValueError, OverflowError, struct.error, zlib.error)
+DAMAGE = (IndexError, ValueError, OverflowError, struct.error)
 
 
 def read_llvm(path: Path) -> Profile:
@@ -37,7 +38,7 @@ def read_llvm(path: Path) -> Profile:
             "it is in the compact binary encoding, which LLVM has dropped; convert it with "
             "`llvm-profdata merge --sample --extbinary` of LLVM 16 or earlier"
         )
-    reader, cursor = _Reader(), _Cursor(data, 9)
+    reader, cursor = _Reader(len(data)), _Cursor(data, 9)
     try:
         if (version := cursor.number()) != VERSION:
             raise HotlensError(
@@ -48,7 +49,7 @@ def read_llvm(path: Path) -> Profile:
     except DAMAGE:
         problems.append(Problem(f"it is cut or damaged in its {reader.part}", "copy it again"))
     profile = reader.builder.profile("binary", problems)
-    profile.traits, profile.symbols = reader.traits, reader.symbols
+    profile.traits, profile.symbols = reader.traits, bytes(reader.symbols)
     profile.metadata = reader.metadata
     return profile
 
@@ -65,18 +66,9 @@ class _Cursor:
         return self.at < len(self.data)
 
     def number(self) -> int:
-        data, at = self.data, self.at
-        value = data[at]
-        if value >= 0x80:
-            value &= 0x7F
-            for shift in range(7, 70, 7):
-                at += 1
-                value |= (data[at] & 0x7F) << shift
-                if data[at] < 0x80:
-                    break
-            if data[at] >= 0x80 or value >> 64:
-                raise ValueError
-        self.at = at + 1
+        value, self.at = uleb(self.data, self.at)
+        if value >> 64:
+            raise ValueError
         return value
 
     def place(self) -> tuple[int, int]:
@@ -95,10 +87,12 @@ class _Cursor:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
+        #: How much more it may spell out: sections can overlap, and contexts repeat names.
+        self._room = min(limits.unpacked_bytes(size, limits.DEFLATE_RATIO), limits.WHOLE_BYTES)
         self.builder = ProfileBuilder()
         self.traits = Traits()
-        self.symbols = b""
+        self.symbols = bytearray()
         self.metadata: dict[int, list[str]] = {}
         #: What is being read, for a message.
         self.part = "header"
@@ -122,8 +116,6 @@ class _Reader:
             flags[type] |= bits >> 32
             if size:
                 sections[type].append((bits, start, size))
-        if sum(size for its in sections.values() for _, _, size in its) > limits.WHOLE_BYTES:
-            raise ValueError
         self.traits = Traits(
             is_md5=bool(flags[NAMES] & MD5),
             is_probe_based=bool(flags[METADATA] & HAS_CHECKSUM),
@@ -140,7 +132,8 @@ class _Reader:
         for type, (self.part, read) in readers.items():
             for bits, start, size in sections[type]:
                 data = cursor.data[start : start + size]
-                read(_Cursor(_inflate(data) if bits & _COMPRESSED else data))
+                self._spend(len(data))
+                read(_Cursor(self._inflate(data) if bits & _COMPRESSED else data))
                 if len(data) < size:
                     raise ValueError
 
@@ -155,6 +148,7 @@ class _Reader:
         self._contexts = []
         for _ in range(cursor.number()):
             frames = [(self._name(cursor), cursor.place()) for _ in range(cursor.number())]
+            self._spend(sum(len(name) for name, _ in frames))
             callers = [f"{name}:{spell_place(*place)}" for name, place in frames[:-1]]
             self._contexts.append(f"[{' @ '.join([*callers, frames[-1][0]])}]")
 
@@ -211,13 +205,17 @@ class _Reader:
             return (self._contexts or [])[cursor.number()]
         return self._name(cursor)
 
+    def _inflate(self, section: bytes) -> bytes:
+        cursor = _Cursor(section)
+        size, _ = cursor.number(), cursor.number()
+        self._spend(size)
+        data = unpack(section[cursor.at :], size, "zlib")
+        if len(data) != size:
+            raise ValueError
+        return data
 
-def _inflate(section: bytes) -> bytes:
-    cursor = _Cursor(section)
-    size, _ = cursor.number(), cursor.number()
-    if size > limits.WHOLE_BYTES:
-        raise ValueError
-    data = zlib.decompressobj().decompress(section[cursor.at :], size + 1)
-    if len(data) != size:
-        raise ValueError
-    return data
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            cause = f"its {self.part} would unpack to more than the limit for a file of its size"
+            raise HotlensError(f"{cause}; copy it again")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotlens.formats._input import open_text
+from hotlens.formats._table import blocks_of
 from hotlens.formats.afdo.profile import DAMAGED, Instances, Lines, Profile, Targets, Traits
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
@@ -57,12 +58,13 @@ def read_text(path: Path) -> Profile:
 def _pieces(path: Path, problems: list[Problem]) -> Iterator[bytes]:
     size = 0
     with open_text(path, problems) as file:
-        while piece := file.read(_PIECE):
-            rest = file.readline(limits.RECORD_CHARACTERS)
-            size += len(piece) + len(rest)
-            if len(rest) == limits.RECORD_CHARACTERS or size > limits.WHOLE_BYTES:
-                raise HotlensError("it, or one of its lines, is longer than the limit")
-            yield (piece + rest).removesuffix("\n").encode() + b"\n"
+        for block in blocks_of(file, _PIECE):
+            # Indentation is depth, and editors may save eight spaces as a tab.
+            piece = block.expandtabs() if "\t" in block else block
+            data = piece.removesuffix("\n").encode() + b"\n"
+            if (size := size + len(data)) > limits.WHOLE_BYTES:
+                raise HotlensError(f"it is larger than the limit of {limits.WHOLE_BYTES >> 30} GiB")
+            yield data
 
 
 def _rows(piece: bytes, base: int, ids: dict[bytes, int]) -> _Rows:

@@ -1,6 +1,7 @@
 """The time of every call of a function: chop-perf-invok's CSV, and cti_cluster's JSON."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 #: The headings of the columns that are read, in lower case.
 REQUIRED = ("cycles", "time elapsed (us)", "retired instructions")
-_CLUSTER_KEYS = ('"invocation_sets"', '"noise_invocations"', '"instr_coverage"')
+_CLUSTER_KEY = r'"(invocation_sets|noise_invocations|instr_coverage)"\s*:'
 
 
 def details_path(table: str) -> str:
@@ -22,7 +23,7 @@ def details_path(table: str) -> str:
 
 
 def is_clusters(head: Head) -> bool:
-    return head.text.lstrip().startswith("{") and any(f"{k}:" in head.text for k in _CLUSTER_KEYS)
+    return head.text.lstrip().startswith("{") and bool(re.search(_CLUSTER_KEY, head.text))
 
 
 def is_table(head: Head) -> bool:

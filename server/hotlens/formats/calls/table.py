@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from hotlens.formats._input import read_lines
 from hotlens.formats._profiles import read_json
-from hotlens.formats._table import Header, find_header
+from hotlens.formats._table import Header, cells_of, count_in, decimal_mark, find_header
 from hotlens.formats.calls import REQUIRED, details_path
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import is_plausible
@@ -27,8 +27,6 @@ _CHUNK_ROWS = 1 << 16
 #: No call takes this many cycles, microseconds or instructions.
 _LARGEST = 10**15
 _DIGIT = re.compile(r"\d")
-#: As a spreadsheet may spell one. ``1.234`` is not taken: the point may group thousands.
-_WHOLE_NUMBER = re.compile(r"[0-9]+(\.0{1,2}|(\.[0-9]+)?[eE]\+?[0-9]+)?")
 
 
 class Origin(Struct, frozen=True, kw_only=True):
@@ -86,8 +84,8 @@ def read_calls(path: str, problems: list[Problem]) -> Calls:
     is_whole = np.asarray(((values >= 0) & (values < _LARGEST)).all(axis=1))
     if not is_whole.any():
         raise HotlensError(
-            "no row has whole numbers, without thousands separators, for cycles, time and "
-            "instructions; save it so, or time the calls again"
+            "no row has whole numbers for cycles, time and instructions; "
+            "quote any that hold the separator, or time the calls again"
         )
     if len(damaged := np.flatnonzero(~is_whole)):
         cause = f"damaged rows were left out: {len(damaged):,}, the first for call {damaged[0]}"
@@ -140,15 +138,16 @@ def _parse(rows: list[str], header: Header) -> np.ndarray:
     if "".join(rows).count(separator) == len(rows) * (len(header.headings) - 1):
         with suppress(ValueError):
             return np.loadtxt(rows, np.int64, None, separator, usecols=columns, ndmin=2)
-    return np.array([_values(row, header, columns) for row in rows], np.int64)
+    mark = decimal_mark(rows, separator)
+    return np.array([_values(row, header, columns, mark) for row in rows], np.int64)
 
 
-def _values(row: str, header: Header, columns: list[int]) -> list[int]:
-    cells = [cell.strip('" \n') for cell in row.split(header.separator)]
-    is_aligned = len(cells) > max(columns) and not any(cells[len(header.headings) :])
-    if is_aligned and all(_WHOLE_NUMBER.fullmatch(cells[column]) for column in columns):
-        return [int(min(float(cells[column]), _LARGEST)) for column in columns]
-    return [-1] * len(columns)
+def _values(row: str, header: Header, columns: list[int], mark: str) -> list[int]:
+    cells = cells_of(row, header.separator)
+    if len(cells) <= max(columns) or any(cells[len(header.headings) :]):
+        return [-1] * len(columns)
+    counts = (count_in(cells[column], mark) for column in columns)
+    return [-1 if count is None else min(count, _LARGEST) for count in counts]
 
 
 def _add_details(calls: Calls, details: _Details, problems: list[Problem]) -> None:

@@ -8,6 +8,8 @@ from hotlens.formats._input import read_bytes
 from hotlens.model.problems import HotlensError, Problem
 
 REMEDY = "wait for chop to finish, or copy the file again"
+#: Reading a real table takes a few of SQLite's steps for each byte; a computed one may never end.
+_STEPS_PER_BYTE, _STEPS_PER_CHECK = 50, 100_000
 
 
 class Database:
@@ -16,7 +18,12 @@ class Database:
         self._connection = sqlite3.connect(":memory:")
         self._connection.text_factory = lambda data: data.decode(errors="replace")
         try:
-            self._connection.deserialize(self._whole_pages(bytearray(read_bytes(path, problems))))
+            data = self._whole_pages(bytearray(read_bytes(path, problems)))
+            self._connection.deserialize(data)
+            checks = iter(range(len(data) * _STEPS_PER_BYTE // _STEPS_PER_CHECK + 1))
+            self._connection.set_progress_handler(
+                lambda: next(checks, None) is None, _STEPS_PER_CHECK
+            )
             tables = self._connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             self._columns = {
                 name: [row[1] for row in self._connection.execute(f"PRAGMA table_info({quoted})")]

@@ -21,7 +21,9 @@ def read(path: str, around: Surroundings) -> Facts:
         events = database.columns("sample")[len(_FIXED) :]
         cells = chain.from_iterable(database.rows("sample", [*_FIXED, *events]))
         rows = np.fromiter(cells, np.int64).reshape(-1, len(_FIXED) + len(events))
-        if not events or not len(rows):
+        if not events:
+            raise HotlensError(f"it has no table of samples (a view is not read); {REMEDY}")
+        if not len(rows):
             raise HotlensError(f"it holds no samples that can be read; {REMEDY}")
         spaces = AddressSpaces(database, around, problems)
         builder, stack = FactsBuilder(), np.zeros(len(rows), np.int32)

@@ -63,10 +63,11 @@ class Collector:
         last = max(int(column.max(initial=-LATEST)) for column in times)
         del times
         asynchronous: list[list[int]] = []
+        keys = list(self.frames)
         for key in list(self._edges):
             edges = np.frombuffer(self._edges.pop(key), np.int64).reshape(-1, 3)
             # The rest of a cut file may have ended them earlier than another thread's last event.
-            for span in self._matched(edges, int(edges[:, 0].max()) if is_cut else last):
+            for span in self._matched(edges, keys, int(edges[:, 0].max()) if is_cut else last):
                 if span[1] - span[0] >= LONGEST:
                     self.gaps.append(len(self))
                 elif key[0] == "B":
@@ -134,11 +135,11 @@ class Collector:
             self._track_of_series.append(self.tracks.setdefault((pid, tid, lane), len(self.tracks)))
         return series
 
-    def _matched(self, edges: np.ndarray, last: int) -> Iterator[list[int]]:
+    def _matched(self, edges: np.ndarray, keys: list[FrameKey], last: int) -> Iterator[list[int]]:
         """Yield the start, end, frame and series of one stack's spans, outer ones first."""
         if (edges[1:, 0] < edges[:-1, 0]).any():
             edges = edges[np.argsort(edges[:, 0], kind="stable")]
-        cells, keys = edges.reshape(-1).data, list(self.frames) if edges[:, 1].min() < -1 else []
+        cells = edges.reshape(-1).data
         ends, around = array("q", [last]) * len(edges), []
         for at in range(len(edges)):
             if (frame := cells[3 * at + 1]) >= 0:

@@ -1,11 +1,13 @@
 """A Chrome trace as facts."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hotlens.formats._input import open_text
+from hotlens.formats._profiles import deep_stacks
 from hotlens.formats._spans import around_gaps, withhold
 from hotlens.formats.chrome.collector import Collector
 from hotlens.formats.chrome.places import recorded_sources, site_of
@@ -83,20 +85,27 @@ def _sampled(members: dict[str, Any], problems: list[Problem]) -> Facts:
     samples, nodes = members.get("samples"), members.get("stackFrames")
     if not (samples and isinstance(samples, list) and isinstance(nodes, dict)):
         return Facts()
-    builder, known, stacks = FactsBuilder(), {}, []
+    builder, known, stacks, deepest = FactsBuilder(), {}, [], 0
 
-    def frames_from(id: object) -> Iterator[int]:
-        for _ in range(8 * limits.NESTING):
-            if not isinstance(node := nodes.get(str(id)), dict):
+    @cache
+    def frame_of(id: str) -> int:
+        return builder.frame(site_of(_valid(str(nodes[id].get("name")))))
+
+    def frames_from(id: str) -> Iterator[int]:
+        for _ in range(limits.TREE_FRAMES + 1):
+            if not isinstance(nodes.get(id), dict):
                 return
-            yield builder.frame(site_of(_valid(str(node.get("name")))))
-            id = node.get("parent")
+            yield frame_of(id)
+            id = str(nodes[id].get("parent"))
 
     for sample in samples:
         leaf = str(sample.get("sf")) if isinstance(sample, dict) else ""
         if leaf not in known:
-            known[leaf] = builder.stack(frames_from(leaf))
+            frames = list(frames_from(leaf))
+            known[leaf] = builder.stack(frames[: limits.TREE_FRAMES])
+            deepest = max(deepest, len(frames))
         stacks.append(known[leaf])
+    problems += deep_stacks(deepest)
     if any(isinstance(sample, dict) and str(sample.get("weight", 1)) != "1" for sample in samples):
         problems.append(Problem("its samples are counted without their weights", severity="note"))
     facts = builder.facts()

@@ -16,7 +16,7 @@ _BLOCK_CHARACTERS = 1 << 18
 _INVALID = (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
 _BETWEEN = re.compile(r"[\s,]*")
 _BOUNDARY = re.compile(r"\}\s*(?:,\s*(?=\{)|(?=\]\s*(?:,\s*\"|\}?\s*$)))")
-_NAME = re.compile(r'("name"\s*:\s*)"(.*?)"(?=\s*,\s*"[\w ]+"\s*:|\s*\})', re.S)
+_NAME = re.compile(r'\A((?>.*?"name"\s*:\s*(?=")))"(.*?)"(?=\s*,\s*"[\w ]+"\s*:|\s*\})', re.S)
 _ESCAPE = re.compile(r'\\(["\\/]|u[0-9a-fA-F]{4})?')
 _LENIENT = json.JSONDecoder(parse_float=Decimal, strict=False)
 

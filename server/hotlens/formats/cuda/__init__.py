@@ -17,7 +17,7 @@ from hotlens.model.recordings import Format, Head, Recording, Surroundings
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
-_LISTING = re.compile(r"^\s*\.(target\s+sm_\d|headerflags\s.*EF_CUDA)", re.MULTILINE)
+_LISTING = re.compile(r"^[ \t]*\.(target\s+sm_\d|headerflags\s.*EF_CUDA)", re.MULTILINE)
 
 
 def _is_cubin(head: Head) -> bool:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from hotlens.binary.cuda import sass
 from hotlens.binary.names import demangle
 from hotlens.formats._input import read_lines
+from hotlens.model import limits
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
-from hotlens.model.problems import Problem
+from hotlens.model.problems import HotlensError, Problem
 
 _ARCHITECTURE = re.compile(r"\s*\.(?:target\s+sm_|headerflags\s.*?EF_CUDA_SM)(\d{1,3})")
 _SECTION = re.compile(r"\s*\.section\s+([^,\s]+)")
@@ -99,6 +100,8 @@ class _Section:
     def _add_frame(self, path: str, line: int, is_inlined: bool) -> None:
         function = "" if is_inlined else demangle((self.callee or self.symbol).rpartition("$")[2])
         frame = SourceLine(path, line, function)
+        if self.expects_caller and len(self.stack) >= limits.NESTING:
+            raise HotlensError(f"its inlining is deeper than the limit of {limits.NESTING} calls")
         self.stack = (*self.stack, frame) if self.expects_caller else (frame,)
         self.expects_caller = is_inlined
         self.has_stale_frames |= is_inlined

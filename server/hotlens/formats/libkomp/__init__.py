@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from hotlens.formats._input import make_recording
+from hotlens.formats._table import find_header
 from hotlens.formats.libkomp.layout import RECORD_BYTES, is_event_file, layout_of
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
@@ -25,12 +26,10 @@ DATES = range(10**18, 4 * 10**18)
 
 
 def _is_task_table(head: Head) -> bool:
-    text = head.text.lower()
-    if "resource" not in text or head.path.name.lower().startswith(("threads.", "loops.")):
+    if head.path.name.lower().startswith(("threads.", "loops.")):
         return False
-    return any(
-        len(line) < 4096 and set(re.split(r'[\s,;|"]+', line)).issuperset(TASK_COLUMNS)
-        for line in text.split("\n", 50)[:50]
+    return "resource" in head.text.lower() and bool(
+        find_header(head.text.splitlines(), TASK_COLUMNS)
     )
 
 

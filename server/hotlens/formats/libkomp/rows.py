@@ -1,26 +1,29 @@
 """The rows of one of katracereader's tables, also as R or a spreadsheet saves them."""
 
-import csv
-import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
-from decimal import Decimal
 from typing import TextIO
 
 import numpy as np
 
 from hotlens.formats._input import open_text
-from hotlens.formats._table import Header, find_header
+from hotlens.formats._table import (
+    SAMPLE_ROWS,
+    Header,
+    blocks_of,
+    cells_of,
+    decimal_mark,
+    find_header,
+    number_in,
+)
 from hotlens.formats.libkomp.columns import Block
-from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import LATEST
 
 #: Small enough for a block's columns to stay in the processor's cache.
 _BLOCK_CHARACTERS = 1 << 20
-_SAMPLE_ROWS = 200
 _TIMES = ("start", "end", "duration")
 _INTEGERS = ("resource", "numa", "explicit", "aff", "strict", "tag", "taskid", "id")
 _IGNORED = ("", "x", "origin", "type", "push", "unnamed: 0")
@@ -52,9 +55,9 @@ class Table:
 
     def _read(self, file: TextIO, header: Header) -> None:
         previous = ""
-        for text in _blocks(file):
+        for text in blocks_of(file, _BLOCK_CHARACTERS):
             if not previous:
-                self._learn(header, text.split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS])
+                self._learn(header, text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
             whole, newline, last = text.rpartition("\n") if text[-1] != "\n" else (text, "", "")
             previous = whole + newline or previous
             if whole:
@@ -70,7 +73,8 @@ class Table:
     def _learn(self, header: Header, lines: list[str]) -> None:
         """Find the columns, and the unit of the times, from the first rows."""
         headings, self._separator = header.headings, header.separator
-        if lines[0].startswith('"') and len(self._quoted(lines[0])) == len(headings) + 1:
+        self._mark = decimal_mark(lines, self._separator)
+        if lines[0].startswith('"') and len(cells_of(lines[0], self._separator)) > len(headings):
             headings = ["", *headings]  # R's write.table gives its row names no heading.
         self._width = len(headings)
         self._at = {h.lower(): at for at, h in enumerate(headings) if h.lower() not in _IGNORED}
@@ -78,7 +82,8 @@ class Table:
         rows = [cells for cells in map(self._cells, lines) if len(cells) == self._width]
         self._scales = dict.fromkeys(_TIMES, 1)
         for key, at in list(self._at.items()):
-            values = [value for cells in rows if (value := _number(cells[at])) is not None]
+            numbers = (number_in(cells[at], self._mark) for cells in rows if key != "name")
+            values = [value for value in numbers if value is not None]
             if key in _TIMES:
                 is_seconds = 2 * sum(value != int(value) for value in values) > len(values)
                 self._scales[key] = 10**9 if is_seconds else 1
@@ -93,8 +98,9 @@ class Table:
         if max(self._scales.values()) > 1 or self._separator == " ":
             raise ValueError("its numbers are not plain")
         block = Block(text, self._separator, self._width, self._name)
+        fractional = self.counters if self._mark == "." else {}
         columns = {
-            key: block.numbers(at) if key in self.counters else block.integers(at)
+            key: block.numbers(at) if key in fractional else block.integers(at)
             for key, at in self._at.items()
             if key != "name"
         }
@@ -125,7 +131,9 @@ class Table:
     def _value(self, key: str, cell: str) -> float:
         if key == "name":
             return self._number_of(cell)
-        value = _number(cell if key in self._required else _WORDS.get(cell.lower(), cell))
+        value = number_in(
+            cell if key in self._required else _WORDS.get(cell.lower(), cell), self._mark
+        )
         if value is None or not -LATEST < (value := value * self._scales.get(key, 1)) < LATEST:
             raise ValueError(cell)
         return float(value) if key in self.counters and value != int(value) else round(value)
@@ -134,21 +142,16 @@ class Table:
         return self.names.setdefault(name.strip(), len(self.names))
 
     def _cells(self, line: str) -> list[str]:
-        if '"' in line and len(cells := self._quoted(line)) == self._width:
-            return [cell.strip() for cell in cells]
+        if '"' in line and len(cells := cells_of(line, self._separator)) == self._width:
+            return cells
         # The name is not quoted and may hold the separator, so the others are taken by position.
         *before, rest = line.split(self._separator, self._name)
         after = rest.rsplit(self._separator, self._width - self._name - 1)
         return [cell.strip() for cell in before + after]
 
-    def _quoted(self, line: str) -> list[str]:
-        try:
-            return next(csv.reader([line], delimiter=self._separator, skipinitialspace=True), [])
-        except csv.Error:
-            return []
-
     def _unquoted(self, name: str) -> str:
-        return self._separator.join(self._quoted(name)) if name.startswith('"') else name
+        is_quoted = name.startswith('"')
+        return self._separator.join(cells_of(name, self._separator)) if is_quoted else name
 
     def _is_cut(self, line: str, before: str) -> bool:
         """Judge a last row that has no line end by its last cell, against the rows above."""
@@ -159,24 +162,3 @@ class Table:
             return cells[-1] not in self.names and not line.rstrip().endswith((";;", '"'))
         above = [self._cells(row)[-1] for row in before.rsplit("\n", 5)[1:] if row.strip()]
         return len(cells[-1]) < min(map(len, above), default=1)
-
-
-def _blocks(file: TextIO) -> Iterator[str]:
-    while text := file.read(_BLOCK_CHARACTERS):
-        rest = file.readline(limits.RECORD_CHARACTERS)
-        if len(rest) == limits.RECORD_CHARACTERS:
-            raise HotlensError(f"a line is longer than the limit of {len(rest):,} characters")
-        yield text + rest
-
-
-def _number(cell: str) -> int | Decimal | None:
-    """Read a number exactly, with a decimal point or comma, or with separators of thousands."""
-    if cell.isdecimal() and len(cell) < 20:
-        return int(cell)
-    if re.fullmatch(r"[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(\1\d{3})+", cell):
-        cell = re.sub(r"\D", "", cell)
-    with suppress(ArithmeticError, ValueError):
-        value = Decimal(cell.replace(",", "."))
-        if math.isfinite(value) and abs(value) < LATEST:
-            return value
-    return None

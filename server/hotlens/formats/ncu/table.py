@@ -1,6 +1,5 @@
 """The CSV of ``ncu --page source``, with ``--print-source sass`` or ``cuda,sass``."""
 
-import csv
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from hotlens.binary.cuda import sass
 from hotlens.formats._input import read_head, read_lines
+from hotlens.formats._table import cells_of, count_in, decimal_mark
 from hotlens.formats.cuda.accesses import accesses_of
 from hotlens.formats.cuda.runs import RunBuilder
 from hotlens.formats.ncu import table_header
@@ -48,7 +48,6 @@ _STALLS = {
     "tex": "tex_throttle",
 }
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
-_GROUPED = re.compile(r"\d{1,3}(?:[,.' \xa0\u202f]\d{3}){1,5}")
 _EXPORT = "export it again with `--page source --csv --print-source sass`"
 
 
@@ -76,9 +75,10 @@ class _Table:
 
 def read_table(path: str, around: Surroundings) -> Facts:
     run = RunBuilder(around)
-    header = table_header(read_head(Path(path)).text)
-    parser = _Parser(run.problems)
-    tables = parser.parse(read_lines(path, run.problems), header.separator if header else ",")
+    head = read_head(Path(path)).text
+    separator = header.separator if (header := table_header(head)) else ","
+    mark = decimal_mark((row for row in head.splitlines()[:-1] if "0x" in row), separator)
+    tables = _Parser(mark, run.problems).parse(read_lines(path, run.problems), separator)
     if not any({WARPS, SAMPLES} & set(table.counters) for table in tables):
         raise HotlensError(f"it has no instructions with counts or samples; {_EXPORT}")
     codes: dict[object, Code] = {}
@@ -94,8 +94,8 @@ def read_table(path: str, around: Surroundings) -> Facts:
 
 
 class _Parser:
-    def __init__(self, problems: list[Problem]) -> None:
-        self._problems = problems
+    def __init__(self, mark: str, problems: list[Problem]) -> None:
+        self._mark, self._problems = mark, problems
         self._tables: list[_Table] = []
         self._columns: dict[str, int] = {}
         self._address = self._text = self._line_column = -1
@@ -108,29 +108,32 @@ class _Parser:
                 break
             try:
                 # Row by row: ncu leaves the quotes in source text as they are.
-                (cells,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
-                self._add([cell.strip() for cell in cells] or [""])
-            except (csv.Error, ValueError, IndexError):
+                self._add(cells_of(line, separator) if line.strip() else [""])
+            except (ValueError, IndexError):
                 self._n_damaged += 1
         if self._n_damaged:
             self._problems.append(Problem(f"{counted(self._n_damaged, 'damaged row')}", _EXPORT))
         return [table for table in self._tables if table.rows]
 
     def _add(self, cells: list[str]) -> None:
-        first = cells[0].lower()
+        at = next((column for column, cell in enumerate(cells) if cell), 0)
+        first = cells[at].lower()
         if first in ("file path", "file name"):
-            self._file = cells[1]
+            self._file = cells[at + 1]
         elif first in ("kernel name", "function name"):
-            self._start(cells[1], self._file if first == "function name" else "")
+            self._start(cells[at + 1], self._file if first == "function name" else "")
         elif not self._tables:
             return
         elif not self._columns:
             self._read_header([cell.lower() for cell in cells])
-        elif self._line_column >= 0 and "".join(cells[self._line_column :][:1]).isdecimal():
-            self._line = int(cells[self._line_column]) % (1 << 31)
+        elif (
+            self._line_column >= 0
+            and (line := count_in(cells[self._line_column], self._mark)) is not None
+        ):
+            self._line = line % (1 << 31)
         elif _ADDRESS.fullmatch("".join(cells[self._address :][:1])):
             table, address = self._tables[-1], int(cells[self._address], 16)
-            values = tuple(_number(cells[column]) for column in self._columns.values())
+            values = tuple(_count(cells[at], self._mark) for at in self._columns.values())
             table.rows[address] = cells[self._text], values
             if table.files:
                 table.lines.setdefault(address, {})[self._file, self._line] = None
@@ -161,12 +164,10 @@ class _Parser:
         table.counters, self._columns = tuple(columns), columns
 
 
-def _number(cell: str) -> int:
-    if cell in ("", "-"):
-        return 0
-    value = int(re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else cell)
-    if not 0 <= value < 1 << 56:
-        raise ValueError("no count is that large")
+def _count(cell: str, mark: str) -> int:
+    value = 0 if cell in ("", "-") else count_in(cell, mark)
+    if value is None or value >= 1 << 56:
+        raise ValueError("the cell holds no count")
     return value
 
 

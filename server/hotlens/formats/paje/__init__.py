@@ -1,6 +1,7 @@
 """Paje traces, as StarPU, SimGrid and ``katracereader --vite`` write them."""
 
 import re
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
@@ -13,8 +14,9 @@ def _recognise(head: Head) -> bool:
     if "EventDef" not in head.text:
         return False
     lines = (line.strip() for line in head.text.split("\n"))
-    first = next((line for line in lines if line and not line.startswith("#")), "")
-    return bool(re.match(r"%\s*EventDef\s+Paje", first))
+    # A title may come first; a text that quotes a header further down is no trace.
+    first = islice((line for line in lines if line and not line.startswith("#")), 2)
+    return any(re.match(r"%\s*EventDef\s+Paje", line) for line in first)
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

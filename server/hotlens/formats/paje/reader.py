@@ -107,7 +107,7 @@ def _parse(lines: Iterable[str]) -> _Trace:
                     fields.append(_OLD_FIELDS.get(name.lower(), name.lower()))
         elif unit := _UNIT.match(text):
             trace.unit = unit[1].lower()
-        elif text and not text.startswith("#"):
+        elif text and layouts and not text.startswith("#"):
             id, *cells = (quoted or plain for quoted, plain in _FIELD.findall(text))
             try:
                 kind, names = layouts[id]
@@ -120,7 +120,7 @@ def _parse(lines: Iterable[str]) -> _Trace:
 
 
 def _add(trace: _Trace, kind: str, event: dict[str, str], aliases: dict[str, str]) -> None:
-    time = Decimal(event.get("time", 0))
+    time = Decimal(event.get("time", "0").replace(",", "."))  # As printf has it in some locales.
     if not abs(time) < LATEST:
         raise ValueError(time)
     if "time" in event:
