@@ -136,6 +136,22 @@ def test_a_killed_indexer_is_replaced_and_none_outlives_the_server(serve, tmp_pa
     eventually(lambda: has_ended(indexer))
 
 
+def test_the_children_of_a_busy_indexer_end_with_a_killed_server(serve, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import subprocess\n"
+        "from hotlens.index.indexer import Indexer\n"
+        "Indexer.entry = lambda *_: subprocess.run(['sleep', '100'])\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    client = serve(tiny(tmp_path / "root"))
+    server = psutil.Process(client.process.pid)
+    eventually(lambda: any(child.children() for child in server.children()))
+    family = server.children(recursive=True)
+    client.process.kill()
+    client.process.wait()
+    eventually(lambda: all(map(has_ended, family)))
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE

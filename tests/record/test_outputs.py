@@ -66,5 +66,5 @@ def test_a_table_fits_a_terminal_and_says_what_it_left_out(monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "60")
     lines = laid_out()
-    assert max(map(len, lines)) <= 60 and "/a.c:1" in lines[1] and "no room for mean" in lines[-1]
+    assert max(map(len, lines)) <= 60 and "a.c:1" in lines[1] and "no room for mean" in lines[-1]
     assert "".join(lines).count("word") == 9

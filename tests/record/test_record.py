@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from hotlens.workflows.record import Sampling, find_recorder
@@ -87,7 +88,11 @@ def test_ctrl_c_ends_the_sampling_of_a_running_process(root):
         with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE) as recorder:
             while recorder.poll() is None and not (root / "p.data").exists():
                 time.sleep(0.05)
-            time.sleep(1)
+            # On a busy machine, a second by the clock may give the program no time at all.
+            spinner = psutil.Process(spinning.pid)
+            enough = spinner.cpu_times().user + 0.7
+            while spinning.poll() is None and spinner.cpu_times().user < enough:
+                time.sleep(0.05)
             recorder.send_signal(signal.SIGINT)
             output = recorder.communicate(timeout=60)[0]
         was_running = spinning.poll() is None

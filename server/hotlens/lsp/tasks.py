@@ -18,7 +18,7 @@ async def record(session: Session, *arguments: str) -> None:
         await live.choose(command=shlex.join(arguments))
     arguments = arguments or ("COMMAND",)
     options = arguments if arguments[0].startswith("-") else ("--", *arguments)
-    if await run_task(session, live, ["record", *options]):
+    if await _run_task(session, live, ["record", *options]):
         await live.choose(chosen=())
 
 
@@ -37,10 +37,10 @@ async def run_action(session: Session, uri: str, line: int) -> None:
         prompt = f"The command to run for: {shlex.join(['hotlens', *options])}"
         last = live.choices.command.rpartition(" -- ")[2]
         command = await _typed_command(session, prompt, last)
-    await run_task(session, live, [*options, "--", *command])
+    await _run_task(session, live, [*options, "--", *command])
 
 
-async def run_task(session: Session, live: Live, arguments: list[str]) -> bool:
+async def _run_task(session: Session, live: Live, arguments: list[str]) -> bool:
     """Run ``hotlens`` in a trusted workspace, and return whether it succeeded.
 
     What it writes is noticed like any other file.

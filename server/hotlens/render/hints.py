@@ -25,7 +25,7 @@ SEPARATOR = " · "
 #: A total is named beside self when it is larger by this share of the whole.
 _NOTABLE = 0.01
 
-Costed = LineCost | Definition | FunctionCost
+_Costed = LineCost | Definition | FunctionCost
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,11 @@ class Display:
         columns = [self.column(shown) for shown in recordings if shown.summary.metrics]
         return sorted(columns, key=lambda column: not columns_named(column.shown, self.metric))
 
-    def value(self, cost: Costed, column: Column) -> int:
+    def value(self, cost: _Costed, column: Column) -> int:
         total = cost.total[column.at]
         return cost.self[column.at] if self.cost == "self" or total is None else total
 
-    def is_hidden(self, cost: Costed, column: Column) -> bool:
+    def is_hidden(self, cost: _Costed, column: Column) -> bool:
         largest = max(cost.self[column.at], cost.total[column.at] or 0)
         least = self.minimum_percent / 100 * column.whole if column.is_share else 0
         return not largest or largest < least
@@ -103,7 +103,7 @@ def hint(snapshot: Snapshot, line: LineView, display: Display, columns: Sequence
     return shortened(printable(SEPARATOR.join(parts)), WIDTH)
 
 
-def cost_parts(cost: Costed, column: Column, display: Display) -> Iterator[str]:
+def cost_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]:
     own, total = cost.self[column.at], cost.total[column.at] or 0
     if column.is_tasks:
         yield from _task_parts(cost, column, display)
@@ -136,7 +136,7 @@ def merged(changes: Sequence[Change], metric: Metric) -> Change | None:
     )
 
 
-def _task_parts(cost: Costed, column: Column, display: Display) -> Iterator[str]:
+def _task_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]:
     metrics = column.shown.summary.metrics
     if count := cost.self[metrics.index(TASKS)]:
         yield counted(count, column.shown.span_noun)

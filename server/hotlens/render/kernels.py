@@ -129,7 +129,7 @@ def _kernel_cells(kernel: Kernel, whole: int) -> list[str | Cell]:
     return [
         *_sample_cells(kernel.samples, whole),
         "" if kernel.instructions is None else format_number(kernel.instructions),
-        shortened(kernel.name, 70),
+        Cell(shortened(kernel.name, 70), "", "cut middle"),
         Cell(" ".join(islice(kernel.opcodes, _MOST_OPCODES)), "dim"),
         labels.get("layer", ""),
         Cell("no primitive", "dim")

@@ -14,7 +14,7 @@ from hotlens.source.text import split_lines
 from hotlens.workspace.edits import line_map
 from hotlens.workspace.live_views import FileIndex
 
-MOST = 25
+_MOST = 25
 
 
 class Ranked(NamedTuple):
@@ -36,7 +36,7 @@ def hottest_lines(column: Column, display: Display, file: str | None = None) -> 
         if file in (None, path)
         for line, cost in costs.lines.items()
     )
-    for value, path, line in heapq.nlargest(MOST, rows, key=lambda row: row[0]):
+    for value, path, line in heapq.nlargest(_MOST, rows, key=lambda row: row[0]):
         if value > 0:
             yield Ranked(
                 column.spell(value), _source(column.shown, path, line), column.shown, path, line
@@ -59,7 +59,7 @@ def line_shares(index: FileIndex, text: str, display: Display) -> dict[int, floa
 
 def hottest_functions(column: Column, display: Display, *, kernels: bool) -> Iterator[Ranked]:
     functions = (f for f in column.shown.summary.functions if (f.kind in ("jit", "gpu")) == kernels)
-    for each in heapq.nlargest(MOST, functions, key=lambda f: display.value(f, column)):
+    for each in heapq.nlargest(_MOST, functions, key=lambda f: display.value(f, column)):
         if (value := display.value(each, column)) > 0:
             notes = [each.labels[key] for key in ("layer", "primitive") if key in each.labels]
             if each.instructions and column.metric != GENERATED:
@@ -77,7 +77,7 @@ def largest_changes(snapshot: Snapshot, display: Display) -> list[Ranked]:
         return []
     metric, rows = display.column(compared[0]).metric, []
     changes = [c for c in snapshot.comparison.lines if c.metric == metric and c.is_significant]
-    for change in changes[:MOST]:
+    for change in changes[:_MOST]:
         value = difference(change.after - change.before, metric, snapshot.comparison.is_share)
         shown = compared[0] if change.line else snapshot.baseline[0]
         source = _source(shown, change.file, change.line or change.before_line or 0)

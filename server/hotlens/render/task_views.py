@@ -16,23 +16,8 @@ from hotlens.workspace.edits import line_map
 _MOST_THREADS = 16
 
 
-def places_today(root: str, shown: Shown, report: TaskReport) -> list[Document]:
-    """Return each name with its file and today's line, which is None if it has been deleted."""
-    maps: dict[str, LineMap] = {}
-    places = []
-    for name in report.names:
-        match = None
-        if name.file and name.line:
-            if name.file not in maps:
-                maps[name.file] = line_map(shown, name.file)
-            match = maps[name.file].forward(name.line)
-        file = name.file and relative_to(root, name.file)
-        places.append({"name": name.name, "file": file, "line": match.line if match else None})
-    return places
-
-
 def tasks_document(root: str, shown: Shown, report: TaskReport, top: int | None) -> Document:
-    places, unit = places_today(root, shown, report), report.unit
+    places, unit = _places_today(root, shown, report), report.unit
     return {
         "recording": relative_to(root, shown.recording.path),
         "unit": unit,
@@ -62,7 +47,7 @@ def tasks_document(root: str, shown: Shown, report: TaskReport, top: int | None)
 def tasks_text(root: str, shown: Shown, report: TaskReport, top: int) -> Iterator[str]:
     labels = [
         f"{each['file']}:{each['line']}" if each["line"] else each["name"]
-        for each in places_today(root, shown, report)
+        for each in _places_today(root, shown, report)
     ]
     yield from paragraph(f"{relative_to(root, shown.recording.path)}: {headline(report)}", "bold")
     if report.span is None and not report.is_calls:
@@ -98,6 +83,21 @@ def headline(report: TaskReport) -> str:
         parts.append(f"span {format_value(report.span, report.unit)}")
         parts.append(f"parallelism {report.parallelism:.1f}")
     return ", ".join(parts)
+
+
+def _places_today(root: str, shown: Shown, report: TaskReport) -> list[Document]:
+    """Return each name with its file and today's line, which is None if it has been deleted."""
+    maps: dict[str, LineMap] = {}
+    places = []
+    for name in report.names:
+        match = None
+        if name.file and name.line:
+            if name.file not in maps:
+                maps[name.file] = line_map(shown, name.file)
+            match = maps[name.file].forward(name.line)
+        file = name.file and relative_to(root, name.file)
+        places.append({"name": name.name, "file": file, "line": match.line if match else None})
+    return places
 
 
 def _figures(figures: Figures, unit: str) -> Document:

@@ -14,8 +14,8 @@ _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34,
 #: By level of heat.
 _HEAT = ("", "yellow", "yellow", "yellow bold", "red bold", "red bold")
 _GAP = "  "
-#: Columns are left out to give text this much room, and it is never cut to less than the second.
-_FAIR_WIDTH, _LEAST_WIDTH = 20, 10
+_FAIR_WIDTH = 20
+_LEAST_WIDTH = 10
 
 
 class Cell(NamedTuple):
@@ -23,7 +23,7 @@ class Cell(NamedTuple):
     #: Names from ``_CODES``, separated by spaces.
     style: str = ""
     #: What becomes of text that is too wide. Only the last column can wrap.
-    overflow: Literal["cut end", "cut start", "wrap"] = "cut end"
+    overflow: Literal["cut end", "cut middle", "wrap"] = "cut end"
 
 
 def styled(text: str, style: str = "") -> str:
@@ -39,7 +39,7 @@ def heat(value: float, whole: float) -> str:
 
 def place(text: str) -> Cell:
     """Return the cell for a ``file:line``."""
-    return Cell(text, "cyan", "cut start")
+    return Cell(text, "cyan", "cut middle")
 
 
 def paragraph(text: str, style: str = "", indent: int = 0) -> list[str]:
@@ -63,10 +63,12 @@ def table(
     rows: Iterable[Sequence[str | Cell]],
     numbers: int,
     spare: Sequence[str] = (),
+    room: int = _FAIR_WIDTH,
 ) -> Iterator[str]:
     """Lay out rows whose first ``numbers`` columns are right-aligned; empty columns are left out.
 
-    To fit a terminal, the columns with ``spare`` headings go, in that order, and then text is cut.
+    To fit a terminal, the columns with ``spare`` headings go, in that order, until each column of
+    text has ``room``. Then text is cut.
     """
     cells = [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     widths = {
@@ -74,16 +76,15 @@ def table(
         for column, heading in enumerate(headings)
         if (widest := max((len(row[column].text) for row in cells), default=0))
     }
-    hidden = []
+    used = list(widths)
     for heading in spare:
-        fair = [w if column < numbers else min(w, _FAIR_WIDTH) for column, w in widths.items()]
-        if _excess(fair) > 0 and any(headings[column] == heading for column in widths):
+        fair = [w if column < numbers else min(w, room) for column, w in widths.items()]
+        if _excess(fair) > 0:
             widths = {column: w for column, w in widths.items() if headings[column] != heading}
-            hidden.append(heading)
     _narrow(widths, [column for column in widths if column >= numbers])
     for row in ([Cell(heading, "dim") for heading in headings], *cells) if widths else ():
         yield from _laid_out(row, widths, numbers)
-    if hidden:
+    if hidden := dict.fromkeys(headings[column] for column in used if column not in widths):
         yield from paragraph(f"no room for {', '.join(hidden)}; a pipe gets all", "dim", len(_GAP))
 
 
@@ -113,8 +114,8 @@ def _laid_out(row: Sequence[Cell], widths: dict[int, int], numbers: int) -> Iter
         text, style, overflow = row[column]
         if overflow == "wrap":
             text, *rest = _wrapped(text, width)
-        elif overflow == "cut start":
-            text = shortened(text[::-1], width)[::-1]
+        elif overflow == "cut middle":
+            text = _without_middle(text, width)
         else:
             text = shortened(text, width)
         padding = " " * (width - len(text))
@@ -123,6 +124,12 @@ def _laid_out(row: Sequence[Cell], widths: dict[int, int], numbers: int) -> Iter
     yield _GAP.join(parts).rstrip()
     indent = sum(each + len(_GAP) for each in widths.values()) - len(_GAP) - width
     yield from (" " * indent + styled(line, style) for line in rest)
+
+
+def _without_middle(text: str, width: int) -> str:
+    """The end of a name or a path is what tells it from its neighbours."""
+    start = width // 3
+    return text if len(text) <= width else f"{text[:start]}…{text[start + 1 - width :]}"
 
 
 def _wrapped(text: str, width: int) -> list[str]:

@@ -26,6 +26,7 @@ from hotlens.workspace.edits import LineNumbers, view_file
 from hotlens.workspace.tables import columns_named, definition_today, hottest_functions, line_rows
 
 _MOST_UNPLACED = 5
+_SOURCE_WIDTH = 40
 _TIMES = ("mean", "median", "p95", "max")
 
 
@@ -82,7 +83,7 @@ def annotated_text(
     names = [self_heading(shown.summary.metrics[column]) for shown, column in sections]
     headings = [heading for name in names for heading in (name, "share", "total")]
     headings += ["", relative_to(snapshot.root, file)]
-    yield from table(headings, rows, len(headings) - 1, spare=("total", "share"))
+    yield from table(headings, rows, len(headings) - 1, ("share", "total"), _SOURCE_WIDTH)
     if any(numbers.is_old for its in view.lines.values() for numbers in its):
         yield styled("~ marks a number from before its line was edited.", "dim")
 
@@ -106,7 +107,7 @@ def functions_text(
                     "" if its == AFDO else format_share(covered, whole),
                     bare(function.total[column], its.unit),
                     format_number(size) if size and its != GENERATED else "",
-                    shortened(short_name(function.name), 60),
+                    Cell(shortened(short_name(function.name), 60), "", "cut middle"),
                     place(f"{relative_to(snapshot.root, function.file or '')}:{line}")
                     if line
                     else Cell(function.module.rpartition("/")[2], "dim"),
@@ -114,7 +115,7 @@ def functions_text(
             )
         yield from _title(snapshot, shown, column)
         headings = (self_heading(its), "share", "so far", "total", "instr", "function", "in")
-        yield from table(headings, rows, 5, spare=("instr", "so far"))
+        yield from table(headings, rows, 5, spare=("instr",), room=30)
         yield ""
 
 

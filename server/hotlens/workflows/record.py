@@ -19,7 +19,7 @@ from hotlens.workflows.destination import Recorded, destination, making_way
 from hotlens.workflows.running import find_program, running
 
 #: Not a round number, so that sampling does not fall in step with the program's timers.
-DEFAULT_FREQUENCY = 999
+_DEFAULT_FREQUENCY = 999
 _PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 _SOFTWARE_EVENT = re.compile(r"(cpu|task)-clock|.*faults|context-switches|cs|.*migrations")
 _INSTALL = (
@@ -119,7 +119,7 @@ def _flags(sampling: Sampling) -> list[str]:
     if sampling.period:
         arguments += ["-c", str(sampling.period)]
     else:
-        arguments += ["-F", str(sampling.frequency or DEFAULT_FREQUENCY)]
+        arguments += ["-F", str(sampling.frequency or _DEFAULT_FREQUENCY)]
     if sampling.call_graph != "none":
         arguments += ["--call-graph", sampling.call_graph]
     return [*arguments, "-p", str(sampling.pid)] if sampling.pid else arguments

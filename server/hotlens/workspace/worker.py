@@ -83,7 +83,9 @@ class Worker:
         command = (sys.executable, "-P", "-m", "hotlens.workspace.worker_main")
         pipe = asyncio.subprocess.PIPE
         try:
-            process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=pipe, stdout=pipe, start_new_session=True
+            )
         except OSError as error:
             raise WorkerDiedError(f"the indexer cannot be started: {error.strerror}") from None
         assert process.stdin and process.stdout

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import threading
 import time
 import traceback
@@ -40,7 +41,7 @@ class _Parent:
             while size := int.from_bytes(source.read(LENGTH_BYTES)):
                 self.messages.put(pickle.loads(source.read(size)))
         finally:
-            os._exit(0)  # The parent has gone, so whatever is being read is of no use.
+            _end()  # The parent has gone, so whatever is being read is of no use.
 
 
 def main() -> None:
@@ -57,6 +58,13 @@ def main() -> None:
             traceback.print_exc()
             cause = f"Hotlens has a bug ({type(error).__name__}: {error})"
             parent.send("answer", HotlensError(f"{cause}; the server's log shows where"))
+
+
+def _end() -> None:
+    """Take along the children that share the work: the worker leads a process group of its own."""
+    with suppress(AttributeError, OSError):  # Windows has no such groups.
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(0)
 
 
 if __name__ == "__main__":
