@@ -8,7 +8,7 @@ WHOLE_BYTES = 2 << 30
 #: reach 240, and its largest stack copies 1,700.
 RATIO = 4000
 #: The same for gzip and zlib, which reach 120 on those and cannot pass 1,032.
-DEFLATE_RATIO = 500
+DEFLATE_RATIO = 250
 #: One line or record of a text format.
 RECORD_CHARACTERS = 16 << 20
 #: Nested values or inlined instances.
@@ -20,5 +20,5 @@ SOURCE_BYTES = 32 << 20
 
 
 def unpacked_bytes(stored: int, ratio: int = RATIO) -> int:
-    """Return the most that compressed bytes may unpack to. A few megabytes do no harm."""
-    return min((4 << 20) + ratio * stored, STREAM_BYTES)
+    """Return the most that compressed bytes may unpack to. A megabyte does no harm."""
+    return min((1 << 20) + ratio * stored, STREAM_BYTES)

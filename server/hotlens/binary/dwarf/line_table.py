@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hotlens.binary.dwarf.encoding import FORM_STRING, Encoding, Layout, initial_length, sleb, uleb
 
 _END_SEQUENCE, SET_ADDRESS, _DEFINE_FILE, _SET_DISCRIMINATOR = 1, 2, 3, 4
-_PATH, _DIRECTORY, _TIMESTAMP, _SIZE, _MD5 = 1, 2, 3, 4, 5
+_PATH, _DIRECTORY, _SIZE, _MD5 = 1, 2, 4, 5
 _FIXED_ADVANCE_PC = 9
 
 
@@ -19,7 +19,6 @@ class SourceFile(NamedTuple):
     #: Empty or 0 where the compiler does not give them.
     md5: str = ""
     size: int = 0
-    modified: int = 0
 
 
 class Extended(NamedTuple):
@@ -242,7 +241,7 @@ class LineTable:
         path = posixpath.normpath(posixpath.join("" if is_whole else self._directory, folder, name))
         md5 = entry.get(_MD5, b"")
         md5 = md5.hex() if any(md5) else ""
-        return SourceFile(path, md5, entry.get(_SIZE, 0), entry.get(_TIMESTAMP) or 0)
+        return SourceFile(path, md5, entry.get(_SIZE, 0))
 
     def _name(self, entry: dict[int, Any], table: int) -> str:
         if self._forms[table] == FORM_STRING or not self._string:

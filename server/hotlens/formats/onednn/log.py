@@ -104,7 +104,7 @@ class _Reader:
         self._layer = ""
 
     def traces(self, name: str) -> None:
-        self.log.is_interleaved |= any(self._traces.values())
+        self.log.is_interleaved |= bool(self._traces)
         self._traces[split_name(name)[0]].append(name)
 
     def dump(self, name: str) -> None:
@@ -113,6 +113,8 @@ class _Reader:
             self.log = Log(self.log.path, self.log.isa)
         traces = self._traces[kernel]
         logged = self.log.kernels[name] = LoggedKernel(traces.popleft() if traces else "")
+        if not traces:
+            del self._traces[kernel]
         self._end_layer()
         self._without_layer.append(logged)
         self._without_primitive.append(logged)

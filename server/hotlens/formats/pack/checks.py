@@ -51,7 +51,9 @@ def _spans_fit(spans: Spans, n_frames: int) -> bool:
     by_row = [c for c in _columns(spans) if c is not spans.edges]
     return (
         _is_table([*by_row, *spans.counters.values(), *spans.attributes.values()])
-        and all(_is_table(_columns(part)) for part in (regions, spans.waits) if part)
+        and _is_table(by_row, "biu")
+        and bool((spans.start <= spans.end).all())
+        and all(_is_table(_columns(part), "iu") for part in (regions, spans.waits) if part)
         and _index(spans.frame, n_frames)
         and _index(spans.task, size)
         and _index(spans.parent, size, -1)
