@@ -92,6 +92,13 @@ def test_json_with_spaces_before_its_colons(workspace):
     assert_same(workspace("chopstix-ledger"), "settle-clusters.json", [form])
 
 
+def test_a_trace_whose_integers_became_floats(tmp_path):
+    (tmp_path / "a.c").write_text("int f;\n")
+    event = {"ph": "X", "pid": 1.0, "tid": 2.0, "ts": 0.0, "dur": 3.0}
+    (tmp_path / "t").write_text(json.dumps([event | {"args": {"file": "a.c", "line": 1.0}}]))
+    assert read(tmp_path, "t")[2]["time", "ns", "a.c", 1, "self"] == 3000
+
+
 def test_a_counter_with_thousands_is_no_fraction(tmp_path):
     header = "Resource,Start,End,Name,Misses\n"
     (tmp_path / "tasks.csv").write_text(header + '0,"1,000","2,001,001",;a.c;f;1;1;;,"24,646"\n')

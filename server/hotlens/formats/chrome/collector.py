@@ -177,7 +177,7 @@ def _frame_key(event: Event) -> FrameKey:
     name, args = str(event.name or "[unnamed]"), event.args
     if type(args) is Arguments:
         if args.line is not None and (file := args.file or args.url):
-            return name, str(file), str(args.line)
+            return name, str(file), str(args.line).removesuffix(".0")
         if stack := args.call_stack:
             return name, "", "", ";".join(map(str, stack)) if type(stack) is list else str(stack)
     return (name,)

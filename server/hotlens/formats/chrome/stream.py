@@ -34,8 +34,9 @@ class Event(Struct, gc=False):
     ph: str = ""
     name: str | int | None = ""
     cat: str | None = ""
-    pid: int | str | None = 0
-    tid: int | str | None = 0
+    #: A table library may have turned these into floats.
+    pid: int | float | str | None = 0
+    tid: int | float | str | None = 0
     #: Microseconds. A float would lose the nanoseconds of a time since 1970.
     ts: Decimal | None = None
     dur: Decimal | None = None
