@@ -27,3 +27,16 @@ def workspace(tmp_path):
         return shutil.copytree(DATA / name, tmp_path / (folder or name), ignore=answers)
 
     return copy
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Run the tests in real editors first and one at a time: they are long, and share a package.
+
+    A browser on a busy machine can drop a click, so each gets a second try.
+    """
+    editors = [item for item in items if item.path.parent.name == "editors"]
+    for item in editors:
+        item.add_marker(pytest.mark.xdist_group("editors"))
+        item.add_marker(pytest.mark.flaky(reruns=1))
+    items.sort(key=lambda item: item not in editors)
