@@ -40,11 +40,13 @@ def test_counts_gpu_metrics_and_findings(serve, tmp_path):
     metrics = {Metric("pc-samples", "samples"): [1, 3], Metric("executed", "count"): [2e6, 64]}
     remarks = [("Each access touches 32 lines.", "uncoalesced", "warning"), (HOSTILE, HOSTILE)]
     pack(tmp_path, "gpu", "k.cu", metrics, remarks)
+    pack(tmp_path, "cpu", "u.c", {Metric("odd", "![a](b)"): [3, 1]})
     client = serve(tmp_path)
     client.open("k.cu")
 
     assert eventually(lambda: client.hints("a.c"))[2] == "count 3,000"
     assert "%" not in client.hover("a.c", 2).replace("%2", "") + str(client.lenses("a.c"))
+    assert "3 !\\[a\\](b)" in client.hover("u.c", 2) and "![a]" not in client.hover("u.c", 2)
     assert client.hints("k.cu")[3] == "75.0% GPU"
     client.command("setMetric", "executed")
     assert client.hints("k.cu")[2] == "2M executed"

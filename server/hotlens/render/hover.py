@@ -5,7 +5,14 @@ from typing import Protocol
 
 from hotlens.binary.names import short_name
 from hotlens.model.answers import Copy, Link, Shown, Snapshot, TaskStatistics
-from hotlens.model.metrics import GENERATED, counted, format_number, format_share, format_value
+from hotlens.model.metrics import (
+    GENERATED,
+    Metric,
+    counted,
+    format_number,
+    format_share,
+    format_value,
+)
 from hotlens.render import markdown
 from hotlens.render.amounts import difference, has_shares, metric_name
 from hotlens.render.hints import SEPARATOR, Column, Display, merged
@@ -92,15 +99,15 @@ def _costs(root: str, numbers: LineNumbers) -> Iterator[str]:
         label = markdown.code(metric_name(numbers.shown, metric))
         cells = ["" if any(row[0] == label for row in rows) else label]
         for value in (own, total):
-            spelt = "" if value is None else format_value(value, metric.unit)
+            spelt = "" if value is None else format_value(value, _inert(metric).unit)
             if value and has_shares(metric):
                 spelt = f"**{format_share(value, account.whole)}**{SEPARATOR}{spelt}"
             cells.append(spelt)
-        rows.append([*cells, format_value(account.whole, metric.unit)])
+        rows.append([*cells, format_value(account.whole, _inert(metric).unit)])
     name = markdown.code(shortened(relative_to(root, numbers.shown.recording.path), _NAME_WIDTH))
     yield markdown.table([name, "self", "total", "of"], rows, range(1, 4))
     if cost.tasks:
-        yield from _tasks(cost.tasks, summary.metrics[0].unit, numbers.shown.span_noun)
+        yield from _tasks(cost.tasks, _inert(summary.metrics[0]).unit, numbers.shown.span_noun)
 
 
 def _tasks(tasks: TaskStatistics, unit: str, noun: str) -> Iterator[str]:
@@ -124,10 +131,10 @@ def _changes(snapshot: Snapshot, line: LineView) -> Iterator[str]:
         assert change
         is_percent = is_share and metric != GENERATED
         sides = [
-            f"{value:.1f}%" if is_percent else format_value(value, metric.unit)
+            f"{value:.1f}%" if is_percent else format_value(value, _inert(metric).unit)
             for value in (change.before, change.after)
         ]
-        delta = f"**{difference(change.after - change.before, metric, is_share)}**"
+        delta = f"**{difference(change.after - change.before, _inert(metric), is_share)}**"
         verdict = "no change" if change.before == change.after else "no change (within noise)"
         is_measured = any(total.metric == metric for total in snapshot.comparison.totals)
         name = f"{markdown.code(metric.name)} self" if is_measured else "in sampled functions"
@@ -187,3 +194,8 @@ def _caveats(root: str, numbers: LineNumbers) -> Iterator[str]:
     notes = [p for p in summary.problems if p.severity == "note" and p.file == numbers.file]
     yield from (f"⚠ {name} is partial: {markdown.text(str(p))}" for p in partial[:_MOST_PROBLEMS])
     yield from (markdown.text(str(note)) for note in (*notes, *summary.run.caveats))
+
+
+def _inert(metric: Metric) -> Metric:
+    """A pack can name any unit."""
+    return Metric(metric.name, markdown.text(" ".join(metric.unit.split())))
