@@ -1,6 +1,6 @@
 """The cost of timing a call, how well calls cluster, and a replay's time against the original's.
 
-usage: python benchmarks/calls.py [overhead | ledger | clustering]  (x86-64 Linux, with gcc)
+usage: python -m benchmarks.calls [overhead | ledger | clustering]  (x86-64 Linux, with gcc)
 """
 
 import csv
@@ -13,8 +13,8 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, HOTLENS, measure
 
+from benchmarks.harness import DATA, HOTLENS, measure
 from hotlens.analysis.clusters import Limits, find_behaviours
 from hotlens.formats.calls.table import Calls, write_table
 from hotlens.workflows.calls import time_calls

@@ -1,6 +1,6 @@
 """20,000 addresses in a large library's DWARF: Hotlens against llvm-symbolizer.
 
-    python benchmarks/dwarf.py [DEBUG_FILE] [--spread]
+    python -m benchmarks.dwarf [DEBUG_FILE] [--spread]
 
 Without a file, it fetches Debian's librados2-dbg with apt-get and takes libceph-common's debug
 file, uncompressed (278 MB in Debian 12). The addresses are every fourth byte of random functions
@@ -16,8 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import compare, measure
-
+from benchmarks.harness import compare, measure
 from hotlens.binary.program import Program
 from hotlens.model.recordings import FoundBinary
 

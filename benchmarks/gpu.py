@@ -1,6 +1,6 @@
 """GPU recordings: a report against NVIDIA's ncu_report, a long trace, and a large library.
 
-usage: python benchmarks/gpu.py [report] [trace] [library]
+usage: python -m benchmarks.gpu [report] [trace] [library]
 """
 
 import shutil
@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import DATA, HOTLENS, REPOSITORY, compare, measure
+from benchmarks.harness import DATA, HOTLENS, REPOSITORY, compare, measure
 
 sys.path.append(str(REPOSITORY))
 from tests.gpu import writers

@@ -1,6 +1,6 @@
 """Many JIT dumps against a disassembler and a symboliser per dump; and a long jitdump.
 
-usage: python benchmarks/jit.py [dumps | jitdump]
+usage: python -m benchmarks.jit [dumps | jitdump]
 """
 
 import re
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import DATA, HOTLENS, compare, measure
+from benchmarks.harness import DATA, HOTLENS, compare, measure
 
 N_DUMPS = 5000
 N_LOADS = 200_000

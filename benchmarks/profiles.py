@@ -1,6 +1,6 @@
 """`hotlens lines` on large perf.data files, beside perf itself.
 
-    python benchmarks/profiles.py [cold] [cached] [scale] [dwarf]
+    python -m benchmarks.profiles [cold] [cached] [scale] [dwarf]
 
 The inputs replay tests/data/perf-cpp. They need 1.4 GB in the temporary folder.
 """
@@ -14,7 +14,7 @@ import tempfile
 from itertools import count, islice
 from pathlib import Path
 
-from harness import DATA, HOTLENS, REPOSITORY, compare, measure
+from benchmarks.harness import DATA, HOTLENS, REPOSITORY, compare, measure
 
 PERFANNO = "-g folded,0,caller,srcline,branch,count --no-children --full-source-path --stdio"
 SYMBOLS = "--stdio --no-children -g none -s sym"

@@ -40,7 +40,9 @@ def test_an_example_prints_what_it_shows(workspace, name, block):
 def test_commands_options_and_links_exist(page):
     text = page.read_text()
     context = click.Context(_hotlens)
-    for name, rest in re.findall(r"(?:`|^\$ |^ {4}|^|bin/)hotlens ([a-z]+)([^`\n|#&]*)", text, re.M):
+    for name, rest in re.findall(
+        r"(?:`|^\$ |^ {4}|^|bin/)hotlens ([a-z]+)([^`\n|#&]*)", text, re.M
+    ):
         command = _hotlens.get_command(context, name)
         assert command, name
         known = {option for parameter in command.get_params(context) for option in parameter.opts}

@@ -65,6 +65,7 @@ def test_read_follow_edit_and_compare(start, workspace):
     page.keyboard.type(" f();")
     eventually(lambda: window.line(32)["hint"].startswith("35.2% (old)"))
     window.run("File: Revert File")
+    eventually(lambda: window.line(30)["hint"].startswith("35.2% · "))
 
     window.go_to(25)
     window.run("Hotlens: Next Hot Line")
