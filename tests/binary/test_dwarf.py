@@ -206,7 +206,7 @@ def test_bare_line_table_with_a_vendor_opcode():
         (SET_ADDRESS, 0, 0),
         (0x90, 1, 1),
     ]
-    assert table.file(1) == ("/k/a.cu", "", 42, 7)
+    assert table.file(1) == ("/k/a.cu", "", 42)
     assert table.end == len(data)
 
 
