@@ -8,9 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import DATA, HOTLENS, REPOSITORY, compare, measure
-
-sys.path.append(str(REPOSITORY))
+from benchmarks.harness import DATA, HOTLENS, compare, measure
 from tests.gpu import writers
 
 TRACE_BYTES = 10**9

@@ -72,7 +72,7 @@ def _counters(timeline: Timeline) -> dict[str, np.ndarray]:
 
 def _inert(text: str) -> str:
     """Keep a spreadsheet from taking text for a formula, whichever separator it splits at."""
-    for mark in "=+-@":
+    for mark in '=+-@"':
         text = text.replace(f",{mark}", f", {mark}").replace(f";{mark}", f"; {mark}")
     return "'" + text if text.startswith(("=", "+", "-", "@", '"')) else text
 
