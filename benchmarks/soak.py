@@ -53,7 +53,7 @@ def record_and_edit(client, root, number):
     text = (root / FILE).read_text()
     client.edit(FILE, text)
     refreshes = len(client.sent("workspace/inlayHint/refresh"))
-    command = ["perf", "record", "-qNg", "-e", "cpu-clock:u", "build/wordstats", "1"]
+    command = ["perf", "record", "-qNgo", "perf.data", "-e", "cpu-clock:u", "build/wordstats", "1"]
     env = {**os.environ, "LD_LIBRARY_PATH": "build"}
     subprocess.run(command, cwd=root, env=env, capture_output=True, check=True)
     eventually(lambda: len(client.sent("workspace/inlayHint/refresh")) > refreshes)

@@ -12,7 +12,7 @@ from cattrs import Converter
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import JsonRPCResponseMessage, default_converter
+from pygls.protocol import JsonRPCResponseMessage, LanguageServerProtocol, default_converter
 
 from hotlens.lsp import annotations, choosing, listings, navigation, panels, tasks, views
 from hotlens.lsp.editor import CancelledByUserError
@@ -62,7 +62,11 @@ def run() -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     logging.basicConfig(level=logging.ERROR)
     server = LanguageServer(
-        "hotlens", version("hotlens"), types.TextDocumentSyncKind.Full, converter_factory=_converter
+        "hotlens",
+        version("hotlens"),
+        types.TextDocumentSyncKind.Full,
+        protocol_cls=_Protocol,
+        converter_factory=_converter,
     )
     session = Session(server)
     for method, handler in _FEATURES.items():
@@ -71,6 +75,14 @@ def run() -> None:
         server.command(f"hotlens.{name}")(_command(session, command))
     server.feature(types.INITIALIZED)(lambda params: _open_folders(session, server))
     server.start_io(*streams)  # type: ignore[arg-type]
+
+
+class _Protocol(LanguageServerProtocol):
+    def handle_message(self, message: Any) -> None:
+        # pygls 3.0 never forgets the futures of notifications, and every keystroke is one.
+        for key in [key for key, future in self._request_futures.items() if future.done()]:
+            del self._request_futures[key]
+        super().handle_message(message)
 
 
 def _initialize(session: Session, params: types.InitializeParams) -> None:
