@@ -18,8 +18,8 @@ from hotlens.binary.cuda import sass
 from hotlens.model.code import Code
 
 MISSING = (
-    "SASS needs nvdisasm, which was not found: `pip install nvidia-cuda-nvdisasm` (the extra hotlens[gpu]), "
-    "or put the CUDA toolkit's on PATH"
+    "SASS needs nvdisasm, which was not found: `pip install nvidia-cuda-nvdisasm` "
+    "(the extra hotlens[gpu]), or put the CUDA toolkit's on PATH"
 )
 _IN_WHEELS = ("nvidia/cu*/bin", "triton/backends/nvidia/bin")
 _SECONDS = 120
