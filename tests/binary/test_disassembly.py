@@ -137,7 +137,7 @@ def test_riscv_is_recognised():
 
 def test_given_texts_are_used():
     code = Code(name="k", kind="gpu", offsets=[0], lengths=[16], texts=["@!P0 LDG.E R1, [R2] ;"])
-    assert describe(code)[0][:2] == ("@!P0 LDG.E R1, [R2] ;", "LDG.E")
+    assert describe(code)[0][:2] == ("@!P0 LDG.E R1, [R2] ;", "LDG")
 
 
 @pytest.mark.parametrize(
