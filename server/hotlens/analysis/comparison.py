@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hotlens.model.answers import Change, Comparison, LineCost, Selection, Shown
+from hotlens.model.likeness import common_end
 from hotlens.model.metrics import GENERATED, Metric
 from hotlens.model.problems import HotlensError
 from hotlens.source.matching import match_lines
@@ -97,14 +98,10 @@ def _paired_files(reference: Shown, run: Shown) -> dict[str, str]:
     theirs = [file for file in reference.sources if file not in run.sources]
     pairs = {}
     for file in run.sources:
-        ends = {other: _common_ending(file, other) for other in theirs}
+        ends = {other: common_end(file.split(os.sep), other.split(os.sep)) for other in theirs}
         best = [other for other, size in ends.items() if size and size == max(ends.values())]
         pairs[file] = best[0] if file not in reference.sources and len(best) == 1 else file
     return pairs
-
-
-def _common_ending(left: str, right: str) -> int:
-    return len(os.path.commonprefix([left.split(os.sep)[::-1], right.split(os.sep)[::-1]]))
 
 
 def _texts(reference: Shown, run: Shown, file: str, partner: str) -> tuple[str, str] | None:

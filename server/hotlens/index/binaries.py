@@ -5,11 +5,12 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
 
 from hotlens.binary.elf import Identity, read_identity
 from hotlens.model.frames import Module
+from hotlens.model.likeness import common_end, common_start
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import FoundBinary
 
@@ -121,8 +122,8 @@ class BinaryFinder:
     def _fit(self, path: str, recorded: str) -> tuple[int, bool, int, int]:
         """Rank by the common suffix, then by nearness to the recording."""
         parts = PurePath(path).parts
-        suffix = _common(parts[::-1], PurePosixPath(recorded).parts[::-1])
-        shared = _common(parts, self._folder.parts)
+        suffix = common_end(parts, PurePosixPath(recorded).parts)
+        shared = common_start(parts, self._folder.parts)
         return suffix, shared + suffix >= len(parts), shared, -len(parts)
 
     def _is_copy(self, path: str, recorded: str) -> bool:
@@ -218,10 +219,6 @@ def _spellings(build_id: str) -> list[str]:
         return []
     shorter = [build_id[:n] for n in (16, 32) if n < len(build_id) and not build_id[n:].strip("0")]
     return [*shorter, build_id]
-
-
-def _common(first: Sequence[str], second: Sequence[str]) -> int:
-    return len(list(takewhile(bool, map(str.__eq__, first, second))))
 
 
 def _crc(path: str) -> int | None:

@@ -18,6 +18,7 @@ from typing import TypeVar
 from hotlens.index.discovery import Inventory
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import Settings
+from hotlens.model.likeness import common_end, common_start
 from hotlens.model.problems import Problem
 from hotlens.source.text import read_source
 
@@ -231,7 +232,7 @@ class _Search:
         """Return the files that end as a relative path does, each with the folder it starts in."""
         fitting = {}
         for target in self._namesakes(parts):
-            size = _common_suffix(parts, self.workspace + target)
+            size = common_end(parts, self.workspace + target)
             if size == len(parts) or size >= max(2, len(target)):
                 fitting[target] = size
         longest = _best(list(fitting), lambda target: (fitting[target],))
@@ -257,7 +258,7 @@ class _Search:
         return targets
 
     def _nearness(self, folder: _Parts) -> tuple[int, int]:
-        shared = len(os.path.commonprefix([folder, self.recording]))
+        shared = common_start(folder, self.recording)
         return shared, shared == len(folder)
 
 
@@ -274,12 +275,8 @@ def _is_absolute(parts: _Parts) -> bool:
     return not parts[0] or parts[0].endswith(":")
 
 
-def _common_suffix(left: _Parts, right: _Parts) -> int:
-    return len(os.path.commonprefix([left[::-1], right[::-1]]))
-
-
 def _root_between(recorded: _Parts, target: _Parts) -> _Root:
-    size = _common_suffix(recorded, target)
+    size = common_end(recorded, target)
     return recorded[: len(recorded) - size], target[: len(target) - size]
 
 

@@ -15,6 +15,7 @@ from hotlens.index.paths import PathMapper
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import Settings
 from hotlens.model.frames import Module
+from hotlens.model.likeness import common_start
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import FoundBinary, Recording
 from hotlens.source.text import read_source
@@ -141,7 +142,7 @@ class RecordingSurroundings:
         own = Path(self.recording.path).parts
         return sorted(
             (r for r in self.environment.inventory.recordings if r.format == format),
-            key=lambda r: -len(os.path.commonprefix([own, Path(r.path).parts])),
+            key=lambda r: -common_start(own, Path(r.path).parts),
         )
 
     def _sources_digest(self, requests: Requests) -> str:

@@ -45,7 +45,7 @@ class CallBuffer:
         self._free: list[int] = []
         self.records_offset = self._unused + _MOST_THREADS * _STUBS["BLOCK_SIZE"]
         self.size = self.records_offset + (capacity + 1) * _STUBS["RECORD_SIZE"]
-        self._file = open(os.memfd_create("hotlens-calls"), "r+b")  # noqa: SIM115
+        self._file = open(_memory_file(), "r+b")  # noqa: SIM115
         self._file.truncate(self.size)
         self._memory = mmap.mmap(self._file.fileno(), self.size)
         self.path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}"
@@ -120,3 +120,12 @@ def _read_clocks() -> tuple[int, int]:
         tries = [(ticks(), time.monotonic_ns(), ticks()) for _ in range(16)]
     before, nanoseconds, after = min(tries, key=lambda each: each[2] - each[0])
     return (before + after) // 2, nanoseconds
+
+
+def _memory_file() -> int:
+    """Call libc itself: conda's Python is built without ``os.memfd_create``."""
+    close_on_exec = 1
+    file: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"hotlens-calls", close_on_exec)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return file
