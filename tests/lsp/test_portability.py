@@ -19,6 +19,7 @@ for name in ("fcntl", "resource", "pty", "termios", "pwd", "grp", "iced_x86"):
 for name in dir(os):
     if name.startswith("sched_") or name in ("fork", "killpg", "pread", "uname", "pidfd_open"):
         delattr(os, name)
+os.process_cpu_count = os.cpu_count  # As Python itself has it without sched_getaffinity.
 
 def refuse(event, arguments):
     if event in ("open", "os.listdir", "os.scandir") and str(arguments[0]).startswith("/proc"):
