@@ -170,7 +170,6 @@ def test_dwz_supplement(tmp_path):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_from_lines_and_names_to_functions(tmp_path, compiler):
     found = opened(build(tmp_path, compiler))
-    assert {f"{tmp_path}/src/{n}" for n in ("main.cpp", "shapes.h")} <= set(found.source_files())
     symbols = found.symbols_at_line(
         lambda path: path.endswith(".h"), line_of("shapes.h", "call of at")
     )

@@ -7,7 +7,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from hotlens.binary.elf import is_program, read_identity
+from hotlens.index import debuginfod
 from hotlens.index.binaries import BinaryFinder, is_system
+from hotlens.index.folders import cache_folder
 from hotlens.model.frames import Module
 from tests.binary.building import assert_agrees, build, call, opened, tool
 from tests.support import DATA
@@ -164,8 +166,15 @@ def test_debuginfod_is_asked_only_when_turned_on(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         look = partial(find, tmp_path / "root", RECORDED)
         assert (look(BUILD_ID)[0], requests) == (None, [])
+        old = cache_folder() / "debuginfod/.build-id/12/34"
+        old.parent.mkdir(parents=True)
+        old.write_bytes(b"an earlier download")
+        os.utime(old, (1e9, 1e9))
+        sizes = [file.stat().st_size for file in (served / BUILD_ID).iterdir()]
+        monkeypatch.setattr(debuginfod, "LIMIT_BYTES", sum(sizes))
         found, problem = look(BUILD_ID, debuginfod=True)
         assert (problem, read_identity(found.debug_path).has_dwarf) == (None, True)
+        assert not old.exists()
         assert (look(BUILD_ID, debuginfod=True)[0], len(requests)) == (found, 2)
         for wrong_or_absent in ("ab" * 20, "cd" * 20):
             assert look(wrong_or_absent, debuginfod=True)[0] is None

@@ -75,8 +75,8 @@ def test_every_rule_agrees_with_llvm_dwarfdump(tmp_path, flags):
     assert len(rows) > 10
     for address, base, offset, saved in rows:
         # Each word of this memory holds its own address, and a signature above it.
-        caller = unwinder.step(
-            int(address, 16), registers, lambda at: at | ~machine.address_mask & 1 << 55
+        caller = unwinder.rule_at(int(address, 16)).step(
+            registers, lambda at: at | ~machine.address_mask & 1 << 55
         )
         frame = registers[numbers[base]] + int(offset or 0)
         slot = re.search(r"(?:RIP|W30)=\[CFA(-\d+)\]", saved)
@@ -96,4 +96,4 @@ def test_a_plt_stub_before_and_after_its_push():
 
 
 def test_a_missing_binary_has_no_rules(tmp_path):
-    assert unwinder_of(tmp_path / "gone").step(0x1000, {7: 0}, lambda at: 0) is None
+    assert unwinder_of(tmp_path / "gone").rule_at(0x1000) is None

@@ -1,5 +1,6 @@
 """A hostile file system or a damaged cache costs time, never an answer."""
 
+import json
 import os
 import resource
 import subprocess
@@ -7,7 +8,7 @@ import subprocess
 import pytest
 
 from hotlens.index import cache
-from tests.support import DATA, HOTLENS, ask, assert_lines_match, run
+from tests.support import DATA, HOTLENS, ask, assert_lines_match, program, run
 
 RECORDING = "profiles/ledger.folded"
 
@@ -49,6 +50,31 @@ def test_folders_that_cannot_be_written(root, private_folders):
     causes = " ".join(problem["cause"] for problem in ask(root, "status")["problems"])
     assert "the cache" in causes
     assert "the store" in causes
+
+
+def test_unreadable_folders_and_files_are_named(root):
+    (root / "locked").mkdir(mode=0)
+    (root / "perf.data").write_text("PERFILE2")
+    (root / "perf.data").chmod(0)
+    # Root reads everything, unless it gives up these two capabilities.
+    drop = "--bounding-set=-dac_override,-dac_read_search"
+    command = [*([program("setpriv"), drop] if os.geteuid() == 0 else []), *HOTLENS]
+    done = subprocess.run([*command, "status", "--json"], cwd=root, capture_output=True, check=True)
+    status = json.loads(done.stdout)
+    assert "locked was not searched: Permission denied" in status["problems"][0]["cause"]
+    by_path = {recording["path"]: recording for recording in status["recordings"]}
+    assert "perf.data: Permission denied" in by_path["perf.data"]["message"]
+    assert "ok" in {recording["state"] for recording in by_path.values()}
+
+
+def test_a_later_releases_entry_is_left_alone(root, private_folders):
+    check(root)
+    (entry,) = (private_folders / "state").rglob("*.hotlens")
+    later = entry.read_bytes()[:8] + (2).to_bytes(4, "little") + b"of another layout"
+    entry.write_bytes(later)
+    assert "a newer Hotlens stored" in run(root, "lines", "--only", RECORDING).stderr
+    check(root)
+    assert entry.read_bytes() == later
 
 
 def test_a_full_disk(root, private_folders):

@@ -10,6 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hotlens.formats.pack import Header
+from hotlens.formats.pack.codec import write_pack
+from hotlens.model.facts import Facts
 from tests.lsp.client import EXTENDED, STANDARD, eventually, line_of
 from tests.support import DATA, ask, self_costs
 
@@ -27,6 +30,13 @@ def tiny(root, source=None, name="app.py"):
     return root
 
 
+def replace(path, data):
+    """Write in one step, so that the server cannot see, and warn of, half a file."""
+    draft = path.with_suffix(".swp")
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
 def test_broken_recordings_are_explained_and_mend_without_a_restart(serve, wordstats):
     whole = (DATA / "perf-cpp/perf.data").read_bytes()
     recording = wordstats / "perf.data"
@@ -38,22 +48,28 @@ def test_broken_recordings_are_explained_and_mend_without_a_restart(serve, words
     eventually(lambda: "perf.data cannot be read: the file is empty" in client.messages())
     assert client.command("explain")["reason"] == "unreadable"
 
-    recording.write_bytes(whole[: len(whole) // 2])
+    replace(recording, whole[: len(whole) // 2])
     eventually(lambda: "perf.data is partial" in client.messages())
     assert "is partial" in client.hover(INDEX, 30)
     assert client.lenses(INDEX)[21][0]["title"].endswith("(partial)")
 
-    recording.write_bytes(whole)
+    replace(recording, whole)
     eventually(lambda: "2,012 samples" in client.hover(INDEX, 30))
     published = client.sent("textDocument/publishDiagnostics")
-    # A write that overlaps a reading may add one that says so.
-    *warned, cleared = [len(each["diagnostics"]) for each in published]
-    assert (len(warned) >= 2, set(warned), cleared) == (True, {1}, 0)
+    assert [len(each["diagnostics"]) for each in published] == [1, 1, 0]
     assert {each["uri"] for each in published} == {recording.as_uri()}
 
     recording.unlink()
     eventually(lambda: not client.hints(INDEX))
     assert "no recording was found" in client.command("explain")["message"]
+
+
+def test_an_impossible_date_does_not_break_the_side_view(serve, tmp_path):
+    root = tiny(tmp_path / "app")
+    with (root / "run.hotlens").open("wb") as file:
+        write_pack(file, Header(format="perf", kind="cpu", date=1e30), Facts())
+    client = serve(root)
+    eventually(lambda: "run.hotlens" in str(client.request("hotlens/overview", {})))
 
 
 def test_a_rebuilt_binary_is_named_as_the_reason(serve, wordstats):

@@ -6,6 +6,7 @@ from collections import Counter
 
 from click.testing import CliRunner
 
+from hotlens import formats
 from hotlens.cli import lines as command
 from hotlens.formats import all_formats
 from hotlens.formats._input import make_recording, read_head
@@ -32,8 +33,8 @@ class NoBinaries:
 
 
 def format_of(path):
-    head = read_head(path)
-    return next((f.name for f in all_formats().values() if f.recognise(head)), None)
+    format = formats.format_of(read_head(path))
+    return format and format.name
 
 
 def read(path, sources=None, format=None):

@@ -1,10 +1,14 @@
 """One file of every format, and reading a damaged copy of it as the CLI and the server would."""
 
+import shutil
+from pathlib import Path
+
 from hotlens.model.answers import Selection
 from hotlens.render.documents import lines_document, status_document
 from hotlens.workspace.core import Workspace
+from tests.support import REPOSITORY, run
 
-_TRITON = "triton-cache/DLLWZFM7JSNJDENQQZZGS4GWZJ7R7SLV5CR5R4O6FZS4YR7CDVVQ"
+TRITON = "triton-cache/DLLWZFM7JSNJDENQQZZGS4GWZJ7R7SLV5CR5R4O6FZS4YR7CDVVQ"
 
 #: (workspace in tests/data, recording, glob of the file to damage)
 SAMPLES = [
@@ -49,9 +53,32 @@ SAMPLES = [
         for name in names
     ),
     ("cuda-kernels", "traces/kernelslist", "traces/kernel-1.trace"),
-    ("triton-kernel", _TRITON, f"{_TRITON}/*.cubin"),
-    ("triton-kernel", _TRITON, f"{_TRITON}/*.ptx"),
+    ("triton-kernel", TRITON, f"{TRITON}/*.cubin"),
+    ("triton-kernel", TRITON, f"{TRITON}/*.ptx"),
+    ("omp-tasks", "run.paje", "run.paje"),
+    ("afdo-bisect", "result.json", "result.json"),
+    ("chopstix-ledger", "timed.csv", "timed.csv.json"),
+    ("omp-cholesky", "tasks.hotlens", "tasks.hotlens"),
+    ("xbyak-kernels-o2", "jit.hotlens", "jit.hotlens"),
+    ("triton-kernel", "gpu.hotlens", "gpu.hotlens"),
 ]
+#: The samples of Hotlens's own formats, and where in tests/ they are copied from.
+_STORED = {
+    ("afdo-bisect", "result.json"): "afdo/samples/result-1.json",
+    ("chopstix-ledger", "timed.csv"): "calls/samples/version-1.csv",
+    ("omp-cholesky", "tasks.hotlens"): "core/samples/omp-cholesky-events-1.hotlens",
+    ("xbyak-kernels-o2", "jit.hotlens"): "core/samples/xbyak-kernels-o2-perf.data-1.hotlens",
+    ("triton-kernel", "gpu.hotlens"): "core/samples/triton-kernel-softmax.ncu-rep-1.hotlens",
+}
+
+
+def supply(root, recording):
+    """Add a sample that tests/data lacks to a copy of its workspace."""
+    if stored := _STORED.get((root.name, recording)):
+        for file in (REPOSITORY / "tests").glob(f"{stored}*"):
+            shutil.copy(file, root / (recording + file.name.removeprefix(Path(stored).name)))
+    elif recording == "run.paje":
+        run(root, "export", "run.omptrace", "-o", recording)
 
 
 def read(root, recording):

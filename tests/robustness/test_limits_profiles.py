@@ -109,7 +109,8 @@ def test_sums_that_would_overflow_are_refused(tmp_path, format, content):
 
 @pytest.mark.parametrize("format", ["cpuprofile", "speedscope"])
 def test_endless_nesting_is_refused(tmp_path, format):
-    assert "cut or damaged" in refusal(tmp_path, '{"a":' + "[" * 100_000, format)
+    nested = '{"a":' + "[" * 2_000_000 + "]" * 2_000_000 + "}"
+    assert "nested more deeply" in refusal(tmp_path, nested, format)
 
 
 @pytest.mark.parametrize("format", ["perf-script", "callgrind", "folded", "perf-map"])

@@ -6,7 +6,7 @@ import numpy as np
 
 from hotlens.analysis.costs import Costs, Group
 from hotlens.model.answers import Totals, Values
-from hotlens.model.columns import Ragged
+from hotlens.model.columns import Ragged, distinct_pairs
 
 
 @dataclass
@@ -49,7 +49,8 @@ def attribute(costs: Costs, table: Ragged, innermost: np.ndarray, size: int) -> 
                 has_total[:, values.any(axis=0)] &= has_calls
             else:
                 expanded = stacks.expand(table)
-                rows, keys = once_each(expanded.owners(), expanded.items)
+                # A recursion counts once.
+                rows, keys = distinct_pairs(expanded.owners(), expanded.items)
                 np.add.at(total, keys, values[rows])
     return Attribution(own[:-1], total[:-1], has_total[:-1])
 
@@ -68,10 +69,3 @@ def self_keys(group: Group, stacks: Ragged, table: Ragged, innermost: np.ndarray
 def call_sites(stacks: Ragged, innermost: np.ndarray) -> np.ndarray:
     """Return the keys of the call sites in stacks of (callee, call site)."""
     return np.asarray(innermost[stacks.items[stacks.starts[1:] - 1]])
-
-
-def once_each(rows: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Drop repeated (row, key) pairs, so that recursion counts once."""
-    pairs = np.sort(rows.astype(np.int64) << 32 | keys)
-    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-    return pairs >> 32, pairs & 0xFFFFFFFF

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hotlens.model.answers import Change, Comparison, LineCost, Selection, Shown
-from hotlens.model.likeness import common_end
 from hotlens.model.metrics import GENERATED, Metric
+from hotlens.model.paths import common_end
 from hotlens.model.problems import HotlensError
 from hotlens.source.matching import match_lines
 from hotlens.source.text import read_source

@@ -87,7 +87,8 @@ def costs_of(placed: Placed) -> Costs:
     costs = Costs(list(facts.sites), _metrics(facts), [])
     start = first_time(facts)
     for samples in facts.samples:
-        _add_samples(costs, facts, samples, _selected(samples, placed.filter, start))
+        rows = _select(samples.thread, samples.time, placed.filter, start)
+        _add_samples(costs, facts, samples, rows)
     if facts.spans is not None:
         _add_spans(costs, facts.spans, selected_spans(facts, placed.filter))
     if facts.is_code:
@@ -134,10 +135,6 @@ def _metrics(facts: Facts) -> list[Metric]:
         metrics += [_GPU_TIME] if facts.spans.is_on_gpu is not None else []
     metrics += [weights.metric for samples in facts.samples for weights in samples.weights]
     return list(dict.fromkeys([*metrics, GENERATED] if facts.is_code else metrics))
-
-
-def _selected(samples: Samples, filter: Filter, start: int) -> np.ndarray | slice:
-    return _select(samples.thread, samples.time, filter, start)
 
 
 def _select(
@@ -229,7 +226,7 @@ def _add_code(costs: Costs, codes: list[Code]) -> None:
 
 
 def _one_frame_each(first: int, count: int) -> Ragged:
-    return Ragged(np.arange(count + 1), np.arange(first, first + count, dtype=np.int32))
+    return Ragged.singles(np.arange(first, first + count, dtype=np.int32))
 
 
 def _with_any(group: Group, is_wanted: np.ndarray) -> Group:

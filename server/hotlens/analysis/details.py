@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotlens.analysis.attribution import once_each
 from hotlens.analysis.costs import Costs, Group, SiteKeys
 from hotlens.analysis.functions import function_name
 from hotlens.analysis.placed import WITHHELD, Place, Placed
 from hotlens.analysis.waiting import waiting_label
 from hotlens.binary.disassembly import describe
 from hotlens.model.answers import Copy, Details, HotInstruction, LineDetail, Link, Values
-from hotlens.model.columns import Ragged
+from hotlens.model.columns import Ragged, distinct_pairs
 from hotlens.model.frames import Site
 
 _MOST_LINKS = 12
@@ -120,7 +119,7 @@ class _Edges:
 
     def add(self, rows: np.ndarray, own: np.ndarray, other: np.ndarray, values: np.ndarray) -> None:
         pairs, ids = np.unique(own.astype(np.int64) << 32 | other, return_inverse=True)
-        rows, ids = once_each(rows, ids)
+        rows, ids = distinct_pairs(rows, ids)
         sums = np.zeros((len(pairs), values.shape[1]), np.int64)
         np.add.at(sums, ids, values[rows])
         for pair, row in zip(pairs.tolist(), sums, strict=True):

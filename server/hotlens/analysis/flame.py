@@ -22,9 +22,7 @@ def flames(placed: Placed, costs: Costs, column: int) -> list[Flame]:
     groups = [g for g in costs.groups if not g.is_call and g.values[:, column].any()]
     if not groups:
         return []
-    lengths = np.concatenate([group.stacks.lengths() for group in groups])
-    items = np.concatenate([group.stacks.items for group in groups])
-    stacks = Ragged.from_lengths(lengths, items).expand(steps.table)
+    stacks = Ragged.stacked([group.stacks for group in groups]).expand(steps.table)
     values = np.concatenate([group.values[:, column] for group in groups])
     thinnest, depths = values.sum() * _THINNEST, stacks.lengths()
     rows = np.flatnonzero(values > 0)

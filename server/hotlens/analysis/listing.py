@@ -1,7 +1,6 @@
 """A function's or kernel's instructions, with their origins and costs."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal
 
 import numpy as np
 
@@ -10,10 +9,8 @@ from hotlens.analysis.placed import WITHHELD, Placed
 from hotlens.binary.disassembly import describe
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
-from hotlens.model.listings import Gap, Instruction, Listing, Origin
+from hotlens.model.listings import Gap, Instruction, Listing, Origin, Syntax
 from hotlens.model.metrics import GENERATED
-
-Syntax = Literal["intel", "att"]
 
 
 def list_code(

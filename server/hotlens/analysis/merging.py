@@ -12,7 +12,7 @@ from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Run, SourceVersion
-from hotlens.source.text import split_lines
+from hotlens.source.text import versions_differ
 
 _Key = tuple[tuple[Metric, ...], str]
 
@@ -86,7 +86,7 @@ def _sources(parts: Sequence[Facts]) -> dict[str, SourceVersion]:
     for part in parts:
         for path, version in part.sources.items():
             known = sources.setdefault(path, version)
-            if _differ(known, version):
+            if versions_differ(known, version):
                 raise HotlensError(
                     f"the recordings were made from different versions of {path}, so their lines "
                     "cannot be added; compare them with `hotlens diff`"
@@ -94,14 +94,6 @@ def _sources(parts: Sequence[Facts]) -> dict[str, SourceVersion]:
             if known.text is None and not known.is_lost:
                 sources[path] = version
     return sources
-
-
-def _differ(left: SourceVersion, right: SourceVersion) -> bool:
-    if left.text is not None and right.text is not None:
-        return split_lines(left.text) != split_lines(right.text)
-    if left.md5 and right.md5:
-        return left.md5 != right.md5
-    return left.is_lost != right.is_lost
 
 
 def _run(runs: list[Run]) -> Run:

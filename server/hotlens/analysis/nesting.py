@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hotlens.model import limits
-from hotlens.model.columns import Ragged, add_up
+from hotlens.model.columns import Ragged, add_up, changes
 from hotlens.model.problems import HotlensError
 from hotlens.model.spans import LATEST
 
@@ -46,7 +46,7 @@ class Nesting:
 def nest(thread: np.ndarray, start: np.ndarray, end: np.ndarray) -> Nesting:
     order = _outer_first(thread, start, end)
     threads, cut_times, size = [], {}, 0
-    for rows in np.split(order, _run_starts(thread[order])[1:]):
+    for rows in np.split(order, np.flatnonzero(changes(thread[order]))[1:]):
         if not (parts := _nested(rows, start, end)):
             parts, cut_times[size] = _swept(rows, start[rows], end[rows])
         parts[1][parts[1] >= 0] += size
@@ -102,7 +102,7 @@ def innermost_stretches(nesting: Nesting) -> tuple[np.ndarray, np.ndarray, np.nd
 def grouped(rows: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each key with its rows, ascending."""
     order = stable_order(keys).astype(np.int32)
-    starts = _run_starts(keys[order])
+    starts = np.flatnonzero(changes(keys[order]))
     return zip(keys[order[starts]].tolist(), np.split(rows[order], starts[1:]), strict=False)
 
 
@@ -117,15 +117,11 @@ def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct keys and each key's index among them, by table if they are dense."""
     if not len(keys) or int(keys.max()) - int(keys.min()) > len(keys):
         ascending = np.sort(keys)
-        distinct = ascending[_run_starts(ascending)]
+        distinct = ascending[changes(ascending)]
         return distinct, np.searchsorted(distinct, keys)
     offsets = keys - keys.min()
     is_used = np.bincount(offsets) > 0
     return np.flatnonzero(is_used) + keys.min(), (np.cumsum(is_used) - 1)[offsets]
-
-
-def _run_starts(column: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.append(len(column) > 0, column[1:] != column[:-1]))
 
 
 def _pushed(frame: int, outer: tuple[int, ...]) -> tuple[int, ...]:

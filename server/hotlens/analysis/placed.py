@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from hotlens.binary.names import short_name
 from hotlens.model.answers import Filter
 from hotlens.model.facts import Facts
-from hotlens.model.frames import SourceLine
+from hotlens.model.frames import Site, SourceLine
 from hotlens.model.recordings import SourceVersion
 from hotlens.source.heads import head_lines
 
@@ -51,6 +53,16 @@ class Placed:
     def definition(self, line: SourceLine) -> Place | None:
         """Return where the function that holds a line is defined."""
         return self.place(SourceLine(line.file, line.function_line or self._defined_above(line)))
+
+    def exported(self, site: Site) -> Site:
+        """Give a site the workspace's paths, but for lines that would be wrong in today's file."""
+        lines = (
+            replace(line, file=self.files.get(line.file, line.file))
+            if line.file not in self.withheld
+            else line
+            for line in site.lines
+        )
+        return replace(site, lines=tuple(lines))
 
     def _defined_above(self, line: SourceLine) -> int:
         """Look for a function's head in the snapshot, for formats that do not record it."""

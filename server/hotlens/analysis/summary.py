@@ -24,7 +24,7 @@ from hotlens.model.answers import (
     Summary,
     Unplaced,
 )
-from hotlens.model.columns import Ragged
+from hotlens.model.columns import Ragged, changes
 from hotlens.model.frames import Site
 from hotlens.model.problems import Problem
 
@@ -187,5 +187,4 @@ def _unapplied_filters(placed: Placed, summary: Summary) -> Iterable[Problem]:
 
 def _distinct(column: np.ndarray) -> set[int]:
     """Return a column's values. Most rows repeat the one before, so those are dropped first."""
-    changes = column[1:][column[1:] != column[:-1]]
-    return {*column[:1].tolist(), *np.unique(changes).tolist()}
+    return set(np.unique(column[changes(column)]).tolist())

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from hotlens.binary.control_flow import follow, sweep
 from hotlens.binary.cuda import sass
-from hotlens.binary.decoders import Decoder, Flow, Syntax, decoder_for
+from hotlens.binary.decoders import Decoder, Flow, decoder_for
 from hotlens.binary.names import short_name
 from hotlens.model.code import Code
+from hotlens.model.listings import Syntax
 
 _AARCH64_RET = b"\xc0\x03\x5f\xd6"
 _RISCV_RETS = (b"\x67\x80\x00\x00", b"\x82\x80")

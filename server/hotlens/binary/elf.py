@@ -5,7 +5,7 @@ import os
 import stat
 import struct
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -117,6 +117,14 @@ def is_cubin(head: bytes) -> bool:
 def architecture_of(e_machine: int) -> str:
     """Name a machine as ``Code.architecture`` does; empty if it is unknown."""
     return _ARCHITECTURES.get(e_machine, "")
+
+
+def address_of_offset(segments: Iterable[Segment], offset: int) -> int | None:
+    """Translate a file offset to a link-time address; None unless it lies in code."""
+    for segment in segments:
+        if 0 <= offset - segment.offset < segment.file_size and segment.is_executable:
+            return offset - segment.offset + segment.address
+    return None
 
 
 def read_identity(path: str) -> Identity | None:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from hotlens.binary.dwarf.debug_info import DebugInfo, Stack
-from hotlens.binary.elf import Elf, ElfError
+from hotlens.binary.elf import Elf, ElfError, address_of_offset
 from hotlens.binary.names import demangle
 from hotlens.binary.symbols import Symbol, SymbolTable
 from hotlens.model.code import Code
@@ -39,11 +39,7 @@ class Program:
         self.architecture = self._binary.architecture if self._binary else ""
 
     def address_of_offset(self, offset: int) -> int | None:
-        """Translate a file offset; None unless it lies in an executable segment."""
-        for segment in self._binary.segments if self._binary else ():
-            if 0 <= offset - segment.offset < segment.file_size and segment.is_executable:
-                return offset - segment.offset + segment.address
-        return None
+        return address_of_offset(self._binary.segments if self._binary else (), offset)
 
     def read(self, address: int, size: int) -> bytes:
         """Return the bytes at an address, or as many of them as the file has."""
@@ -87,9 +83,6 @@ class Program:
     def checksums(self) -> dict[str, str]:
         """Return the MD5, by path, of the sources that answers named, where DWARF 5 has one."""
         return self._dwarf.checksums if self._dwarf else {}
-
-    def source_files(self) -> list[str]:
-        return self._ask_dwarf(DebugInfo.source_files) or []
 
     def symbols_at_line(self, is_wanted_file: Callable[[str], bool], line: int) -> list[Symbol]:
         """Return the functions that hold a line's code, or that of a call inlined at it."""

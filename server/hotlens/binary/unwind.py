@@ -4,7 +4,7 @@ Registers are dictionaries by DWARF number; ``MACHINES`` names the special ones.
 order is rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, and 16 is the program counter. On
 AArch64 it is x0 to x30 and sp, and 32 is the program counter.
 
-``unwind`` walks a whole stack, and is several times faster than calling ``Unwinder.step``.
+``unwind`` walks a whole stack, and is several times faster than calling ``Rule.step``.
 """
 
 import struct
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hotlens.binary.dwarf.call_frames import CallFrames, Row
 from hotlens.binary.dwarf.encoding import DAMAGE, Encoding
 from hotlens.binary.dwarf.expressions import evaluate
-from hotlens.binary.elf import Elf, ElfError, Segment
+from hotlens.binary.elf import Elf, ElfError, Segment, address_of_offset
 from hotlens.model.recordings import FoundBinary
 
 Registers = dict[int, int]
@@ -113,11 +113,7 @@ class Unwinder:
             self._eh_frame = _eh_frame(elf)
 
     def address_of_offset(self, offset: int) -> int | None:
-        """Translate a file offset to an ELF address; None outside the code."""
-        for segment in self._segments:
-            if 0 <= offset - segment.offset < segment.file_size:
-                return offset - segment.offset + segment.address
-        return None
+        return address_of_offset(self._segments, offset)
 
     def rule_at(self, elf_address: int) -> Rule | None:
         """Return the rule at a sampled address, or at a return address less 1."""
@@ -131,14 +127,6 @@ class Unwinder:
                         row = self._debug_frame.row_at(elf_address)
             self._rules[elf_address] = Rule(row, machine) if row and machine else None
         return self._rules[elf_address]
-
-    def step(self, elf_address: int, registers: Registers, read_word: ReadWord) -> Registers | None:
-        """Return the caller's registers, with the return address as its program counter.
-
-        ``elf_address`` is as for ``rule_at``; ``registers`` must hold the stack pointer.
-        """
-        rule = self.rule_at(elf_address)
-        return rule.step(registers, read_word) if rule else None
 
     @cached_property
     def _debug_frame(self) -> CallFrames | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from hotlens.formats import all_formats
+from hotlens.formats import format_of
 from hotlens.formats._input import read_head
 from hotlens.model.problems import HotlensError
 
@@ -68,6 +68,6 @@ def _format_of(content: Path, name: Path) -> str | None:
     """Return the format that a file would be taken for under a name."""
     with suppress(OSError, HotlensError):
         head = replace(read_head(content), path=name)
-        formats = all_formats().values() if head.data else ()
-        return next((format.name for format in formats if format.recognise(head)), None)
+        if head.data and (format := format_of(head)):
+            return format.name
     return None

@@ -23,7 +23,7 @@ from hotlens.workspace.edits import origin_follower
 from hotlens.workspace.explain import explain
 
 if TYPE_CHECKING:
-    from hotlens.analysis.listing import Syntax
+    from hotlens.model.listings import Syntax
 
 #: Graphviz needs minutes for more.
 _MOST_DRAWN_BLOCKS = 1500

@@ -7,7 +7,7 @@ import importlib
 import pkgutil
 from functools import cache
 
-from hotlens.model.recordings import Format
+from hotlens.model.recordings import Format, Head
 
 
 @cache
@@ -18,3 +18,7 @@ def all_formats() -> dict[str, Format]:
         if not module.name.startswith("_"):
             found += importlib.import_module(f"{__name__}.{module.name}").FORMATS
     return {format.name: format for format in sorted(found, key=lambda format: format.is_weak)}
+
+
+def format_of(head: Head) -> Format | None:
+    return next((format for format in all_formats().values() if format.recognise(head)), None)

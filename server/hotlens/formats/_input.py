@@ -3,17 +3,21 @@
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from hotlens.binary.compression import zstd
+from hotlens.formats._logs import decorations, undecorated
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Head, Kind, Recording
 
 __all__ = [
+    "blocks_of",
     "check_unpacked",
     "make_recording",
     "open_bytes",
@@ -21,6 +25,7 @@ __all__ = [
     "read_bytes",
     "read_head",
     "read_lines",
+    "read_text",
     "text_of",
     "zstd",
 ]
@@ -28,6 +33,7 @@ __all__ = [
 HEAD_BYTES = 16384
 _GZIP = b"\x1f\x8b"
 _COMPRESSED = (_GZIP, b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh")
+_DECORATED = Problem("a log's timestamps or colours were passed over", severity="note")
 
 
 @contextmanager
@@ -52,9 +58,17 @@ def open_bytes(path: str | Path, problems: list[Problem]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def open_text(path: str | Path, problems: list[Problem]) -> Iterator[TextIO]:
-    """Open UTF-8 or UTF-16 text, with or without a BOM; line ends become ``\\n``."""
+    """Open UTF-8 or UTF-16 text, with or without a BOM; line ends become ``\\n``.
+
+    A log's timestamps and colours are left out.
+    """
+    patterns = decorations(text_of(_first_bytes(path)))
     with open_bytes(path, problems) as file:
-        yield _decoded(cast("io.BufferedReader", file))
+        text = _decoded(cast("io.BufferedReader", file))
+        if patterns:
+            problems.append(_DECORATED)
+            text = io.TextIOWrapper(io.BufferedReader(_Undecorated(text, patterns)), "utf-8")
+        yield text
 
 
 def read_bytes(path: str | Path, problems: list[Problem]) -> bytes:
@@ -67,25 +81,35 @@ def read_bytes(path: str | Path, problems: list[Problem]) -> bytes:
         return whole.getvalue()
 
 
+def read_text(path: str | Path, problems: list[Problem]) -> str:
+    """Return a whole file as ``open_text`` gives it."""
+    text = text_of(read_bytes(path, problems))
+    patterns = decorations(text[:HEAD_BYTES])
+    problems += [_DECORATED] if patterns else []
+    return undecorated(text, patterns)
+
+
 def read_lines(path: str | Path, problems: list[Problem]) -> Iterator[str]:
     """Yield a text file's lines. Each ends in ``\\n``, but for a last one that may be cut."""
     with open_text(path, problems) as file:
-        while line := file.readline(limits.RECORD_CHARACTERS):
-            if len(line) == limits.RECORD_CHARACTERS:
-                raise HotlensError(f"a line is longer than the limit of {len(line):,} characters")
-            yield line
+        yield from iter(partial(_read_line, file), "")
+
+
+def blocks_of(file: TextIO, size: int) -> Iterator[str]:
+    """Yield about this many characters at a time, ending with a line or with the file."""
+    while text := file.read(size):
+        yield text + _read_line(file)
 
 
 def read_head(path: Path) -> Head:
     """Return the first bytes of a file, for recognition."""
-    with open_bytes(path, []) as file:
-        data = file.read(HEAD_BYTES)
+    data = _first_bytes(path)
     text = text_of(data)
-    return Head(path, data, "" if "\0" in text[:256] else text)
+    return Head(path, data, "" if "\0" in text[:256] else undecorated(text, decorations(text)))
 
 
 def text_of(data: bytes) -> str:
-    """Decode bytes as ``open_text`` does."""
+    """Decode bytes, with ``\\n`` for every line end."""
     return _decoded(io.BufferedReader(io.BytesIO(data))).read()
 
 
@@ -112,6 +136,18 @@ def _modified(path: str) -> float:
         return os.stat(path).st_mtime
     except OSError:
         return 0.0
+
+
+def _first_bytes(path: str | Path) -> bytes:
+    with open_bytes(path, []) as file:
+        return file.read(HEAD_BYTES)
+
+
+def _read_line(file: TextIO) -> str:
+    line = file.readline(limits.RECORD_CHARACTERS)
+    if len(line) == limits.RECORD_CHARACTERS:
+        raise HotlensError(f"a line is longer than the limit of {len(line):,} characters")
+    return line
 
 
 def _decoded(file: "io.BufferedReader") -> TextIO:
@@ -164,3 +200,20 @@ class _Unpacked(io.RawIOBase):
         check_unpacked(self._size, self._stored.used, self._stored.ratio)
         buffer[: len(data)] = data
         return len(data)
+
+
+class _Undecorated(io.RawIOBase):
+    """A text less some patterns, in UTF-8."""
+
+    def __init__(self, text: TextIO, patterns: list[re.Pattern[str]]) -> None:
+        blocks = (undecorated(block, patterns).encode() for block in blocks_of(text, 1 << 16))
+        self._blocks, self._rest = filter(None, blocks), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
+        piece, self._rest = self._rest[: len(buffer)], self._rest[len(buffer) :]
+        buffer[: len(piece)] = piece
+        return len(piece)

@@ -1,14 +1,13 @@
 """What the readers and writers of other profilers' files have in common."""
 
 import re
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from hotlens.formats._input import read_bytes, text_of
 from hotlens.model import limits
 from hotlens.model.frames import Site, SourceLine
-from hotlens.model.metrics import Metric, counted
+from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError, Problem
 
 if TYPE_CHECKING:
@@ -18,30 +17,6 @@ if TYPE_CHECKING:
 
 NANOSECONDS = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
 NO_LINES = "the profile names no source line"
-
-_T = TypeVar("_T")
-
-
-def read_json(path: str, shape: type[_T], problems: list[Problem]) -> _T:
-    text = text_of(read_bytes(path, problems))
-    if start := json_start(text):
-        n_lines = text.count("\n", 0, start)
-        problems.append(
-            Problem(f"passed over {counted(n_lines, 'line')} above the JSON", "", "note")
-        )
-    try:
-        return msgspec.json.decode(text[start:], type=shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise HotlensError(f"it does not fit its format ({error}); record it again") from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        cause = f"its JSON is cut or damaged ({error})"
-        raise HotlensError(f"{cause}; wait for the profiler to finish, or copy it again") from None
-
-
-def json_start(text: str) -> int:
-    """Find a JSON object below a title or a program's output, but not one that a page quotes."""
-    found = None if re.match(r"\s*[{[]\s*[\"{[]", text) else re.search(r'(?m)^\{\s*"', text)
-    return found.start() if found and not re.search("```|\"\"\"|'''", text[: found.start()]) else 0
 
 
 def check_sum(total: float) -> None:

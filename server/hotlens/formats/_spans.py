@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hotlens.model.columns import Ragged
+from hotlens.model.columns import Ragged, changes, distinct_pairs
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import LATEST, Spans
 
@@ -41,16 +41,8 @@ def dependences(
 
 
 def distinct_edges(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    pairs = np.sort((sources.astype(np.int64) << 32 | targets)[sources != targets])
-    pairs = pairs[changes(pairs)]
-    return np.stack([pairs >> 32, pairs & 0xFFFFFFFF])
-
-
-def changes(column: np.ndarray) -> np.ndarray:
-    """Return, per entry, whether it is the first or differs from the one before."""
-    differs = np.ones(len(column), bool)
-    differs[1:] = column[1:] != column[:-1]
-    return differs
+    is_edge = sources != targets
+    return np.stack(distinct_pairs(sources[is_edge], targets[is_edge]))
 
 
 def withhold(spans: Spans, is_doubtful: np.ndarray, problems: list[Problem]) -> None:

@@ -3,12 +3,11 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from itertools import islice
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
-from hotlens.model import limits
 from hotlens.model.problems import HotlensError
 
 #: How many rows of titles, notes and a program's output may stand above the header.
@@ -58,6 +57,11 @@ def cells_of(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def is_remark(line: str, separator: str) -> bool:
+    """Tell a note or a program's output between rows from a row, be it a damaged one."""
+    return line.count(separator) < 2 and bool(re.search(r"[^\W\d_]{3}", line))
+
+
 def decimal_mark(rows: Iterable[str], separator: str) -> str:
     """Learn from the first rows whether ``1.234`` is about one; return nothing if none shows it."""
     votes: Counter[str] = Counter()
@@ -81,15 +85,6 @@ def count_in(cell: str, mark: str) -> int | None:
         return int(cell)
     value = _only({v for v in _readings(cell, mark).values() if v == int(v) >= 0}, cell)
     return None if value is None else int(value)
-
-
-def blocks_of(file: TextIO, size: int) -> Iterator[str]:
-    """Yield about this many characters at a time, ending with a line or with the file."""
-    while text := file.read(size):
-        rest = file.readline(limits.RECORD_CHARACTERS)
-        if len(rest) == limits.RECORD_CHARACTERS:
-            raise HotlensError(f"a line is longer than the limit of {len(rest):,} characters")
-        yield text + rest
 
 
 def _readings(cell: str, mark: str) -> dict[str, Decimal]:

@@ -63,7 +63,7 @@ def _recognise(head: Head) -> bool:
     if pid_of(head.path) is None:
         return False
     # Holes of zeros make a garbled map look binary, so the head may have no text.
-    return re.search(f"(?m)^{_LINE}", text_of(head.data) + "\n") is not None
+    return re.search(f"(?m)^{_LINE}", (head.text or text_of(head.data)) + "\n") is not None
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

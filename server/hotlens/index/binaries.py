@@ -10,7 +10,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from hotlens.binary.elf import Identity, read_identity
 from hotlens.model.frames import Module
-from hotlens.model.likeness import common_end, common_start
+from hotlens.model.paths import common_end, common_start, relative_to
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import FoundBinary
 
@@ -185,8 +185,7 @@ class BinaryFinder:
         return _problem(recorded, f"the binary {recorded} was not found", _COPY, recorded)
 
     def _shown(self, path: str) -> str:
-        is_inside = Path(path).is_relative_to(self._root)
-        return Path(path).relative_to(self._root).as_posix() if is_inside else path
+        return relative_to(self._root, path)
 
 
 def _problem(recorded: str, cause: str, remedy: str, file: str) -> Problem:

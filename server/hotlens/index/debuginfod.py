@@ -2,16 +2,17 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
-from platformdirs import user_cache_path
-
 from hotlens.binary.elf import Elf, ElfError
+from hotlens.index.folders import cache_folder
 from hotlens.model import limits
 
+LIMIT_BYTES = 8 << 30
 _TIMEOUT_SECONDS = 30
 #: Servers that did not answer, so that one costs a single timeout and not one per library.
 _unreachable: set[str] = set()
@@ -31,7 +32,7 @@ def fetch(build_id: str, kind: str) -> str | None:
 
 def _fetch(build_id: str, kind: str) -> str | None:
     name = build_id[2:] + (".debug" if kind == "debuginfo" else "")
-    path = user_cache_path("hotlens") / "debuginfod" / ".build-id" / build_id[:2] / name
+    path = cache_folder() / "debuginfod" / ".build-id" / build_id[:2] / name
     for server in os.environ.get("DEBUGINFOD_URLS", "").split():
         if (
             path.exists()
@@ -59,3 +60,14 @@ def _download(url: str, path: Path, build_id: str) -> None:
                     file.write(piece)
             if not response.length and Elf(str(partial)).build_id == build_id:
                 partial.replace(path)
+                _drop_oldest(path)
+
+
+def _drop_oldest(newest: Path) -> None:
+    """Keep the latest downloads that fit the limit, and always this one."""
+    with suppress(OSError):  # Another process may be doing the same.
+        files = filter(Path.is_file, newest.parent.parent.glob("*/*"))
+        size = 0
+        for file in sorted(files, key=os.path.getmtime, reverse=True):
+            if (size := size + file.stat().st_size) > LIMIT_BYTES and file != newest:
+                file.unlink()

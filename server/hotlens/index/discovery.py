@@ -4,16 +4,17 @@ import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from re import Pattern
 
 from hotlens.binary.elf import is_program
-from hotlens.formats import all_formats
+from hotlens.formats import all_formats, format_of
 from hotlens.formats._input import make_recording, read_head
 from hotlens.index.patterns import any_of, matches_any
 from hotlens.index.settings import Settings
+from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Format, Head, Recording
 
@@ -36,6 +37,7 @@ SKIPPED_SUFFIXES = tuple(
 #: A quick scan opens this many files besides those with a recording's usual name, and none in a
 #: folder that holds more than this many.
 _QUICK_FILES = 200
+_MOST_TITLE_LINES = 100
 
 _Signature = tuple[int, int]
 
@@ -135,6 +137,11 @@ def why_unknown(path: str) -> str:
         return "the file is empty; record again, or wait for the recorder to finish"
     if is_program(head.data):
         return "it is a program, not a recording; profile it with `hotlens record -- PROGRAM`"
+    lines = head.text.split("\n", _MOST_TITLE_LINES)
+    for count in range(1, len(lines)):
+        if format := format_of(replace(head, text="\n".join(lines[count:]))):
+            cause = f"only from line {count + 1} on does it look like a recording ({format.name})"
+            return f"{cause}; remove the {counted(count, 'line')} above"
     usual = _usual_format(path)
     expected = f"a {usual.name} recording" if usual else "a recording"
     return f"it is not {expected} in any format that Hotlens reads; record it again"
@@ -187,9 +194,8 @@ def _identify(path: Path) -> tuple[str, Head | None]:
     """Return a recording's format and head, else ``program`` or nothing."""
     try:
         head = read_head(path)
-        for format in all_formats().values():
-            if format.recognise(head):
-                return format.name, head
+        if format := format_of(head):
+            return format.name, head
     except Exception as error:  # No one file may end the scan.
         if os.environ.get("HOTLENS_DEBUG") and not isinstance(error, OSError | HotlensError):
             raise

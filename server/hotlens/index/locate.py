@@ -38,14 +38,11 @@ def resolution(facts: Facts) -> tuple[int, ...]:
     """Measure how much of a recording is resolved, to choose between two readings of it."""
     with_lines = np.array([bool(site.lines) for site in facts.sites], bool)
     with_code = np.array([site.code >= 0 for site in facts.sites], bool)
-    uses = np.zeros(len(facts.stacks), np.int64)
-    for samples in facts.samples:
-        uses += np.bincount(samples.stack, minlength=len(uses))
-    uses, items = uses[facts.stacks.owners()], facts.stacks.items
+    uses = facts.frame_uses()
     traced = sum(len(code.origins) - code.origins.count(-1) for code in facts.codes)
     return (
-        int(uses[with_lines[items]].sum()),
-        int(uses[with_code[items]].sum()),
+        int(uses[with_lines].sum()),
+        int(uses[with_code].sum()),
         traced if facts.is_code else int(with_lines.sum()),
     )
 

@@ -18,7 +18,7 @@ from typing import TypeVar
 from hotlens.index.discovery import Inventory
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import Settings
-from hotlens.model.likeness import common_end, common_start
+from hotlens.model.paths import common_end, common_start
 from hotlens.model.problems import Problem
 from hotlens.source.text import read_source
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
-from hotlens.formats.pack import Header, read_header
+from hotlens.formats.pack import Header, NewerFormatError, read_header
 from hotlens.index.folders import store_folder
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Recording
@@ -61,6 +61,10 @@ class Store:
 
         from hotlens.formats.pack.codec import write_pack
 
+        if self._is_newer(key):
+            cause = "a newer Hotlens stored this recording, and its entry is left as it is"
+            self.problem = Problem(cause, "upgrade to keep its lines across a rebuild", "note")
+            return
         try:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             with safer.open(self._path(key), "wb", temp_file=True) as file:
@@ -96,6 +100,14 @@ class Store:
                     seen.unlink()
                     dropped += 1
         return dropped
+
+    def _is_newer(self, key: str) -> bool:
+        with suppress(OSError, HotlensError), self._path(key).open("rb") as file:
+            try:
+                read_header(file)
+            except NewerFormatError:
+                return True
+        return False
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.hotlens"

@@ -15,10 +15,10 @@ from hotlens.index.paths import PathMapper
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import Settings
 from hotlens.model.frames import Module
-from hotlens.model.likeness import common_start
+from hotlens.model.paths import common_start
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import FoundBinary, Recording
-from hotlens.source.text import read_source
+from hotlens.source.text import C_SUFFIXES, read_source
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 #: Raise this when a reader is corrected: stored recordings are then read again.
 REVISION = 1
 _BINARIES, _SOURCES = "binaries", "sources"
-_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx")
 
 Progress = Callable[[str, float | None], None]
 
@@ -45,6 +44,12 @@ class Environment:
     @cached_property
     def mapper(self) -> PathMapper:
         return PathMapper(self.root, self.inventory, self.settings)
+
+    def finder(self, recording: Recording) -> BinaryFinder:
+        binaries, path_map = self.inventory.binaries, self.settings.path_map
+        return BinaryFinder(
+            self.root, binaries, recording.path, self.sysroot, path_map, self.debuginfod
+        )
 
 
 @dataclass
@@ -128,15 +133,7 @@ class RecordingSurroundings:
 
     @cached_property
     def _finder(self) -> BinaryFinder:
-        environment = self.environment
-        return BinaryFinder(
-            environment.root,
-            environment.inventory.binaries,
-            self.recording.path,
-            environment.sysroot,
-            environment.settings.path_map,
-            environment.debuginfod,
-        )
+        return self.environment.finder(self.recording)
 
     def _recordings(self, format: str) -> list[Recording]:
         own = Path(self.recording.path).parts
@@ -149,7 +146,7 @@ class RecordingSurroundings:
         inventory, names = self.environment.inventory, set(requests.source_names)
         if "*" in names:
             names.update(
-                n for ns in inventory.folders.values() for n in ns if n.endswith(_C_SUFFIXES)
+                n for ns in inventory.folders.values() for n in ns if n.endswith(C_SUFFIXES)
             )
         paths = sorted(path for found in inventory.files_named(names).values() for path in found)
         return digest(paths, self.environment.settings)

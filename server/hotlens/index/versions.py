@@ -14,11 +14,11 @@ from hotlens.binary.names import short_name
 from hotlens.index import history
 from hotlens.model.frames import SourceLine
 from hotlens.model.recordings import SourceVersion
-from hotlens.source.text import decode_source, read_source_bytes, split_lines
+from hotlens.source.text import C_SUFFIXES, decode_source, read_source_bytes, split_lines
 
 #: Cubins give a kernel's first line of code, which may follow its name by a few lines.
 _CUDA_REACH = 4
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".cu", ".cuh", ".rs", ".go")
+_COMPILED = (*C_SUFFIXES, ".rs", ".go")
 _CLOCK_SLACK = 2.0
 
 

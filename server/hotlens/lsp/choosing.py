@@ -2,7 +2,6 @@
 
 import os
 import re
-from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -10,11 +9,13 @@ from pygls.uris import to_fs_path
 
 from hotlens.lsp.editor import Option
 from hotlens.lsp.session import Session
+from hotlens.model.listings import Syntax
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
-from hotlens.workspace.core import relative_to
+from hotlens.render.status import origin_of
 from hotlens.workspace.live import Live
-from hotlens.workspace.live_choices import Cost, Syntax
+from hotlens.workspace.live_choices import Cost
 from hotlens.workspace.selection import at_or_under, named_by
 from hotlens.workspace.tables import check_metric
 
@@ -190,10 +191,6 @@ def time_range(start: float | None, end: float | None) -> str:
     return f"{start or 0:g} s to " + ("the end" if end is None else f"{end:g} s")
 
 
-def describe(recording: Recording) -> str:
-    return f"{recording.format}, {datetime.fromtimestamp(recording.date):%Y-%m-%d %H:%M}"
-
-
 async def _choose_everywhere(session: Session, **changes: object) -> None:
     for live in list(session.folders.values()):
         await live.choose(**changes)
@@ -207,7 +204,7 @@ def _recording_options(live: Live) -> list[Option[str]]:
     recordings = [recording for recording in _recordings(live) if recording.kind != "companion"]
     if not recordings:
         raise HotlensError("no recording was found; make one with `hotlens record -- COMMAND`")
-    return [Option(r.path, relative_to(live.root, r.path), describe(r)) for r in recordings]
+    return [Option(r.path, relative_to(live.root, r.path), origin_of(r)) for r in recordings]
 
 
 def _path(live: Live, spelt: str) -> str:

@@ -20,11 +20,11 @@ from hotlens.lsp.files import is_written, write_files
 from hotlens.lsp.session import Document, Session
 from hotlens.model.answers import Shown
 from hotlens.model.listings import Listing, Origin
+from hotlens.model.paths import relative_to
 from hotlens.render import markdown
 from hotlens.render.hover import name_of
 from hotlens.render.listing import Row, render_listing
 from hotlens.source.matching import Match, match_lines
-from hotlens.workspace.core import relative_to
 
 _SUFFIX = ".hotasm"
 _LABEL = re.compile(r"\.L\d+\b")

@@ -8,12 +8,12 @@ from hotlens.lsp import listings
 from hotlens.lsp.editor import Option, lines_range
 from hotlens.lsp.session import Annotations, Document, Session
 from hotlens.model.listings import Listing
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
 from hotlens.render import heat, rankings
 from hotlens.render.hints import SEPARATOR
 from hotlens.render.hover import describe_copy, name_of
 from hotlens.workspace import worker_questions
-from hotlens.workspace.core import relative_to
 from hotlens.workspace.explain import explain as explanation_of
 from hotlens.workspace.live import Live
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from hotlens.lsp.editor import Option
 from hotlens.lsp.files import write_files
 from hotlens.lsp.session import Session
-from hotlens.model.metrics import GENERATED
+from hotlens.model.metrics import AFDO, GENERATED
 from hotlens.model.problems import HotlensError
-from hotlens.render.amounts import AFDO
 from hotlens.render.hints import Column
 from hotlens.workspace import worker_questions
 from hotlens.workspace.live import Live

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hotlens.lsp import listings
-from hotlens.lsp.choosing import describe, time_range
+from hotlens.lsp.choosing import time_range
 from hotlens.lsp.navigation import whereabouts
 from hotlens.lsp.session import Document, Session
 from hotlens.model.answers import Status
+from hotlens.model.paths import relative_to
 from hotlens.render import heat, rankings
 from hotlens.render.hints import SEPARATOR
 from hotlens.render.lenses import is_partial
 from hotlens.render.plain import editor_text, printable, shortened
-from hotlens.workspace.core import relative_to
+from hotlens.render.status import origin_of
 from hotlens.workspace.explain import explain
 from hotlens.workspace.live import Live
 from hotlens.workspace.selection import at_or_under
@@ -126,7 +127,7 @@ def _recording(live: Live, status: Status) -> Json:
     notes += [status.state] if status.state in ("partial", "error") else []
     node = _node(
         relative_to(live.root, recording.path),
-        SEPARATOR.join([*notes, describe(recording)]),
+        SEPARATOR.join([*notes, origin_of(recording)]),
         ["chooseRecording", recording.path],
         "pinned" if is_baseline else _STATE_ICONS[status.state],
         status.message,

@@ -24,6 +24,17 @@ class Ragged(Struct):
         np.cumsum(lengths, out=starts[1:])
         return cls(starts, items)
 
+    @classmethod
+    def singles(cls, items: np.ndarray) -> "Ragged":
+        """Return a row for each item."""
+        return cls(np.arange(len(items) + 1), items)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """Return the rows of several, one after another."""
+        lengths = np.concatenate([part.lengths() for part in parts])
+        return cls.from_lengths(lengths, np.concatenate([part.items for part in parts]))
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -64,3 +75,17 @@ def add_up(groups: np.ndarray, weights: np.ndarray | None, size: int) -> np.ndar
     sums = np.zeros(size, np.int64)
     np.add.at(sums, groups, 1 if weights is None else weights)
     return sums
+
+
+def changes(column: np.ndarray) -> np.ndarray:
+    """Return, per entry, whether it is the first or differs from the one before."""
+    differs = np.ones(len(column), bool)
+    differs[1:] = column[1:] != column[:-1]
+    return differs
+
+
+def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort pairs of indexes, and drop the repeats."""
+    pairs = np.sort(first.astype(np.int64) << 32 | second)
+    pairs = pairs[changes(pairs)]
+    return pairs >> 32, pairs & 0xFFFFFFFF

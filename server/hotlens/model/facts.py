@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from hotlens.model.code import Code
-from hotlens.model.columns import Ragged
+from hotlens.model.columns import Ragged, add_up
 from hotlens.model.frames import Frame, Site
 from hotlens.model.launches import GpuRun
 from hotlens.model.metrics import Metric
@@ -77,6 +77,13 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     sources: dict[str, SourceVersion] = {}
     #: Parallel to ``frames``; filled by the index.
     sites: list[Site] = []
+
+    def frame_uses(self) -> np.ndarray:
+        """Return, per frame, how often the rows of samples have it on their stacks."""
+        by_stack = np.zeros(len(self.stacks), np.int64)
+        for samples in self.samples:
+            by_stack += np.bincount(samples.stack, minlength=len(by_stack))
+        return add_up(self.stacks.items, by_stack[self.stacks.owners()], len(self.frames))
 
 
 class FactsBuilder:

@@ -1,9 +1,13 @@
 """Answers about code: instructions with their origin and cost."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from hotlens.model.answers import Values
 from hotlens.model.metrics import Metric
+
+Syntax = Literal["intel", "att"]
 
 
 class Origin(Struct, frozen=True, array_like=True):

@@ -15,6 +15,7 @@ class Metric(Struct, frozen=True, array_like=True):
 
 
 GENERATED = Metric("generated", "instructions")
+AFDO = Metric("afdo", "count")
 TASKS = Metric("tasks", "count")
 
 _SCALES = {

@@ -41,8 +41,6 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     threads: dict[int, str] = {}
     #: Whether sample times are ``CLOCK_MONOTONIC``, and so comparable with a jitdump's.
     is_monotonic: bool = False
-    #: Wall-clock minus monotonic nanoseconds, where the recording relates the two.
-    wall_clock_offset: int | None = None
     #: The recorded paths of the jitdumps that each pid mapped.
     jitdumps: dict[int, list[str]] = {}
     #: Sentences that every hover repeats, such as a warning of skid.

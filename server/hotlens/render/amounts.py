@@ -1,9 +1,7 @@
 """How every view names a metric and spells its values."""
 
 from hotlens.model.answers import Shown
-from hotlens.model.metrics import GENERATED, TASKS, Metric, format_number, format_value
-
-AFDO = Metric("afdo", "count")
+from hotlens.model.metrics import AFDO, GENERATED, TASKS, Metric, format_number, format_value
 
 
 def has_shares(metric: Metric) -> bool:

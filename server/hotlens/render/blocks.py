@@ -7,13 +7,13 @@ from typing import Any
 from hotlens.analysis.blocks import Block, basic_blocks
 from hotlens.model.listings import Listing, Origin
 from hotlens.model.metrics import format_number, format_share
+from hotlens.model.paths import relative_to
 from hotlens.render.documents import Document
 from hotlens.render.graphviz import quoted
 from hotlens.render.heat import level
 from hotlens.render.listing import Today, shown_column
 from hotlens.render.terminal import Cell, heat, place, styled, table
 from hotlens.source.matching import Match
-from hotlens.workspace.core import relative_to
 
 _MOST_INSTRUCTIONS = 24
 #: By the heat of a block's share of its function.

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from hotlens.model.answers import Change, Comparison
 from hotlens.model.metrics import GENERATED, Metric, counted, format_value
+from hotlens.model.paths import relative_to
 from hotlens.render.terminal import Cell, more, place, styled, table
-from hotlens.workspace.core import relative_to
 
 
 def diff_text(root: str, comparison: Comparison, metric: Metric, top: int) -> Iterator[str]:

@@ -15,9 +15,9 @@ from hotlens.model.answers import (
 )
 from hotlens.model.listings import Listing, Origin
 from hotlens.model.metrics import Metric
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import Problem
 from hotlens.source.matching import Match
-from hotlens.workspace.core import relative_to
 from hotlens.workspace.edits import line_map
 from hotlens.workspace.tables import columns_named, definition_today, hottest_functions, line_rows
 

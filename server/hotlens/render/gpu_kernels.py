@@ -6,10 +6,10 @@ from hotlens.analysis import gpu_wording as words
 from hotlens.analysis.gpu_runs import GpuKernel, GpuSummary, Work
 from hotlens.model import launches
 from hotlens.model.metrics import format_number, format_share, format_value
+from hotlens.model.paths import relative_to
 from hotlens.render.documents import Document
 from hotlens.render.plain import shortened
 from hotlens.render.terminal import Cell, heat, more, paragraph, table, title
-from hotlens.workspace.core import relative_to
 
 #: All but the last two hold numbers.
 HEADINGS = (

@@ -13,11 +13,11 @@ from hotlens.model.metrics import (
     format_share,
     format_value,
 )
+from hotlens.model.paths import relative_to
 from hotlens.render import markdown
 from hotlens.render.amounts import difference, has_shares, metric_name
 from hotlens.render.hints import SEPARATOR, Column, Display, merged
 from hotlens.render.plain import shortened
-from hotlens.workspace.core import relative_to
 from hotlens.workspace.edits import LineNumbers
 from hotlens.workspace.live_views import LineView
 

@@ -5,11 +5,11 @@ from itertools import islice
 
 from hotlens.analysis.kernels import Kernel, Owner, Ranking
 from hotlens.model.metrics import format_number, format_share, format_value
+from hotlens.model.paths import relative_to
 from hotlens.render.documents import Document
 from hotlens.render.gpu_kernels import kernel_document, run_document, run_text
 from hotlens.render.plain import shortened
 from hotlens.render.terminal import Cell, heat, more, paragraph, place, styled, table, title
-from hotlens.workspace.core import relative_to
 
 _LABELS = ("layer", "primitive", "implementation", "shape", "owner")
 _GUESS = "(guess)"

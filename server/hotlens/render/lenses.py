@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from hotlens.model.answers import Definition, Finding, Shown
 from hotlens.model.metrics import counted
+from hotlens.model.paths import relative_to
 from hotlens.render.amounts import amount, difference
 from hotlens.render.hints import SEPARATOR, Column, Display, cost_parts
 from hotlens.render.plain import editor_text, shortened
-from hotlens.workspace.core import relative_to
 from hotlens.workspace.live_views import FileIndex
 
 

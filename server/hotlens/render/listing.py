@@ -7,10 +7,10 @@ from typing import Literal
 
 from hotlens.model.listings import Gap, Instruction, Listing, Origin
 from hotlens.model.metrics import counted, format_number, format_share, format_value
+from hotlens.model.paths import relative_to
 from hotlens.render.plain import printable
 from hotlens.render.terminal import heat, styled
 from hotlens.source.matching import Match
-from hotlens.workspace.core import relative_to
 
 _BYTES_PER_ROW = 16
 _MOST_DATA_ROWS = 64

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from hotlens.binary.names import short_name
 from hotlens.model.flames import Flame, FlameGraph
+from hotlens.model.paths import relative_to
 from hotlens.render.templating import page, render
-from hotlens.workspace.core import relative_to
 
 if TYPE_CHECKING:
     from markupsafe import Markup

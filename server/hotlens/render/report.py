@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from hotlens.binary.names import short_name
 from hotlens.model.answers import FunctionCost, LineCost, Shown, Snapshot
-from hotlens.model.metrics import GENERATED, format_share
-from hotlens.render.amounts import AFDO, bare, has_shares, metric_name, self_heading
+from hotlens.model.metrics import AFDO, GENERATED, format_share
+from hotlens.render.amounts import bare, has_shares, metric_name, self_heading
 from hotlens.render.call_report import call_report
 from hotlens.render.gpu_report import gpu_report
 from hotlens.render.heat import level
@@ -41,16 +41,18 @@ def report_page(workspace: Workspace, snapshot: Snapshot) -> str:
     ]
     title = f"Hotlens: {workspace.root.name}"
     recordings = [
-        (workspace.relative(s.recording.path), origin_of(s), accounts(snapshot, s), s)
+        (workspace.relative(s.recording.path), origin_of(s.recording), accounts(snapshot, s), s)
         for s in snapshot.statuses
         if s.state != "unread"
     ]
+    files = _hottest_files(snapshot)
     body = render(
         "report.html",
         title=title,
         recordings=recordings,
         sections=sections,
-        sources=[_source(workspace, snapshot, file) for file in _hottest_files(snapshot)],
+        sources=[_source(workspace, snapshot, file) for file in files[:_MOST_SOURCES]],
+        n_more_sources=len(files) - _MOST_SOURCES,
         listings=list(_listings(workspace, snapshot)),
     )
     return page(title, body, secrets.token_hex(16), _SCRIPTS)
@@ -132,7 +134,7 @@ def _hottest_files(snapshot: Snapshot) -> list[str]:
             own = sum(cost.self[0] for cost in costs.lines.values())
             share = own and own / (shown.summary.accounting[0].whole or 1)
             shares[file] = shares.get(file, 0) + share
-    return sorted(shares, key=lambda file: -shares[file])[:_MOST_SOURCES]
+    return sorted(shares, key=lambda file: -shares[file])
 
 
 def _source(workspace: Workspace, snapshot: Snapshot, file: str) -> _Values:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from hotlens.model.answers import Shown, Snapshot, Status
 from hotlens.model.metrics import format_value
+from hotlens.model.paths import relative_to
+from hotlens.model.recordings import Recording
 from hotlens.render.amounts import bare, metric_name
 from hotlens.render.documents import date_of
 from hotlens.render.terminal import paragraph, styled
-from hotlens.workspace.core import relative_to
 
 _STATE_STYLES = {"ok": "green", "partial": "yellow", "error": "red", "unread": "dim"}
 _MOST_UNREAD = 20
@@ -21,7 +22,7 @@ def status_text(snapshot: Snapshot) -> Iterator[str]:
             (
                 styled(status.state.ljust(_INDENT - 1), _STATE_STYLES[status.state]),
                 styled(relative_to(snapshot.root, status.recording.path), "bold"),
-                styled(f"({origin_of(status)})", "dim"),
+                styled(f"({origin_of(status.recording)})", "dim"),
             )
         )
         for line in [*accounts(snapshot, status), *status.message.splitlines()]:
@@ -36,10 +37,10 @@ def status_text(snapshot: Snapshot) -> Iterator[str]:
         yield "No recording was found here. Make one with `hotlens record -- COMMAND`."
 
 
-def origin_of(status: Status) -> str:
+def origin_of(recording: Recording) -> str:
     """Spell a recording's format and date."""
-    date = date_of(status.recording.date).astimezone()
-    return f"{status.recording.format}, {date:%Y-%m-%d %H:%M}"
+    date = date_of(recording.date).astimezone()
+    return f"{recording.format}, {date:%Y-%m-%d %H:%M}"
 
 
 def accounts(snapshot: Snapshot, status: Status) -> list[str]:

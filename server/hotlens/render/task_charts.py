@@ -9,13 +9,13 @@ from markupsafe import Markup
 
 from hotlens.analysis.task_charts import DEEPEST
 from hotlens.analysis.task_wording import too_small, what_if
+from hotlens.model.paths import relative_to
 from hotlens.model.task_answers import Lane, TaskCharts, TaskGraph, TaskLine
 from hotlens.render.graphviz import svg_of
 from hotlens.render.task_graph import dot_lines
 from hotlens.render.task_legend import CRITICAL, Entry, legend_of
 from hotlens.render.task_views import headline
 from hotlens.render.templating import page, render
-from hotlens.workspace.core import relative_to
 
 _MOST_LINES = 24
 #: The width of a drawn Gantt chart's time axis. A lane has at most a bar per pixel.

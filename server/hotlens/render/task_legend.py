@@ -3,9 +3,9 @@
 import os
 from typing import NamedTuple
 
+from hotlens.model.paths import relative_to
 from hotlens.model.task_answers import TaskReport
 from hotlens.render.plain import shortened
-from hotlens.workspace.core import relative_to
 
 CRITICAL = "#e0182d"
 #: Light enough for black text, and none of them red.

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from hotlens.analysis.task_wording import too_small, what_if
 from hotlens.model.answers import Shown
 from hotlens.model.metrics import counted, format_number, format_share, format_value
+from hotlens.model.paths import relative_to
 from hotlens.model.task_answers import Figures, Load, Region, TaskLine, TaskReport, imbalance
 from hotlens.render.amounts import bare
 from hotlens.render.documents import Document
 from hotlens.render.terminal import Cell, heat, more, paragraph, place, styled, table
 from hotlens.source.matching import LineMap
-from hotlens.workspace.core import relative_to
 from hotlens.workspace.edits import line_map
 
 _MOST_THREADS = 16

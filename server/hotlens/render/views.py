@@ -10,6 +10,7 @@ from hotlens.model.answers import (
     TaskStatistics,
 )
 from hotlens.model.metrics import (
+    AFDO,
     GENERATED,
     TASKS,
     counted,
@@ -17,11 +18,11 @@ from hotlens.model.metrics import (
     format_share,
     format_value,
 )
-from hotlens.render.amounts import AFDO, bare, has_shares, metric_name, self_heading
+from hotlens.model.paths import relative_to
+from hotlens.render.amounts import bare, has_shares, metric_name, self_heading
 from hotlens.render.plain import shortened
 from hotlens.render.terminal import Cell, heat, more, paragraph, place, styled, table, title
 from hotlens.source.text import read_source, split_lines
-from hotlens.workspace.core import relative_to
 from hotlens.workspace.edits import LineNumbers, view_file
 from hotlens.workspace.tables import columns_named, definition_today, hottest_functions, line_rows
 

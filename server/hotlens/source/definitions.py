@@ -13,7 +13,6 @@ from hotlens.source.text import split_lines
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
-SUFFIXES = tuple(".c .cc .cpp .cxx .c++ .h .hh .hpp .hxx .h++ .inc .inl .ipp .tcc .cu .cuh".split())
 ANONYMOUS, LAMBDA = "(anonymous namespace)", "{lambda}"
 
 _CLASSES = ("class_specifier", "struct_specifier", "union_specifier")

@@ -4,6 +4,12 @@ import os
 from pathlib import Path
 
 from hotlens.model import limits
+from hotlens.model.recordings import SourceVersion
+
+#: C, C++ and CUDA.
+C_SUFFIXES = tuple(
+    ".c .cc .cpp .cxx .c++ .h .hh .hpp .hxx .h++ .inc .inl .ipp .tcc .cu .cuh".split()
+)
 
 
 def decode_source(data: bytes) -> str:
@@ -35,3 +41,11 @@ def split_lines(text: str) -> list[str]:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text.split("\n")
+
+
+def versions_differ(left: SourceVersion, right: SourceVersion) -> bool:
+    if left.text is not None and right.text is not None:
+        return split_lines(left.text) != split_lines(right.text)
+    if left.md5 and right.md5:
+        return left.md5 != right.md5
+    return left.is_lost != right.is_lost

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from hotlens.formats import all_formats
+from hotlens.formats import format_of
 from hotlens.formats._input import read_head
 from hotlens.model.problems import HotlensError
 
@@ -64,7 +64,7 @@ def _make_way(output: Path) -> Path | None:
     if head and not head.data:
         output.unlink()
         return None
-    if not head or not any(format.recognise(head) for format in all_formats().values()):
+    if not head or not format_of(head):
         raise HotlensError(f"{output} exists and is not a recording; name another output")
     dated = output.with_name(f"{output.stem}-{stamp(output.stat().st_mtime)}")
     return output.rename(unused_path(dated, output.suffix)).absolute()

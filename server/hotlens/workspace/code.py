@@ -2,22 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 from hotlens.analysis.costs import costs_of, is_kernel_named
 from hotlens.analysis.details import instruction_costs
 from hotlens.analysis.flame import flames
-from hotlens.analysis.listing import Syntax, list_code
+from hotlens.analysis.listing import list_code
 from hotlens.analysis.placed import Place, Placed
 from hotlens.binary import names
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
-from hotlens.index.binaries import BinaryFinder
 from hotlens.index.native import codes_at_line, codes_in_binary
 from hotlens.model.answers import Filter, Shown, Snapshot
 from hotlens.model.code import Code
 from hotlens.model.flames import FlameGraph
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress
-from hotlens.model.listings import Listing
+from hotlens.model.listings import Listing, Syntax
 from hotlens.model.metrics import Metric
 from hotlens.model.recordings import FoundBinary, Recording
 from hotlens.source.text import split_lines
@@ -197,14 +195,7 @@ def _traced(listing: Listing) -> int:
 
 def _binaries(workspace: Workspace, recording: Recording, placed: Placed) -> list[FoundBinary]:
     """Return the recording's binaries that are still as they were, for unsampled functions."""
-    environment = workspace.indexer.environment
-    finder = BinaryFinder(
-        Path(workspace.root),
-        environment.inventory.binaries,
-        recording.path,
-        environment.sysroot,
-        environment.settings.path_map,
-    )
+    finder = workspace.indexer.environment.finder(recording)
     frames = (f.address if isinstance(f, KnownAddress) else f for f in placed.facts.frames)
     modules = dict.fromkeys(f.module for f in frames if isinstance(f, FileOffset | ElfAddress))
     return [

@@ -15,6 +15,7 @@ from hotlens.index.indexer import Entry, Indexer
 from hotlens.index.settings import read_settings
 from hotlens.index.surroundings import Environment, Progress
 from hotlens.model.answers import Comparison, Details, Filter, Selection, Shown, Snapshot, Status
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Kind, Recording, SourceVersion
 from hotlens.workspace.selection import choices, named_by, without_copies
@@ -219,14 +220,6 @@ def quick_listing(root: str, others: Sequence[str]) -> Inventory:
     """List a workspace for its first scan, which opens few files however many there are."""
     paths = [Path(path).resolve() for path in others]
     return list_files(Path(root), paths, read_settings(Path(root))[0], is_quick=True)
-
-
-def relative_to(root: str | Path, path: str) -> str:
-    """Spell a path as users see it: relative to the root with ``/``, or absolute outside it."""
-    prefix = os.fspath(root).rstrip(os.sep) + os.sep
-    if (path + os.sep).startswith(prefix):
-        return path[len(prefix) :].replace(os.sep, "/") or "."
-    return path
 
 
 @contextmanager

@@ -126,5 +126,6 @@ def _joined(first: LineCost, second: LineCost) -> LineCost:
         for a, b, least in zip(first.total, second.total, own, strict=True)
     )
     instructions = first.instructions + second.instructions
-    tasks = first.tasks or second.tasks
+    # Percentiles cannot be added.
+    tasks = None if first.tasks and second.tasks else first.tasks or second.tasks
     return structs.replace(first, self=own, total=total, instructions=instructions, tasks=tasks)

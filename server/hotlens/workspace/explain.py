@@ -8,8 +8,8 @@ from typing import Literal
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import read_settings
 from hotlens.model.answers import Shown, Snapshot
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import Problem
-from hotlens.workspace.core import relative_to
 
 Reason = Literal[
     "shown",

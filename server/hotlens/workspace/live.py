@@ -9,10 +9,11 @@ from msgspec import structs
 
 from hotlens.index.discovery import Inventory
 from hotlens.model.answers import Selection, Snapshot, Status
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Recording
 from hotlens.workspace import worker_questions
-from hotlens.workspace.core import quick_listing, relative_to
+from hotlens.workspace.core import quick_listing
 from hotlens.workspace.live_choices import load_choices, save_choices
 from hotlens.workspace.selection import at_or_under
 from hotlens.workspace.worker import Setup, Worker, WorkerDiedError

@@ -10,9 +10,9 @@ from msgspec import Struct
 from hotlens.index.cache import digest
 from hotlens.index.folders import store_folder
 from hotlens.model.answers import Filter, Selection
+from hotlens.model.listings import Syntax
 
 Cost = Literal["self", "total"]
-Syntax = Literal["intel", "att"]
 
 
 class Choices(Struct, frozen=True, kw_only=True):

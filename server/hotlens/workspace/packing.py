@@ -79,7 +79,7 @@ def _executor(scheduler: str | None, jobs: int) -> Iterator[tuple[Executor, int]
         with ProcessPoolExecutor(workers, get_context("spawn")) as executor:
             yield executor, workers
     else:
-        from hotlens.workspace.cluster import dask_client
+        from hotlens.workspace.dask import dask_client
 
         with dask_client(scheduler) as client:
             yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)

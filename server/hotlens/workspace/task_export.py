@@ -27,7 +27,7 @@ def timeline_of(placed: Placed) -> Timeline:
     row = nesting.row[part]
     steps = np.stack([np.where(is_end, -1, row), spans.thread[row], time], axis=1)
     steps = steps[trace.is_in_filter[row]]
-    sites = [_mapped(placed, site) for site in placed.facts.sites]
+    sites = [replace(placed.exported(s), function=function_name(s)) for s in placed.facts.sites]
     names = [re.sub(r"[\0-\x1f\x7f-\x9f]", " ", name) for name in spans.names or map(_name, sites)]
     known = placed.facts.run.threads
     threads = {
@@ -43,16 +43,6 @@ def graph_of(placed: Placed, report: TaskReport) -> TaskGraph:
     if report.edges is None:
         raise HotlensError("the trace has no dependences; use .evt files, or `record --tasks`")
     return whole_graph(Trace(placed), report)
-
-
-def _mapped(placed: Placed, site: Site) -> Site:
-    lines = tuple(
-        line
-        if line.file in placed.withheld
-        else replace(line, file=placed.files.get(line.file, line.file))
-        for line in site.lines
-    )
-    return replace(site, lines=lines, function=function_name(site))
 
 
 def _name(site: Site) -> str:

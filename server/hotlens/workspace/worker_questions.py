@@ -11,12 +11,11 @@ from hotlens.index.settings import read_settings
 from hotlens.index.surroundings import Progress
 from hotlens.model.answers import Filter, Selection, Snapshot, Status
 from hotlens.model.flames import FlameGraph
-from hotlens.model.listings import Listing
+from hotlens.model.listings import Listing, Syntax
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
 from hotlens.workspace.core import Workspace
-from hotlens.workspace.live_choices import Syntax
 from hotlens.workspace.watching import QUIET_SECONDS, Watcher
 from hotlens.workspace.worker import Setup
 

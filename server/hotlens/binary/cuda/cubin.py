@@ -14,9 +14,12 @@ from hotlens.binary.elf import Elf, ElfError, ElfSymbol, is_cubin, text_at
 from hotlens.binary.names import demangle
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
+from hotlens.source.text import split_lines
 
 _TEXT, _PTX = ".text.", ".nv_debug_ptx_txt"
 _FUNCTION = 2
+#: The share of statements that a cubin's copy of its PTX may spell otherwise than the original.
+_RESPELT = 0.02
 #: nvcc puts static functions in a namespace that is named after their unit.
 _UNIT_SCOPE = re.compile(r"_INTERNAL_\w+::")
 
@@ -54,6 +57,15 @@ class Cubin:
                 for sequence in self._sequences.get(self.functions[symbol], ())
                 for number in set(sequence.rows.files)
             )
+
+    def is_compiled_from(self, ptx: str) -> bool:
+        """Tell whether a text has the statements of the cubin's own copy, on the same lines."""
+        lines = ["".join(line.split()) for line in split_lines(ptx)]
+        with _reading():
+            own = ["".join(line.split()) for line in self._ptx_lines(_PTX)]
+        n_own = sum(map(bool, own))
+        n_same = sum(bool(a) and b.startswith(a) for a, b in zip(own, lines, strict=False))
+        return n_own - n_same <= _RESPELT * n_own
 
     def code(self, symbol: str, ptx_stacks: Items[Stack] = ()) -> Code:
         """Decode a function. ``ptx_stacks`` gives inlined calls that the line table lacks."""

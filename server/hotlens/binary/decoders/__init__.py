@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Literal, Protocol
 
+from hotlens.model.listings import Syntax
+
 Flow = Literal["next", "jump", "branch", "call", "return", "indirect"]
-Syntax = Literal["intel", "att"]
 #: An instruction's length, its flow, and the offset that it names, which may lie outside the
 #: code. A trap counts as a return, because nothing follows it.
 Step = tuple[int, Flow, int | None]

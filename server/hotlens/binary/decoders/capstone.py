@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import capstone as cs
 
-from hotlens.binary.decoders import Flow, Step, Syntax
+from hotlens.binary.decoders import Flow, Step
+from hotlens.model.listings import Syntax
 
 
 class Machine(NamedTuple):

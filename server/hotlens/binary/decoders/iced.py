@@ -15,7 +15,8 @@ from iced_x86 import (
     OpKind,
 )
 
-from hotlens.binary.decoders import Flow, Step, Syntax
+from hotlens.binary.decoders import Flow, Step
+from hotlens.model.listings import Syntax
 
 _FLOWS: dict[int, Flow] = {
     FlowControl.UNCONDITIONAL_BRANCH: "jump",

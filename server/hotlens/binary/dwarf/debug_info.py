@@ -88,15 +88,6 @@ class DebugInfo:
             shares[smallest] += held
         return shares
 
-    def source_files(self) -> list[str]:
-        paths: set[str] = set()
-        for unit in self._units():
-            with self._reading(unit):
-                paths.update(
-                    file.path for file in (unit.line_table.files() if unit.line_table else ())
-                )
-        return sorted(paths - {""})
-
     def addresses_of_line(self, is_wanted_file: Callable[[str], bool], line: int) -> set[int]:
         """Return where each piece of a line's code starts, calls inlined at it included."""
         addresses: set[int] = set()

@@ -8,21 +8,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import make_recording, read_lines
+from hotlens.formats._logs import is_quoting
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
-TRACE_START = "-kernel name = "
+_TRACE_START = "-kernel name = "
 STATISTICS = "stats.csv"
 _ENTRY = re.compile(r"\s*(kernel-\d[\w.-]*\.traceg?(?:\.\w+)?)\s*$")
-_LIST_START = re.compile(r"\s*(Memcpy[HD]to[HD],0x[0-9a-fA-F]+,\d|kernel-\d[\w.-]*\.traceg?\b)")
+_LIST_START = re.compile(
+    r"(?:.*\n){0,3}?\s*(Memcpy[HD]to[HD],0x[0-9a-fA-F]+,\d|kernel-\d[\w.-]*\.traceg?\b)"
+)
 _PACKED = ("", ".xz", ".gz", ".zst")
 
 
 def is_trace(head: Head) -> bool:
-    return head.text[:100].lstrip().startswith(TRACE_START)
+    title, start, _ = head.text[:1000].partition(_TRACE_START)
+    return bool(start) and title[-1:] in ("", "\n") and not is_quoting(title)
 
 
 def listed_in(path: Path) -> Iterator[Path]:
@@ -35,7 +39,7 @@ def listed_in(path: Path) -> Iterator[Path]:
 
 
 def _recognise(head: Head) -> bool:
-    return is_trace(head) or bool(_LIST_START.match(head.text))
+    return is_trace(head) or bool(_LIST_START.match(head.text[:1000]))
 
 
 def _group(heads: Sequence[Head]) -> list[Recording]:

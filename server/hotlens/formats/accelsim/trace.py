@@ -16,6 +16,7 @@ _BATCH = 50_000
 #: Shared and local memory each have a window of this size among generic addresses.
 _WINDOW = 1 << 24
 _STRUCTURE = ("#", "thread block", "warp", "insts")
+_BODY = re.compile(r"\s*(?:\d+ \d|#BEGIN|thread block|warp =|insts =)")
 
 
 @dataclass
@@ -45,7 +46,7 @@ def read_trace(lines: Iterator[str]) -> Trace:
         if line.startswith("-") and line.endswith("\n"):
             key, _, value = line[1:].partition("=")
             trace.header[key.strip()] = value.strip()
-        elif line.strip() and not line.startswith("#traces"):
+        elif trace.name and _BODY.match(line):
             first = line
             break
     version = trace.header.get("accelsim tracer version")

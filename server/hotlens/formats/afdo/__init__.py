@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import read_head
+from hotlens.formats._json import json_part
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
@@ -58,7 +59,7 @@ def _read_profile(recording: Recording, around: Surroundings) -> "Facts":
 
 
 def _is_result(head: Head) -> bool:
-    return head.text.lstrip().startswith("{") and bool(
+    return json_part(head.text).startswith("{") and bool(
         re.search(r'"bisect_results"\s*:\s*\{\s*"(individuals|ranges)"', head.text)
     )
 

@@ -14,9 +14,9 @@ from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import SourceVersion, Surroundings
-from hotlens.source.definitions import SUFFIXES, Definition, ParsedSource, parse_source
+from hotlens.source.definitions import Definition, ParsedSource, parse_source
 from hotlens.source.definitions_matching import Definitions, signature_of
-from hotlens.source.text import read_source
+from hotlens.source.text import C_SUFFIXES, read_source
 
 _LINE_ZERO = "the compiler gave the code no line"
 _NOT_FOUND = "no binary or source here defines it"
@@ -145,7 +145,7 @@ class Placement:
 
     def _source(self, file: str) -> Definitions | None:
         if file not in self._by_recorded_path:
-            text = self._around.source_text(file) if file.lower().endswith(SUFFIXES) else None
+            text = self._around.source_text(file) if file.lower().endswith(C_SUFFIXES) else None
             found = Definitions({file: self._parse(file, text)}) if text else None
             self._by_recorded_path[file] = found
         return self._by_recorded_path[file]
@@ -169,7 +169,7 @@ class Placement:
             self.functions[name].unresolved = ""
         names = [name for name in names if self.functions[name].unresolved]
         files = self._around.source_files() if names else ()
-        if not (files := [file for file in files if file.lower().endswith(SUFFIXES)]):
+        if not (files := [file for file in files if file.lower().endswith(C_SUFFIXES)]):
             return
         wanted = {name: signature_of(self.functions[name].name) for name in names}
         definitions = Definitions(self._parse_those_with({s.word for s in wanted.values()}, files))

@@ -10,11 +10,10 @@ from hotlens.formats.afdo.profile import Profile, function_of, line_counts, redu
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Remark, Samples, Weights
 from hotlens.model.frames import Site
-from hotlens.model.metrics import Metric, counted
+from hotlens.model.metrics import AFDO, counted
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import Surroundings
 
-_AFDO = Metric("afdo", "count")
 _PROBES = "the profile is probe-based, and a probe's number names no line"
 _CONTEXTS = "In a context-sensitive profile, a line's count includes its inlined callees' entries."
 _LISTED = 8
@@ -93,8 +92,8 @@ def _add_samples(
         for key in keys.tolist()
     ]
     rows = np.arange(len(keys), dtype=np.int32)
-    facts.stacks = Ragged(np.arange(len(keys) + 1), rows)
-    facts.samples = [Samples(stack=rows, weights=[Weights(_AFDO, counts)], meaning="leaf")]
+    facts.stacks = Ragged.singles(rows)
+    facts.samples = [Samples(stack=rows, weights=[Weights(AFDO, counts)], meaning="leaf")]
 
 
 def _remarks(

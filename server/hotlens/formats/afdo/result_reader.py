@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hotlens.formats._profiles import read_json
+from hotlens.formats._json import read_json
 from hotlens.formats.afdo.placing import Placement
 from hotlens.formats.afdo.profile import function_of
 from hotlens.formats.afdo.reader import spell_counts

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotlens.formats._input import open_text
-from hotlens.formats._table import blocks_of
+from hotlens.formats._input import blocks_of, open_text
 from hotlens.formats.afdo.profile import DAMAGED, Instances, Lines, Profile, Targets, Traits
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
@@ -56,11 +55,12 @@ def read_text(path: Path) -> Profile:
 
 
 def _pieces(path: Path, problems: list[Problem]) -> Iterator[bytes]:
-    size = 0
+    size = tab = 0
     with open_text(path, problems) as file:
         for block in blocks_of(file, _PIECE):
-            # Indentation is depth, and editors may save eight spaces as a tab.
-            piece = block.expandtabs() if "\t" in block else block
+            # Indentation is depth. A tab is one level if the first level is one, else eight spaces.
+            tab = tab or (1 if re.search(r":\d+:\d+ *\n+\t", block) else 8)
+            piece = block.expandtabs(tab) if "\t" in block else block
             data = piece.removesuffix("\n").encode() + b"\n"
             if (size := size + len(data)) > limits.WHOLE_BYTES:
                 raise HotlensError(f"it is larger than the limit of {limits.WHOLE_BYTES >> 30} GiB")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import make_recording
+from hotlens.formats._logs import is_quoting
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def _recognise(head: Head) -> bool:
     before, after = head.text[: events.start()], head.text[events.end() :]
     # Above the header there may be a title or a program's output, but not a page that quotes it.
     strangers = re.findall(r"(?m)^(?!\w+:|#|[ \t]*$).*", before)
-    if re.search("```|\"\"\"|'''", before):
+    if is_quoting(before):
         return False
     if re.search(r"(?m)^# callgrind format", before):
         return len(strangers) <= 50

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import make_recording
+from hotlens.formats._json import json_part
 from hotlens.formats._table import find_header
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
@@ -23,7 +24,7 @@ def details_path(table: str) -> str:
 
 
 def is_clusters(head: Head) -> bool:
-    return head.text.lstrip().startswith("{") and bool(re.search(_CLUSTER_KEY, head.text))
+    return json_part(head.text).startswith("{") and bool(re.search(_CLUSTER_KEY, head.text))
 
 
 def is_table(head: Head) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from hotlens.formats._profiles import read_json
+from hotlens.formats._json import read_json
 from hotlens.formats.calls.table import Calls
 from hotlens.model.problems import HotlensError, Problem
 

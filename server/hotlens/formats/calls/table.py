@@ -12,8 +12,8 @@ import numpy as np
 from msgspec import Struct
 
 from hotlens.formats._input import read_lines
-from hotlens.formats._profiles import read_json
-from hotlens.formats._table import Header, cells_of, count_in, decimal_mark, find_header
+from hotlens.formats._json import read_json
+from hotlens.formats._table import Header, cells_of, count_in, decimal_mark, find_header, is_remark
 from hotlens.formats.calls import REQUIRED, details_path
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import is_plausible
@@ -124,8 +124,10 @@ def write_details(file: BinaryIO, calls: Calls) -> None:
 
 
 def _rows(lines: Iterable[str], header: Header, problems: list[Problem]) -> Iterator[str]:
-    """Leave out rows without a number, and a last one that was cut."""
+    """Leave out lines that are no rows, and a last one that was cut."""
     for line in filter(_DIGIT.search, lines):
+        if is_remark(line, header.separator):
+            continue
         if line[-1] != "\n" and line.count(header.separator) < len(header.headings) - 1:
             problems.append(Problem("its last row is cut short", "copy the file again"))
         else:

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
+from hotlens.formats._json import json_part
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ _PHASE = r'"ph"\s*:\s*"\w"'
 
 
 def _recognise(head: Head) -> bool:
-    text = head.text.lstrip()
+    text = json_part(head.text)
     if text.startswith("{"):
         return bool(re.search(_OBJECT, text))
     return bool(re.match(r"\[\s*\{", text) and re.search(_PHASE, text) and '"ts"' in text)

@@ -29,7 +29,7 @@ def read_trace(path: str, around: Surroundings) -> Facts:
         for events in stream.blocks():
             collector.add(events)
             around.progress(f"reading, {counted(len(collector), 'span')} so far")
-    is_cut = stream.is_cut or bool(problems)
+    is_cut = stream.is_cut or any(problem.severity == "partial" for problem in problems)
     collector.close(is_cut=is_cut)
     facts = _sampled(stream.members, problems)
     if not len(collector) and not facts.samples:
@@ -114,6 +114,7 @@ def _sampled(members: dict[str, Any], problems: list[Problem]) -> Facts:
 
 
 def _problems(stream: Stream, collector: Collector) -> Iterator[Problem]:
+    yield from stream.problems
     if stream.is_cut:
         yield Problem("its JSON is cut or damaged", "copy it again, or let the program end")
     if stream.is_open:

@@ -10,7 +10,9 @@ from typing import Any, TextIO
 import msgspec
 from msgspec import Struct, field
 
+from hotlens.formats._json import json_start, passed_over
 from hotlens.model import limits
+from hotlens.model.problems import Problem
 
 _BLOCK_CHARACTERS = 1 << 18
 _INVALID = (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
@@ -57,24 +59,34 @@ class Stream:
         self.is_cut = False
         #: Set if a bare array lacks its bracket, which is legal.
         self.is_open = False
+        #: About the text around the JSON.
+        self.problems: list[Problem] = []
         self._file, self._text, self._at = file, "", 0
 
     def blocks(self) -> Iterator[list[Event]]:
         try:
+            self._fill()
+            self._at = json_start(self._text)
+            self.problems += passed_over(self._text[: self._at], "above")
             if self._take("["):
                 yield from self._events()
                 self.is_open = not self._take("]")
-                return
-            self._take("{")
-            while not self._take("}"):
-                key = self._value()
-                if self._take(":") and key == "traceEvents" and self._take("["):
-                    yield from self._events()
-                    self._take("]")
-                else:
-                    self.members[str(key)] = self._value()
+            else:
+                yield from self._object()
+            self._next()
+            self.problems += passed_over(self._text[self._at :], "below")
         except _INVALID:
             self.is_cut = True
+
+    def _object(self) -> Iterator[list[Event]]:
+        self._take("{")
+        while not self._take("}"):
+            key = self._value()
+            if self._take(":") and key == "traceEvents" and self._take("["):
+                yield from self._events()
+                self._take("]")
+            else:
+                self.members[str(key)] = self._value()
 
     def _events(self) -> Iterator[list[Event]]:
         while self._next() not in ("]", ""):

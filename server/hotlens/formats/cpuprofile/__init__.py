@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from hotlens.formats._profiles import json_start
+from hotlens.formats._json import json_part
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ _NODES = r'"nodes"\s*:\s*\[\s*\{[^{}]*"callFrame"\s*:|"head"\s*:\s*\{[^{}]*"hitC
 
 
 def _recognise(head: Head) -> bool:
-    if not re.match(_START, head.text[json_start(head.text) :]):
+    if not re.match(_START, json_part(head.text)):
         return False
     return head.path.suffix == ".cpuprofile" or bool(re.search(_NODES, head.text))
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from hotlens.formats._profiles import line_number, path_of, read_json
+from hotlens.formats._json import read_json
+from hotlens.formats._profiles import line_number, path_of
 from hotlens.model.problems import Problem
 
 

@@ -7,7 +7,7 @@ from hotlens.binary.cuda import fatbin
 from hotlens.binary.cuda.cubin import Cubin, Stack
 from hotlens.binary.cuda.ptx import inline_stacks
 from hotlens.binary.elf import Elf, ElfError, is_cubin
-from hotlens.formats._input import read_bytes, read_head, read_lines
+from hotlens.formats._input import read_bytes, read_head, read_text
 from hotlens.formats.cuda.listing import read_listing
 from hotlens.formats.cuda.sources import Sources
 from hotlens.model.code import Code
@@ -44,14 +44,17 @@ def has_lines(code: Code) -> bool:
     return any(line.file for stack in code.stacks for line in stack)
 
 
-def triton_stacks(recording: Recording, cubin: Path, problems: list[Problem]) -> list[Stack]:
-    """Return the inlined calls in the PTX beside a cubin; nothing if that is missing or cut."""
-    if str(ptx := cubin.with_suffix(".ptx")) not in recording.files:
+def triton_stacks(
+    recording: Recording, path: Path, cubin: Cubin, problems: list[Problem]
+) -> list[Stack]:
+    """Return the inlined calls in the PTX beside a cubin; nothing unless that is whole and its."""
+    if str(ptx := path.with_suffix(".ptx")) not in recording.files:
         return []
-    text = "".join(read_lines(ptx, problems))
+    text = read_text(ptx, problems)
     # Debug sections follow the code and the list of its files.
     _, has_files, rest = text.rpartition(".file")
-    return inline_stacks(text) if has_files and ".section" in rest else []
+    is_whole = has_files and ".section" in rest
+    return inline_stacks(text) if is_whole and cubin.is_compiled_from(text) else []
 
 
 def cubins_in(path: str, problems: list[Problem], *, is_newest_only: bool) -> Iterator[Cubin]:
@@ -138,12 +141,11 @@ def _read_triton(recording: Recording, sources: Sources, problems: list[Problem]
     for path in map(Path, recording.files):
         if path.suffix in (".json", ".ptx"):
             continue
-        stacks = triton_stacks(recording, path, problems)
         cubin = Cubin(read_bytes(path, problems))
+        stacks = triton_stacks(recording, path, cubin, problems)
         if cubin.sources and not stacks:
-            cause = (
-                f"{path.stem}.ptx is missing or cut, so what Triton inlined is not on your lines"
-            )
+            lack = f"{path.stem}.ptx is missing, cut or edited"
+            cause = f"{lack}, so what Triton inlined is not on your lines"
             problems.append(Problem(cause, "copy the whole cache folder"))
         sources.add(cubin.sources)
         for symbol in cubin.functions:

@@ -15,6 +15,7 @@ from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import SourceVersion, Surroundings
+from hotlens.source.text import versions_differ
 
 #: Most trusted first.
 _COMPILED = ("triton", "cubin", "fatbin", "sass")
@@ -77,7 +78,7 @@ class KnownKernels:
         paths = {line.file for line in (*lines, known.code.definition) if line}
         its = {path: known.sources[path] for path in paths if path in known.sources}
         ours = self._sources.versions
-        if any(_differ(ours.get(path, version), version) for path, version in its.items()):
+        if any(versions_differ(ours.get(path, version), version) for path, version in its.items()):
             return False
         ours.update(its)
         return True
@@ -92,12 +93,6 @@ class KnownKernels:
                         if self._adopt(known):
                             self._sources.add(cubin.sources)
                             yield self._sources.define(cubin.code(symbol))
-
-
-def _differ(left: SourceVersion, right: SourceVersion) -> bool:
-    if left.text is not None and right.text is not None:
-        return left.text != right.text
-    return left.is_lost != right.is_lost
 
 
 def _fits(code: Code, opcodes: Mapping[int, str], size: int | None) -> bool:

@@ -163,7 +163,7 @@ def _facts(rows: list[tuple[Site, Mapping[str, int]]], run: GpuRun) -> Facts:
     frames = np.arange(len(rows), dtype=np.int32)
     return Facts(
         frames=[site for site, _ in rows],
-        stacks=Ragged(np.arange(len(rows) + 1), frames),
+        stacks=Ragged.singles(frames),
         samples=[Samples(stack=frames, weights=weights)] if weights else [],
         gpu=run,
     )

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hotlens.model.columns import changes
+
 _WIDEST = 256
 _ZEROS = np.uint64(0x3030303030303030)
 #: Row n keeps the first n bytes of a cell, or the last n.
@@ -62,7 +64,7 @@ class Block:
         words = self._text(start, end)
         hashes = (words ^ words >> np.uint64(29)) @ _MIXERS[: words.shape[1]]
         ascending = np.sort(hashes)
-        distinct = ascending[np.append(True, ascending[1:] != ascending[:-1])]
+        distinct = ascending[changes(ascending)]
         which = np.searchsorted(distinct, hashes)
         example = np.empty(len(distinct), np.int64)
         example[which] = np.arange(len(which))

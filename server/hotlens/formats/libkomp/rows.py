@@ -8,11 +8,10 @@ from typing import TextIO
 
 import numpy as np
 
-from hotlens.formats._input import open_text
+from hotlens.formats._input import blocks_of, open_text
 from hotlens.formats._table import (
     SAMPLE_ROWS,
     Header,
-    blocks_of,
     cells_of,
     decimal_mark,
     find_header,

@@ -52,7 +52,7 @@ def read_tables(recording: Recording) -> Facts:
     facts = Facts(frames=[site_of(name) for name in table.names], spans=spans, problems=problems)
     for path in recording.files:
         if path != recording.path and os.path.getsize(path):
-            _add_side_table(facts, spans, path)
+            _add_side_table(facts, spans, path, recording.path)
     return facts
 
 
@@ -114,9 +114,9 @@ def _restore_durations(spans: Spans, duration: np.ndarray | None, step: int) -> 
     return Problem(cause, _ORIGINAL, "partial" if step > np.median(duration) else "note")
 
 
-def _add_side_table(facts: Facts, spans: Spans, path: str) -> None:
+def _add_side_table(facts: Facts, spans: Spans, path: str, tasks: str) -> None:
     name = os.path.basename(path)
-    is_threads = "threads" in name
+    is_threads = name == os.path.basename(tasks).replace("tasks", "threads")
     try:
         table = Table(path, ("resource" if is_threads else "id", "start", "end"), facts.problems)
     except HotlensError as error:

@@ -199,7 +199,7 @@ class _Reader:
         for recording in self._around.recordings("triton") if python else ():
             for path in recording.files:
                 is_same = os.path.getsize(path) == len(data) and read_bytes(path, []) == data
-                if is_same and (stacks := triton_stacks(recording, Path(path), [])):
+                if is_same and (stacks := triton_stacks(recording, Path(path), cubin, [])):
                     return stacks
         if len(python) > 1:
             cause = "Triton's cache is not here, so inlined code such as `tl.sum` has no caller"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hotlens.binary.cuda import sass
 from hotlens.formats._input import read_head, read_lines
-from hotlens.formats._table import cells_of, count_in, decimal_mark
+from hotlens.formats._table import cells_of, count_in, decimal_mark, is_remark
 from hotlens.formats.cuda.accesses import accesses_of
 from hotlens.formats.cuda.runs import RunBuilder
 from hotlens.formats.ncu import table_header
@@ -110,7 +110,7 @@ class _Parser:
                 # Row by row: ncu leaves the quotes in source text as they are.
                 self._add(cells_of(line, separator) if line.strip() else [""])
             except (ValueError, IndexError):
-                self._n_damaged += 1
+                self._n_damaged += '"' in line or not is_remark(line, separator)
         if self._n_damaged:
             self._problems.append(Problem(f"{counted(self._n_damaged, 'damaged row')}", _EXPORT))
         return [table for table in self._tables if table.rows]

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
+from hotlens.formats._logs import QUOTING_SUFFIXES
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -14,13 +15,13 @@ _PRINTED = re.compile(
     r"--- NVBit \(NVidia Binary Instrumentation Tool[^)\n]{0,20}\) Loaded ---"
     r"|#thread-blocks \d+, +kernel instructions \d|MEMTRACE: CTX 0x[0-9a-f]{8}"
 )
-_DOCUMENTS = (".md", ".rst", ".html", ".ipynb", ".py")
 
 
 def _recognise(head: Head) -> bool:
-    is_likely = any(mark in head.text for mark in _MARKS) and head.path.suffix not in _DOCUMENTS
+    if head.path.suffix.lower() in QUOTING_SUFFIXES or not any(m in head.text for m in _MARKS):
+        return False
     # Accel-Sim's tracer prints the banner too, but its results are in other files.
-    return is_likely and bool(_PRINTED.search(head.text)) and "TOOL_COMPRESS" not in head.text
+    return bool(_PRINTED.search(head.text)) and "TOOL_COMPRESS" not in head.text
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

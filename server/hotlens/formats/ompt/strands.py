@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hotlens.formats._spans import WRITE, changes, dependences
+from hotlens.formats._spans import WRITE, dependences
 from hotlens.formats.ompt.records import Kind, Records, follow
+from hotlens.model.columns import changes
 from hotlens.model.problems import Problem
 from hotlens.model.spans import Strands
 

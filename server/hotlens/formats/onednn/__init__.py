@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from hotlens.formats._input import make_recording
+from hotlens.formats._logs import QUOTING_SUFFIXES
 from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
@@ -21,8 +22,6 @@ _LOG_LINE = (
     r"(?:onednn|dnnl|mkldnn)_verbose,(?:[^,\n]*,){0,3}(?:info|exec|create)[,:]"
     r"|\[ oneDNN \] (?:dump_jit_code|dump_debug_traces): \w+_(?:dump|traces)_"
 )
-#: Documentation and sources quote the log.
-_QUOTING = {".md", ".rst", ".html", ".ipynb", ".py", ".sh", ".c", ".cpp", ".h", ".hpp", ".json"}
 
 
 def pair_recording(traces: Path, dump: Path) -> Recording:
@@ -41,7 +40,7 @@ def _recognise(head: Head) -> bool:
         return True
     return (
         ("_verbose," in head.text or "[ oneDNN ]" in head.text)
-        and head.path.suffix.lower() not in _QUOTING
+        and head.path.suffix.lower() not in QUOTING_SUFFIXES
         and re.search(_LOG_LINE, head.text) is not None
     )
 

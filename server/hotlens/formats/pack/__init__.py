@@ -57,14 +57,18 @@ class Header(Struct, kw_only=True, omit_defaults=True):
     requests: Requests | None = None
 
 
+class NewerFormatError(HotlensError):
+    """A later release wrote the file."""
+
+
 def read_header(file: BinaryIO) -> Header:
     """Read up to the start of the facts."""
     try:
         magic, version, size = PREFIX.unpack(file.read(PREFIX.size))
+        if magic == MAGIC and version > VERSION:
+            raise NewerFormatError(f"its format version is {version}; upgrade Hotlens to read it")
         if magic != MAGIC or size > limits.WHOLE_BYTES >> 4:
             raise HotlensError("it is not a Hotlens pack")
-        if version > VERSION:
-            raise HotlensError(f"its format version is {version}; upgrade Hotlens to read it")
         return msgspec.json.decode(file.read(size), type=Header)
     except (struct.error, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise HotlensError(f"its header is cut or damaged ({error}); copy it again") from None

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
+from sys import intern
 from typing import NamedTuple
 
 import numpy as np
@@ -131,7 +132,7 @@ def _add(trace: _Trace, kind: str, event: dict[str, str], aliases: dict[str, str
         container = aliases.get(event["container"], event["container"])
         value = event["value"] if kind in ("PajePushState", "PajeSetState") else ""
         value = trace.values.get((type, value), value)
-        trace.changes.append(_Change(time, kind, container, type, value))
+        trace.changes.append(_Change(time, kind, *map(intern, (container, type, value))))
     elif kind == "PajeDefineStateType":
         trace.types[alias] = event["name"]
     elif kind == "PajeDefineEntityValue":

@@ -136,6 +136,6 @@ def before_user(words: np.ndarray, at: np.ndarray, n: np.ndarray, n_more: int = 
 
 def with_branch_calls(chains: Ragged, calls: Ragged) -> Ragged:
     """Append LBR call stacks to chains that end with the interrupted user address."""
-    markers = Ragged(np.arange(len(chains) + 1), np.full(len(chains), CALLS_MARKER, np.uint64))
+    markers = Ragged.singles(np.full(len(chains), CALLS_MARKER, np.uint64))
     # The first marker keeps an empty chain's first call from passing for the sample's address.
     return joined(joined(chains, markers), joined(markers, calls))

@@ -27,9 +27,7 @@ def describe_run(header: Header, journal: Journal, sampled: list[Event]) -> Run:
         jitdumps=journal.jitdumps,
     )
     if header.moment:
-        wall, own = header.moment
-        run.date = wall / 1e9
-        run.wall_clock_offset = wall - own if run.is_monotonic else None
+        run.date = header.moment[0] / 1e9
     run.caveats = skid_caveats([event.name for event in sampled if event.has_skid])
     return run
 

@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
+from hotlens.formats._logs import is_quoting
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def _has_samples(text: str) -> bool:
     lines = [line for line in text.split("\n")[:200] if line.strip() and line[0] != "#"]
     lines = [line[:2000] for line in lines if "PERF_RECORD_" not in line]
     n_frames = sum(bool(re.match(_SAMPLE, line)) for line in lines if re.search("[0-9]", line))
-    return "```" not in text and n_frames >= max(len(lines) / 4, 1)
+    return not is_quoting(text) and n_frames >= max(len(lines) / 4, 1)
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

@@ -24,7 +24,7 @@ def read(path: str, around: Surroundings) -> Facts:
     parser = Parser()
     parser.parse(read_lines(path, problems))
     if not any(frames for _, frames in parser.chains):
-        remedy = "run perf script without -F, and save its lines with nothing in front of them"
+        remedy = "run perf script without -F, and save its lines as it prints them"
         raise HotlensError(f"it holds no samples with addresses; {remedy}")
     paths = sorted({printed.binary for _, frames in parser.chains for printed in frames})
     builder, addresses = FactsBuilder(), Addresses(paths, parser.regions, around)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING
 
+from hotlens.binary.dwarf.encoding import uleb
 from hotlens.formats._input import HEAD_BYTES, make_recording
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
@@ -34,7 +35,7 @@ def _recognise(head: Head) -> bool:
             numbers.append(number)
     except ValueError:
         return False
-    except EOFError:
+    except IndexError:
         pass
     if _STRING in numbers and not has_empty_string:
         return False
@@ -53,7 +54,7 @@ def _fits(number: int, value: int | bytes) -> bool:
         return all(
             n <= last and (isinstance(v, int) or n in with_length) for n, v in _fields(value)
         )
-    except EOFError:
+    except IndexError:
         return False
 
 
@@ -64,7 +65,7 @@ def _group(heads: Sequence[Head]) -> list[Recording]:
 def _date(data: bytes) -> float:
     try:
         return next((v / 1e9 for n, v in _fields(data) if n == _TIME and isinstance(v, int)), 0.0)
-    except EOFError:
+    except IndexError:
         return 0.0
 
 
@@ -72,26 +73,17 @@ def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
     """Yield the fields of a message's start, which the protobuf library cannot do."""
     at = 0
     while at < len(data):
-        tag, at = _varint(data, at)
+        tag, at = uleb(data, at)
         if tag < 8 or tag & 7 not in (0, 2):
             raise ValueError
-        value, at = _varint(data, at)
+        value, at = uleb(data, at)
         if tag & 7 == 0:
             yield tag >> 3, value
             continue
         at += value
         if at > len(data):
-            raise EOFError
+            raise IndexError
         yield tag >> 3, data[at - value : at]
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 127) << 7 * index
-        if byte < 128:
-            return value, at + index + 1
-    raise EOFError
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

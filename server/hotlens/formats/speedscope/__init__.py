@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from hotlens.formats._profiles import json_start
+from hotlens.formats._json import json_part
 from hotlens.model.recordings import Format, Head, Recording, Surroundings
 
 if TYPE_CHECKING:
@@ -19,8 +19,8 @@ _MARKS = (
 
 def _recognise(head: Head) -> bool:
     # pyinstrument prints its profile after the program's output.
-    text = head.text[json_start(head.text) :]
-    return text.lstrip().startswith("{") and bool(re.search(_MARKS, text))
+    text = json_part(head.text)
+    return text.startswith("{") and bool(re.search(_MARKS, text))
 
 
 def _read(recording: Recording, around: Surroundings) -> "Facts":

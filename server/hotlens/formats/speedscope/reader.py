@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from hotlens.formats._json import read_json
 from hotlens.formats._profiles import (
     NANOSECONDS,
     check_sum,
     deep_stacks,
     named_site,
     path_of,
-    read_json,
 )
 from hotlens.model import limits
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights

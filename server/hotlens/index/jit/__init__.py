@@ -25,7 +25,7 @@ def bind_jit_frames(facts: Facts, around: Surroundings) -> None:
             frames[len(facts.frames)] = frames[original]
             owners[len(facts.frames)] = owner
             facts.frames.append(frames[original])
-    uses = _uses(facts)
+    uses = facts.frame_uses()
     for index in frames:
         facts.frames[index] = Site()
     used = [(i, frame, owners[i], int(uses[i])) for i, frame in frames.items() if uses[i]]
@@ -68,18 +68,5 @@ def _split_stacks(facts: Facts, spaces: AddressSpaces) -> list[tuple[int, int]]:
         ]
         samples.stack = samples.stack.astype(np.int32)
         samples.stack[rows] = len(stacks) + np.array(ids, np.int32)[inverse]
-    added = Ragged.from_rows(new_stacks)
-    facts.stacks = Ragged(
-        np.concatenate([stacks.starts, stacks.starts[-1] + added.starts[1:]]),
-        np.concatenate([stacks.items, added.items]),
-    )
+    facts.stacks = Ragged.stacked([stacks, Ragged.from_rows(new_stacks)])
     return list(new_frames)
-
-
-def _uses(facts: Facts) -> np.ndarray:
-    """Return, per frame, how many rows of samples have it on their stacks."""
-    by_stack = np.zeros(len(facts.stacks), np.int64)
-    for samples in facts.samples:
-        by_stack += np.bincount(samples.stack, minlength=len(by_stack))
-    weights = np.repeat(by_stack, facts.stacks.lengths())
-    return np.bincount(facts.stacks.items, weights, len(facts.frames))

@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -13,6 +12,7 @@ from hotlens.formats import perfmap
 from hotlens.formats.jitdump.records import Jitdump, header_pid, named, read_jitdump
 from hotlens.model.facts import Facts
 from hotlens.model.frames import ProcessAddress
+from hotlens.model.paths import common_end
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Surroundings
 
@@ -117,7 +117,8 @@ class _Finder:
 
     def _copies_of(self, recorded: str) -> list[str]:
         """The recorded path is stale in a copied workspace; its last parts still tell."""
-        shared = {path: _shared_ending(recorded, path) for path in self._jitdumps}
+        parts = PurePosixPath(recorded).parts
+        shared = {path: common_end(parts, Path(path).parts) for path in self._jitdumps}
         longest = max(shared.values(), default=0)
         if longest < 2 and os.path.isfile(recorded):
             return [recorded]
@@ -165,8 +166,3 @@ class _Finder:
             files.regions, files.map_path = candidate.regions, path
             note = Problem(f"used {path}", "copy it beside the profile to keep it", "note")
             files.problems += [*candidate.problems, note]
-
-
-def _shared_ending(recorded: str, path: str) -> int:
-    pairs = zip(PurePosixPath(recorded).parts[::-1], Path(path).parts[::-1], strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

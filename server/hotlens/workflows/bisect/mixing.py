@@ -72,8 +72,9 @@ class Pair:
 def _read(path: Path) -> Records:
     try:
         profile = read_profile(path)
-        if profile.problems:  # Mixing what is left would bisect another profile.
-            raise HotlensError(str(profile.problems[0]))
+        for problem in profile.problems:
+            if problem.severity == "partial":  # Mixing what is left would bisect another profile.
+                raise HotlensError(str(problem))
     except HotlensError as error:
         raise HotlensError(f"{path}: {error}") from None
     return Records(profile)

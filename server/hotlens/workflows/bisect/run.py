@@ -28,7 +28,7 @@ from hotlens.workflows.bisect.mixing import SYMBOL_LIST, Pair
 from hotlens.workflows.bisect.runners import ClusterRunner, LocalRunner, Runner
 from hotlens.workflows.bisect.search import Search, Undecided
 from hotlens.workflows.bisect.state import Inputs, State
-from hotlens.workspace.cluster import dask_client
+from hotlens.workspace.dask import dask_client
 
 
 @dataclass(frozen=True, kw_only=True)

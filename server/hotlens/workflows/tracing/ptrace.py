@@ -2,13 +2,13 @@
 
 import ctypes
 import os
-import shutil
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from hotlens.model.problems import HotlensError
+from hotlens.workflows.running import find_program
 
 PAGE = 4096
 CONTINUE, STEP, TO_SYSCALL, LISTEN = 7, 9, 24, 0x4208
@@ -171,8 +171,7 @@ def started(
     command: Sequence[str], environment: Mapping[str, str], stdout: int
 ) -> Iterator[Family]:
     """Start a command, whose first stop is its exec. Nothing of it outlives the block."""
-    if not (path := shutil.which(command[0])):
-        raise HotlensError(f"{command[0]} is not a program that can be run; check its path")
+    path = find_program(command[0])
     gate, opener = os.pipe()
     if not (pid := os.fork()):
         try:
