@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.robustness.samples import SAMPLES, corrupted, read
+from tests.robustness.samples import SAMPLES, corrupted, read, supply
 
 ROUNDS = int(os.environ.get("HOTLENS_DAMAGE_ROUNDS", "4"))
 
@@ -18,6 +18,7 @@ def sample(request, workspace, monkeypatch, private_folders):
     monkeypatch.setenv("HOTLENS_DEBUG", "1")
     name, recording, pattern = request.param
     root = workspace(name)
+    supply(root, recording)
     (file,) = root.glob(pattern)
 
     def read_with(data):
