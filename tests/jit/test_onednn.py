@@ -34,6 +34,16 @@ def generated(root):
     return self_costs(ask(root, "lines", "--only", "dumps")["lines"], "instructions")
 
 
+def test_a_layer_that_builds_a_primitive_again_shares_no_kernel(tmp_path):
+    log = []
+    for number, layer in enumerate("ab"):
+        log += [DUMPED.format(f"conv.{number}"), LAYER.format(layer)]
+        log.append(CREATE.format("cache_miss", "convolution"))
+    write_run(tmp_path, ["conv.0", "conv.1"], "".join(log))
+    owners = [(its["layer"], its.get("other_layers")) for its in labels_of(tmp_path).values()]
+    assert owners == [("a", None), ("b", None)]
+
+
 def test_layers_own_the_kernels_before_them(tmp_path):
     log = [DUMPED.format("own.0"), LAYER.format("my norm"), DUMPED.format("conv.1")]
     log += [LAYER.format("a"), "[12:00:01] " + CREATE.format("cache_miss", "convolution")]

@@ -13,6 +13,8 @@ import pytest
 from hotlens.formats.pack import Header
 from hotlens.formats.pack.codec import write_pack
 from hotlens.model.facts import Facts
+from hotlens.model.problems import HotlensError
+from hotlens.workspace.live_choices import Choices, load_choices, save_choices
 from tests.lsp.client import EXTENDED, STANDARD, eventually, line_of
 from tests.support import DATA, ask, self_costs
 
@@ -256,6 +258,15 @@ def test_a_recording_that_is_replaced_while_it_is_read(serve, tmp_path, monkeypa
     client = serve(root)
     eventually(lambda: client.hints("app.py") == {2: "5.0%", 3: "95.0%"})
     assert self_costs(ask(root, "lines")["lines"]) == {("app.py", 2): 1, ("app.py", 3): 19}
+
+
+def test_a_later_releases_choices_are_left_alone(private_folders):
+    save_choices("/project", Choices())
+    (stored,) = private_folders.glob("state/hotlens/choices/*.json")
+    stored.write_text('{"version": 2}')
+    with pytest.raises(HotlensError, match="a newer Hotlens"):
+        save_choices("/project", load_choices("/project"))
+    assert stored.read_text() == '{"version": 2}'
 
 
 def test_choices_of_version_1_keep_opening(serve, tmp_path, private_folders):

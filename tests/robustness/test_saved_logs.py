@@ -130,3 +130,20 @@ def test_renamed_task_tables_keep_their_roles(workspace):
     (recording,) = Workspace(folder).recordings()
     n_regions = len((folder / "parallels-4threads.csv").read_text().splitlines()) - 1
     assert len(read_tables(recording).spans.regions.id) == n_regions
+
+
+def test_a_task_table_without_a_column_says_which_it_needs(tmp_path):
+    (tmp_path / "tasks.csv").write_text("Resource, Start, End\n0, 1, 2\n")
+    assert "columns resource, start, end, name" in read(tmp_path, "tasks.csv")[1]
+
+
+@pytest.mark.parametrize(
+    ("recording", "change"),
+    [
+        ("profiles/kernels.sass.csv", lambda text: text.rstrip().replace('"0"', "0")),
+        ("build/kernels.sass", lambda text: text.replace("//## File", "//##\xa0File")),
+    ],
+)
+def test_gpu_text_that_went_through_another_program(workspace, recording, change):
+    before, after = rewritten(workspace("cuda-kernels"), recording, change)
+    assert after == before

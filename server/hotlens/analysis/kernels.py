@@ -129,7 +129,7 @@ def rank(profile: Kernels, others: Sequence[Kernels], log: Log, pattern: str | N
                 owner.samples = (owner.samples or 0) + kernel.samples
     for primitive in dict.fromkeys([*log.built, *log.executions]):
         labels = dict(zip(_PRIMITIVE_LABELS, primitive, strict=False))
-        if users := log.layers.get(primitive):
+        if users := list(log.layers.get(primitive, ())):
             labels |= {"layer": users[0], "other_layers": ", ".join(users[1:])}
         is_wanted = is_kernel_named(Code(name="", kind="jit", labels=labels), pattern or "*")
         for owner in _owners(labels, primitives, layers) if is_wanted else ():

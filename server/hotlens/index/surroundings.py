@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 #: Raise this when a reader is corrected: stored recordings are then read again.
-REVISION = 1
+REVISION = 2
 _BINARIES, _SOURCES = "binaries", "sources"
 
 Progress = Callable[[str, float | None], None]

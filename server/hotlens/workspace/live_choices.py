@@ -1,5 +1,6 @@
 """What the user has picked in an editor. It is kept per folder, across restarts."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ from hotlens.index.cache import digest
 from hotlens.index.folders import store_folder
 from hotlens.model.answers import Filter, Selection
 from hotlens.model.listings import Syntax
+from hotlens.model.problems import HotlensError
 
 Cost = Literal["self", "total"]
 
@@ -48,6 +50,10 @@ class Choices(Struct, frozen=True, kw_only=True):
         )
 
 
+class _Versioned(Struct):
+    version: int = 1
+
+
 def load_choices(root: str) -> Choices:
     try:
         return msgspec.json.decode(_path(root).read_bytes(), type=Choices)
@@ -56,6 +62,9 @@ def load_choices(root: str) -> Choices:
 
 
 def save_choices(root: str, choices: Choices) -> None:
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        if msgspec.json.decode(_path(root).read_bytes(), type=_Versioned).version > choices.version:
+            raise HotlensError("this choice will not survive a restart: a newer Hotlens keeps them")
     _path(root).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with safer.open(_path(root), "wb", temp_file=True) as file:
         file.write(msgspec.json.encode(choices))

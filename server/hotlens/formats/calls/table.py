@@ -15,6 +15,7 @@ from hotlens.formats._input import read_lines
 from hotlens.formats._json import read_json
 from hotlens.formats._table import Header, cells_of, count_in, decimal_mark, find_header, is_remark
 from hotlens.formats.calls import REQUIRED, details_path
+from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import is_plausible
 
@@ -125,13 +126,17 @@ def write_details(file: BinaryIO, calls: Calls) -> None:
 
 def _rows(lines: Iterable[str], header: Header, problems: list[Problem]) -> Iterator[str]:
     """Leave out lines that are no rows, and a last one that was cut."""
+    n_remarks = 0
     for line in filter(_DIGIT.search, lines):
         if is_remark(line, header.separator):
-            continue
-        if line[-1] != "\n" and line.count(header.separator) < len(header.headings) - 1:
+            n_remarks += 1
+        elif line[-1] != "\n" and line.count(header.separator) < len(header.headings) - 1:
             problems.append(Problem("its last row is cut short", "copy the file again"))
         else:
             yield line
+    if n_remarks:
+        cause = f"passed over {counted(n_remarks, 'line')} of other output"
+        problems.append(Problem(cause, severity="note"))
 
 
 def _parse(rows: list[str], header: Header) -> np.ndarray:

@@ -14,7 +14,7 @@ from hotlens.model.problems import HotlensError, Problem
 
 _ARCHITECTURE = re.compile(r"\s*\.(?:target\s+sm_|headerflags\s.*?EF_CUDA_SM)(\d{1,3})")
 _SECTION = re.compile(r"\s*\.section\s+([^,\s]+)")
-_ORIGIN = re.compile(r'\s*//## File "([^"]*)", line (\d{1,9})( inlined at)?')
+_ORIGIN = re.compile(r'\s*//##\s+File\s+"([^"]*)",\s+line\s+(\d{1,9})(\s+inlined\s+at)?')
 _LABEL = re.compile(r"\s*([\w.$]+):\s*$")
 _REFERENCE = re.compile(r"`\(([\w.$]+)\)")
 _TEXT = ".text."

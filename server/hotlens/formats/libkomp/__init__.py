@@ -28,9 +28,9 @@ DATES = range(10**18, 4 * 10**18)
 def _is_task_table(head: Head) -> bool:
     if head.path.name.lower().startswith(("threads.", "loops.")):
         return False
-    return "resource" in head.text.lower() and bool(
-        find_header(head.text.splitlines(), TASK_COLUMNS)
-    )
+    # Under its own name, a table that has lost a column is read far enough to say which.
+    columns = TASK_COLUMNS[:1] if head.path.name == "tasks.csv" else TASK_COLUMNS
+    return "resource" in head.text.lower() and bool(find_header(head.text.splitlines(), columns))
 
 
 def _group_tables(heads: Sequence[Head]) -> list[Recording]:

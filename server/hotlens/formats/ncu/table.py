@@ -98,12 +98,12 @@ class _Parser:
         self._mark, self._problems = mark, problems
         self._tables: list[_Table] = []
         self._columns: dict[str, int] = {}
-        self._address = self._text = self._line_column = -1
+        self._address = self._text = self._line_column = self._width = -1
         self._file, self._line, self._n_damaged = "", 0, 0
 
     def parse(self, lines: Iterable[str], separator: str) -> list[_Table]:
         for line in lines:
-            if not line.endswith(("\n", '"')):
+            if not line.endswith("\n") and self._is_cut(line, separator):
                 self._problems.append(Problem("its last row is cut", _EXPORT))
                 break
             try:
@@ -114,6 +114,10 @@ class _Parser:
         if self._n_damaged:
             self._problems.append(Problem(f"{counted(self._n_damaged, 'damaged row')}", _EXPORT))
         return [table for table in self._tables if table.rows]
+
+    def _is_cut(self, last: str, separator: str) -> bool:
+        is_open = last.count('"') % 2 == 1 or last.endswith(separator)
+        return is_open or len(cells_of(last, separator)) < self._width
 
     def _add(self, cells: list[str]) -> None:
         at = next((column for column, cell in enumerate(cells) if cell), 0)
@@ -151,7 +155,7 @@ class _Parser:
     def _read_header(self, headings: list[str]) -> None:
         if "address" not in headings:
             return
-        self._address = headings.index("address")
+        self._address, self._width = headings.index("address"), len(headings)
         self._text = max(i for i, heading in enumerate(headings) if heading == "source")
         self._line_column = headings.index("line no") if "line no" in headings else -1
         columns = {c: headings.index(h) for h, c in reversed(_COUNTERS.items()) if h in headings}

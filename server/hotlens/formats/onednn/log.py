@@ -65,7 +65,9 @@ class Log(Struct):
     #: Empty without ``ONEDNN_VERBOSE_TIMESTAMP=1``.
     creations: list[Creation] = []
     #: The layers that use each primitive, in order.
-    layers: dict[Primitive, list[str]] = {}
+    layers: dict[Primitive, dict[str, None]] = {}
+    #: The same, less those that built it again, and so have kernels of their own.
+    sharers: dict[Primitive, dict[str, None]] = {}
     executions: Counter[Primitive] = field(default_factory=Counter)
     nanoseconds: Counter[Primitive] = field(default_factory=Counter)
     refusals: Counter[Refusal] = field(default_factory=Counter)
@@ -124,7 +126,7 @@ class _Reader:
         for logged in self._without_layer:
             logged.layer = name
             if logged.primitive:
-                self._use(logged.primitive, name)
+                self._use(logged.primitive, name, is_built=True)
         self._without_layer, self._layer = [], name
 
     def verbose(self, fields: list[str]) -> None:
@@ -149,9 +151,10 @@ class _Reader:
             self.log.executions[primitive] += 1
             self.log.nanoseconds[primitive] += duration
             return
+        is_built = operation in ("create:cache_miss", "create")
         if self._layer:
-            self._use(primitive, self._layer)
-        if operation in ("create:cache_miss", "create"):
+            self._use(primitive, self._layer, is_built=is_built)
+        if is_built:
             self.log.built.append(primitive)
             if start:
                 begin = round(float(start) * 1e3) * 1000
@@ -169,10 +172,11 @@ class _Reader:
         refusal = Refusal(place[1], int(place[2]), fields[0], implementation, ",".join(reason))
         self.log.refusals[refusal] += 1
 
-    def _use(self, primitive: Primitive, layer: str) -> None:
-        layers = self.log.layers.setdefault(primitive, [])
-        if layer not in layers:
-            layers.append(layer)
+    def _use(self, primitive: Primitive, layer: str, *, is_built: bool) -> None:
+        layers = self.log.layers.setdefault(primitive, {})
+        if not (is_built and layers) and layer not in layers:
+            self.log.sharers.setdefault(primitive, {})[layer] = None
+        layers[layer] = None
 
     def _end_layer(self) -> None:
         """Kernels whose layer had no primitive are OpenVINO's own: no later one owns them."""

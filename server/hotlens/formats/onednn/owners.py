@@ -121,11 +121,12 @@ def _count_owned(loads: list[TimedLoad]) -> int:
 
 
 def _labels(log: Log, primitive: Primitive, owner: str, layer: str = "") -> Labels:
-    layers = log.layers.get(primitive, [])
-    layer = layer or next(iter(layers), "")
+    sharers = log.sharers.get(primitive, {})
+    layer = layer or next(iter(sharers), "")
+    others = [other for other in sharers if other != layer] if layer in sharers else []
     labels = {
         "layer": layer,
-        "other_layers": ", ".join(other for other in layers if other != layer),
+        "other_layers": ", ".join(others),
         "primitive": primitive.kind,
         "implementation": primitive.implementation,
         "shape": primitive.shape,
