@@ -27,6 +27,7 @@ def run(root, *arguments, status=0, env=None):
         timeout=300,
     )
     assert "Traceback" not in done.stderr, done.stderr
+    assert "Hotlens has a bug" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
 

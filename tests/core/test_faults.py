@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+import hotlens
 from hotlens.index import cache
 from tests.support import DATA, HOTLENS, ask, assert_lines_match, program, run
 
@@ -75,6 +76,13 @@ def test_a_later_releases_entry_is_left_alone(root, private_folders):
     assert "a newer Hotlens stored" in run(root, "lines", "--only", RECORDING).stderr
     check(root)
     assert entry.read_bytes() == later
+
+
+def test_an_unforeseen_failure_is_a_message(root, monkeypatch):
+    monkeypatch.delenv("HOTLENS_DEBUG", raising=False)
+    monkeypatch.setattr("hotlens.cli.lines.lines_document", lambda *_: 1 / 0)
+    with pytest.raises(hotlens.HotlensError, match=r"has a bug \(ZeroDivisionError"):
+        hotlens.open(root).lines()
 
 
 def test_a_full_disk(root, private_folders):

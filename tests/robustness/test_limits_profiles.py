@@ -15,15 +15,20 @@ from hotlens.formats.pack.codec import write_pack
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Remark, samples_from_rows
-from hotlens.model.frames import Site
+from hotlens.model.frames import Site, SourceLine
+from hotlens.model.launches import GpuRun, Launch, MeasuredKernel
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError
+from hotlens.model.recordings import Run
 from hotlens.model.spans import Spans
 from tests.profiles.perf_writer import PerfData
 from tests.profiles.reading import causes, read, saved, totals
+from tests.support import run
 
 CALLGRIND = "# callgrind format\nevents: Ir\nfl=a.c\nfn=f\n"
 SCRIPT = "a 1 1.000000: {} cpu-clock:\n\t  401000 f+0x1 (/a)\n"
+
+ZERO, KERNEL = np.r_[0], MeasuredKernel(name="k", frame=0)
 
 
 def refusal(folder, content, format):
@@ -64,6 +69,20 @@ def test_a_block_may_not_claim_more_than_its_size_allows(method, compress):
         unpack(stored, 1 << 30, method)
 
 
+def test_a_pack_with_an_impossible_date_can_be_exported(tmp_path):
+    saved(tmp_path, packed(run=Run(date=1e300)))
+    run(tmp_path, "export", "-o", "out.pprof")
+    assert list(totals(read(tmp_path / "out.pprof")).values()) == [7]
+
+
+def test_code_with_lines_and_no_costs_can_be_reported(tmp_path):
+    (tmp_path / "a.c").write_text("int f;\n")
+    code = Code(name="f", kind="gpu", offsets=[0], lengths=[16])
+    code.set_origins([(SourceLine("a.c", 1),)])
+    saved(tmp_path, packed(samples=[], codes=[code]))
+    assert "Wrote report.html" in run(tmp_path, "report").stdout
+
+
 def test_a_pack_may_not_claim_more_than_its_size_allows(tmp_path):
     start = PREFIX.size + PREFIX.unpack_from(packed())[2]
     header, stream = packed()[:start], zstd.decompress(packed()[start:])
@@ -85,6 +104,9 @@ def test_a_pack_may_not_claim_more_than_its_size_allows(tmp_path):
         ("samples", {"samples": [samples_from_rows([0], {Metric("cpu", "samples"): [1, 2]})]}),
         ("frames", {"sites": [Site(code=0)]}),
         ("codes", {"codes": [Code(name="f", kind="jit", offsets=[0], lengths=[1], origins=[3])]}),
+        ("codes", {"codes": [Code(name="f", kind="jit", offsets=[-1], lengths=[1])]}),
+        ("spans", {"spans": Spans(frame=ZERO, thread=ZERO, start=ZERO - 2**62, end=ZERO + 2**62)}),
+        ("kernels", {"gpu": GpuRun(kernels=[KERNEL], launches=[Launch(0, (), 9, 2**62)])}),
         ("remarks", {"remarks": [Remark(1, "")]}),
         ("spans", {"spans": Spans(**dict.fromkeys(("frame", "thread", "start", "end"), np.r_[1]))}),
     ],

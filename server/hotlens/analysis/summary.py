@@ -101,7 +101,7 @@ def _add_lines(
         place = lines.keys[key]
         count = instructions.pop(place, 0)
         files[place.file].lines[place.line] = LineCost(own, total, count, tasks.get(key))
-    if not placed.filter.kernel:
+    if costs.metrics and not placed.filter.kernel:
         zeros = (0,) * len(costs.metrics)
         for place, count in instructions.items():
             files[place.file].lines[place.line] = LineCost(zeros, zeros, count)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hotlens.model.problems import HotlensError
+from hotlens.model.problems import HotlensError, unforeseen
 from hotlens.render.plain import printable
 
 #: Each is the click command of that name in the module of that name, imported when it is run.
@@ -52,11 +52,13 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except HotlensError as error:
             raise click.ClickException(printable(str(error), keep="\n")) from None
-        except BrokenPipeError:  # click ends quietly on this.
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(printable(f"{where}{error.strerror or error}")) from None
+        except Exception as error:
+            raise click.ClickException(printable(unforeseen(error))) from None
 
 
 @click.group("hotlens", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

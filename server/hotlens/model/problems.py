@@ -1,5 +1,6 @@
 """What went wrong, in words that a user can act on."""
 
+import os
 from typing import Literal
 
 from msgspec import Struct
@@ -24,3 +25,11 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+
+
+def unforeseen(error: Exception) -> str:
+    """Word a failure that nothing expected; with ``HOTLENS_DEBUG`` set, raise it instead."""
+    if os.environ.get("HOTLENS_DEBUG"):
+        raise error
+    what = f"{type(error).__name__}: {error}"
+    return f"a file is damaged, or Hotlens has a bug ({what}); HOTLENS_DEBUG=1 shows where"

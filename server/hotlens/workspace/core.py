@@ -16,7 +16,7 @@ from hotlens.index.settings import read_settings
 from hotlens.index.surroundings import Environment, Progress
 from hotlens.model.answers import Comparison, Details, Filter, Selection, Shown, Snapshot, Status
 from hotlens.model.paths import relative_to
-from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.problems import HotlensError, Problem, unforeseen
 from hotlens.model.recordings import Kind, Recording, SourceVersion
 from hotlens.workspace.selection import choices, named_by, without_copies
 
@@ -236,10 +236,7 @@ def _explained(name: str = "") -> Iterator[None]:
     except MemoryError:
         raise HotlensError(f"{prefix}it does not fit in memory; record a shorter run") from None
     except Exception as error:
-        if os.environ.get("HOTLENS_DEBUG"):
-            raise
-        cause = f"it is damaged, or Hotlens has a bug ({type(error).__name__}: {error})"
-        raise HotlensError(f"{prefix}{cause}; HOTLENS_DEBUG=1 shows where") from None
+        raise HotlensError(prefix + unforeseen(error)) from None
 
 
 def _with_system_notes_as_one(problems: list[Problem]) -> list[Problem]:

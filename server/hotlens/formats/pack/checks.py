@@ -9,7 +9,10 @@ from hotlens.model.code import Code
 from hotlens.model.facts import Facts, Samples
 from hotlens.model.frames import Site
 from hotlens.model.launches import GpuRun
-from hotlens.model.spans import Spans
+from hotlens.model.spans import Spans, is_plausible
+
+#: No offset in code, and no count of one launch's instructions, is as large.
+_LARGEST = 1 << 56
 
 
 def misfit(facts: Facts) -> str | None:
@@ -41,6 +44,7 @@ def _code_fits(code: Code) -> bool:
     size = len(code.offsets)
     return (
         len(code.lengths) == size
+        and _within((*code.offsets, *code.lengths), _LARGEST)
         and all(len(column) in (0, size) for column in (code.origins, code.texts, code.ptx))
         and _within(code.origins, len(code.stacks), -1)
     )
@@ -52,7 +56,7 @@ def _spans_fit(spans: Spans, n_frames: int) -> bool:
     return (
         _is_table([*by_row, *spans.counters.values(), *spans.attributes.values()])
         and _is_table(by_row, "biu")
-        and bool((spans.start <= spans.end).all())
+        and bool(is_plausible(spans.start, spans.end).all())
         and all(_is_table(_columns(part), "iu") for part in (regions, spans.waits) if part)
         and _index(spans.frame, n_frames)
         and _index(spans.task, size)
@@ -79,6 +83,7 @@ def _run_fits(run: GpuRun, n_frames: int, n_codes: int) -> bool:
         _within((kernel.frame for kernel in run.kernels), n_frames)
         and _within((kernel.code for kernel in run.kernels), n_codes, -1)
         and _within((launch.kernel for launch in run.launches), len(run.kernels))
+        and _within((each.repeats * (each.instructions or 1) for each in run.launches), _LARGEST)
         and all(column.shape == (n_frames,) for column in run.counters.values())
     )
 

@@ -20,7 +20,8 @@ def write(facts: Facts, out: IO[bytes]) -> None:
         name, unit = _sample_type(metric, is_one_event)
         profile.sample_types.add(type=tables.text(name), unit=tables.text(unit))
     profile.default_sample_type = profile.sample_types[0].type
-    profile.time_nanos = int(facts.run.date * 1e9)
+    if 0 < (date := facts.run.date * 1e9) < 2**63:
+        profile.time_nanos = int(date)
     locations = np.array(
         [tables.location(exported_frames(facts, site), site.module) for site in facts.sites],
         np.int64,
