@@ -28,6 +28,7 @@ from tests.support import run
 CALLGRIND = "# callgrind format\nevents: Ir\nfl=a.c\nfn=f\n"
 SCRIPT = "a 1 1.000000: {} cpu-clock:\n\t  401000 f+0x1 (/a)\n"
 
+COLUMNS = ("frame", "thread", "start", "end")
 ZERO, KERNEL = np.r_[0], MeasuredKernel(name="k", frame=0)
 
 
@@ -106,9 +107,10 @@ def test_a_pack_may_not_claim_more_than_its_size_allows(tmp_path):
         ("codes", {"codes": [Code(name="f", kind="jit", offsets=[0], lengths=[1], origins=[3])]}),
         ("codes", {"codes": [Code(name="f", kind="jit", offsets=[-1], lengths=[1])]}),
         ("spans", {"spans": Spans(frame=ZERO, thread=ZERO, start=ZERO - 2**62, end=ZERO + 2**62)}),
+        ("spans", {"spans": Spans(**dict.fromkeys(COLUMNS, ZERO), busy=ZERO + 2**62)}),
         ("kernels", {"gpu": GpuRun(kernels=[KERNEL], launches=[Launch(0, (), 9, 2**62)])}),
         ("remarks", {"remarks": [Remark(1, "")]}),
-        ("spans", {"spans": Spans(**dict.fromkeys(("frame", "thread", "start", "end"), np.r_[1]))}),
+        ("spans", {"spans": Spans(**dict.fromkeys(COLUMNS, ZERO + 1))}),
     ],
 )
 def test_a_pack_with_an_index_out_of_range_is_refused(tmp_path, part, changes):

@@ -147,3 +147,15 @@ def test_a_task_table_without_a_column_says_which_it_needs(tmp_path):
 def test_gpu_text_that_went_through_another_program(workspace, recording, change):
     before, after = rewritten(workspace("cuda-kernels"), recording, change)
     assert after == before
+
+
+def test_two_kinds_of_nsight_export_in_one_file(tmp_path):
+    sass = '"Kernel Name","k"\n"Address","Source","Instructions Executed"\n"0x10","NOP","3"\n'
+    with_lines = (
+        '"File Path","a.cu"\n"Function Name","k"\n'
+        '"Line No","Source","Address","Source","Instructions Executed"\n'
+        '"1","f();","-","-","5"\n"","","0x20","EXIT","5"\n'
+    )
+    (tmp_path / "a.cu").write_text("f();\n")
+    (tmp_path / "both.csv").write_text(sass + with_lines)
+    assert read(tmp_path, "both.csv")[2]["executed", "count", "a.cu", 1, "self"] == 5

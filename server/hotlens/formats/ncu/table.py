@@ -147,7 +147,7 @@ class _Parser:
     def _start(self, name: str, file: str) -> None:
         """A launch has a table for each of its files, so a file that comes again is the next's."""
         last = self._tables[-1] if self._tables else None
-        if not (file and last and last.name == name and file not in last.files):
+        if not (file and last and last.files and last.name == name and file not in last.files):
             self._tables.append(_Table(name))
         self._tables[-1].files += [file] if file else []
         self._columns, self._line = {}, 0

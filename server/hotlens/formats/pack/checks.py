@@ -9,7 +9,7 @@ from hotlens.model.code import Code
 from hotlens.model.facts import Facts, Samples
 from hotlens.model.frames import Site
 from hotlens.model.launches import GpuRun
-from hotlens.model.spans import Spans, is_plausible
+from hotlens.model.spans import LATEST, Spans, is_plausible
 
 #: No offset in code, and no count of one launch's instructions, is as large.
 _LARGEST = 1 << 56
@@ -57,6 +57,7 @@ def _spans_fit(spans: Spans, n_frames: int) -> bool:
         _is_table([*by_row, *spans.counters.values(), *spans.attributes.values()])
         and _is_table(by_row, "biu")
         and bool(is_plausible(spans.start, spans.end).all())
+        and _adds_up(spans.end - spans.start, spans.busy, strands.time if strands else None)
         and all(_is_table(_columns(part), "iu") for part in (regions, spans.waits) if part)
         and _index(spans.frame, n_frames)
         and _index(spans.task, size)
@@ -72,6 +73,11 @@ def _spans_fit(spans: Spans, n_frames: int) -> bool:
             )
         )
     )
+
+
+def _adds_up(*times: np.ndarray | None) -> bool:
+    """Paths through the graph add times up in 64 bits."""
+    return all(np.abs(c, dtype=float).sum() < LATEST for c in times if c is not None)
 
 
 def _edges_fit(edges: np.ndarray | None, size: int) -> bool:
