@@ -16,14 +16,14 @@ from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Remark, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
-from hotlens.model.launches import GpuRun, Launch, MeasuredKernel
+from hotlens.model.launches import ACCESSES, GpuRun, Launch, MeasuredKernel
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Run
 from hotlens.model.spans import Spans
 from tests.profiles.perf_writer import PerfData
 from tests.profiles.reading import causes, read, saved, totals
-from tests.support import run
+from tests.support import ask, run
 
 CALLGRIND = "# callgrind format\nevents: Ir\nfl=a.c\nfn=f\n"
 SCRIPT = "a 1 1.000000: {} cpu-clock:\n\t  401000 f+0x1 (/a)\n"
@@ -38,11 +38,11 @@ def refusal(folder, content, format):
     return str(error.value)
 
 
-def packed(**changes):
+def packed(kind="cpu", **changes):
     parts = {"frames": [Site()], "sites": [Site()], "stacks": Ragged.from_rows([[0]])}
     parts["samples"] = [samples_from_rows([0], {Metric("cpu", "samples"): [7]})]
     file = io.BytesIO()
-    write_pack(file, Header(format="perf", kind="cpu", date=1), Facts(**parts | changes))
+    write_pack(file, Header(format="perf", kind=kind, date=1), Facts(**parts | changes))
     return file.getvalue()
 
 
@@ -82,6 +82,13 @@ def test_code_with_lines_and_no_costs_can_be_reported(tmp_path):
     code.set_origins([(SourceLine("a.c", 1),)])
     saved(tmp_path, packed(samples=[], codes=[code]))
     assert "Wrote report.html" in run(tmp_path, "report").stdout
+
+
+def test_accesses_without_cache_lines_give_no_ratio(tmp_path):
+    kernel = MeasuredKernel(name="k", frame=0, counters={ACCESSES: 3})
+    saved(tmp_path, packed("gpu", gpu=GpuRun(kernels=[kernel], launches=[Launch(0, (), 9)])))
+    (listed,) = ask(tmp_path, "kernels")["kernels"]
+    assert (listed["global_accesses"], listed["lines_per_access"]) == (3, None)
 
 
 def test_a_pack_may_not_claim_more_than_its_size_allows(tmp_path):

@@ -47,8 +47,8 @@ class Work(Struct, kw_only=True):
 
     @property
     def lines_per_access(self) -> float | None:
-        accesses = self.counters.get(ACCESSES)
-        return self.counters[LINES] / accesses if accesses else None
+        accesses, lines = self.counters.get(ACCESSES), self.counters.get(LINES)
+        return lines / accesses if accesses and lines is not None else None
 
     @property
     def active_threads(self) -> float | None:

@@ -114,8 +114,8 @@ def is_badly_coalesced(counters: Counters) -> bool:
 
 def memory(counters: Counters) -> str:
     parts = []
-    if accesses := counters.get(ACCESSES):
-        lines = f"{counters.get(LINES, 0) / accesses:.3g}"
+    if (accesses := counters.get(ACCESSES)) and LINES in counters:
+        lines = f"{counters[LINES] / accesses:.3g}"
         parts.append(f"touches {lines} cache line{'' if lines == '1' else 's'} per warp access")
     if ideal := counters.get(IDEAL_SECTORS):
         moved = counters.get(SECTORS, 0)
