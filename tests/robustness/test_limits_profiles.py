@@ -116,6 +116,7 @@ def test_a_pack_may_not_claim_more_than_its_size_allows(tmp_path):
         ("spans", {"spans": Spans(frame=ZERO, thread=ZERO, start=ZERO - 2**62, end=ZERO + 2**62)}),
         ("spans", {"spans": Spans(**dict.fromkeys(COLUMNS, ZERO), busy=ZERO + 2**62)}),
         ("kernels", {"gpu": GpuRun(kernels=[KERNEL], launches=[Launch(0, (), 9, 2**62)])}),
+        ("kernels", {"gpu": GpuRun(kernels=[], launches=[], counters={"stall:wait": ZERO - 1})}),
         ("remarks", {"remarks": [Remark(1, "")]}),
         ("spans", {"spans": Spans(**dict.fromkeys(COLUMNS, ZERO + 1))}),
     ],

@@ -91,7 +91,7 @@ def stalls(counters: Counters) -> str:
     parts = [
         f"{count / whole:.0%} {_STALLS.get(reason, 'stalled')} ({reason.replace('_', ' ')})"
         for count, reason in sorted(reasons, reverse=True)[:_MOST_STALLS]
-        if count and count >= _LEAST_STALL * whole
+        if count >= _LEAST_STALL * whole > 0
     ]
     return f"Warps in {format_value(whole, 'samples')}: {'; '.join(parts)}." if parts else ""
 

@@ -11,7 +11,7 @@ from hotlens.model.frames import Site
 from hotlens.model.launches import GpuRun
 from hotlens.model.spans import LATEST, Spans, is_plausible
 
-#: No offset in code, and no count of one launch's instructions, is as large.
+#: No offset in code, and no count of a GPU run, is as large.
 _LARGEST = 1 << 56
 
 
@@ -90,7 +90,8 @@ def _run_fits(run: GpuRun, n_frames: int, n_codes: int) -> bool:
         and _within((kernel.code for kernel in run.kernels), n_codes, -1)
         and _within((launch.kernel for launch in run.launches), len(run.kernels))
         and _within((each.repeats * (each.instructions or 1) for each in run.launches), _LARGEST)
-        and all(column.shape == (n_frames,) for column in run.counters.values())
+        and _within((n for kernel in run.kernels for n in kernel.counters.values()), _LARGEST)
+        and all(c.shape == (n_frames,) and _index(c, _LARGEST) for c in run.counters.values())
     )
 
 
