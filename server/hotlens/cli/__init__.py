@@ -9,6 +9,7 @@ import click
 
 from hotlens.model.problems import HotlensError, unforeseen
 from hotlens.render.plain import printable
+from hotlens.workspace.collection import collect_seldom
 
 #: Each is the click command of that name in the module of that name, imported when it is run.
 _COMMANDS = (
@@ -78,6 +79,7 @@ def document_of(arguments: list[str]) -> dict[str, Any]:
 
 
 def main() -> None:
+    collect_seldom()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -1,6 +1,5 @@
 """The language server: which function answers which message."""
 
-import gc
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
@@ -18,9 +17,8 @@ from hotlens.lsp import annotations, choosing, listings, navigation, panels, tas
 from hotlens.lsp.editor import CancelledByUserError
 from hotlens.lsp.session import Session
 from hotlens.model.problems import HotlensError
+from hotlens.workspace.collection import collect_seldom
 from hotlens.workspace.worker import take_standard_streams
-
-_OBJECTS_PER_COLLECTION = 100_000
 
 _Command = Callable[..., Awaitable[object]]
 
@@ -58,8 +56,7 @@ _COMMANDS: dict[str, _Command] = {
 
 def run() -> None:
     streams = take_standard_streams()
-    # A request's objects then die before any collection, which would walk the whole snapshot.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collect_seldom()
     logging.basicConfig(level=logging.ERROR)
     server = LanguageServer(
         "hotlens",
