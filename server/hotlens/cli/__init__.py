@@ -1,5 +1,6 @@
 """The command line: a thin shell over an open workspace. Private."""
 
+import gc
 import importlib
 import io
 import sys
@@ -9,7 +10,8 @@ import click
 
 from hotlens.model.problems import HotlensError, unforeseen
 from hotlens.render.plain import printable
-from hotlens.workspace.collection import collect_seldom
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 #: Each is the click command of that name in the module of that name, imported when it is run.
 _COMMANDS = (
@@ -79,7 +81,8 @@ def document_of(arguments: list[str]) -> dict[str, Any]:
 
 
 def main() -> None:
-    collect_seldom()
+    # Each collection walks a recording's frames or a snapshot, and finds next to no cycles.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

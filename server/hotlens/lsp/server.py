@@ -17,7 +17,6 @@ from hotlens.lsp import annotations, choosing, listings, navigation, panels, tas
 from hotlens.lsp.editor import CancelledByUserError
 from hotlens.lsp.session import Session
 from hotlens.model.problems import HotlensError
-from hotlens.workspace.collection import collect_seldom
 from hotlens.workspace.worker import take_standard_streams
 
 _Command = Callable[..., Awaitable[object]]
@@ -56,7 +55,6 @@ _COMMANDS: dict[str, _Command] = {
 
 def run() -> None:
     streams = take_standard_streams()
-    collect_seldom()
     logging.basicConfig(level=logging.ERROR)
     server = LanguageServer(
         "hotlens",
