@@ -1,7 +1,7 @@
 """A GPU run by kernel, and the analyses of the NVBit paper (Villa et al., MICRO 2019)."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -29,6 +29,11 @@ class Sampling(Struct, frozen=True):
         return abs(self.estimate - self.true) / self.true if self.true else None
 
 
+def lines_per_access(counters: Mapping[str, int]) -> float | None:
+    accesses, lines = counters.get(ACCESSES), counters.get(LINES)
+    return lines / accesses if accesses and lines is not None else None
+
+
 class Work(Struct, kw_only=True):
     """What some launches did together."""
 
@@ -47,8 +52,7 @@ class Work(Struct, kw_only=True):
 
     @property
     def lines_per_access(self) -> float | None:
-        accesses, lines = self.counters.get(ACCESSES), self.counters.get(LINES)
-        return lines / accesses if accesses and lines is not None else None
+        return lines_per_access(self.counters)
 
     @property
     def active_threads(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from hotlens.analysis.gpu_runs import GpuSummary, Sampling, Work
+from hotlens.analysis.gpu_runs import GpuSummary, Sampling, Work, lines_per_access
 from hotlens.model.launches import (
     ACCESSES,
     IDEAL_SECTORS,
@@ -114,8 +114,8 @@ def is_badly_coalesced(counters: Counters) -> bool:
 
 def memory(counters: Counters) -> str:
     parts = []
-    if (accesses := counters.get(ACCESSES)) and LINES in counters:
-        lines = f"{counters[LINES] / accesses:.3g}"
+    if (ratio := lines_per_access(counters)) is not None:
+        lines = f"{ratio:.3g}"
         parts.append(f"touches {lines} cache line{'' if lines == '1' else 's'} per warp access")
     if ideal := counters.get(IDEAL_SECTORS):
         moved = counters.get(SECTORS, 0)
