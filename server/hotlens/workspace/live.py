@@ -155,7 +155,7 @@ class Live:
     def _save(self) -> None:
         try:
             save_choices(self.root, self.choices)
-        except (OSError, UnicodeError) as error:
+        except (OSError, UnicodeError, HotlensError) as error:
             raise HotlensError(f"this choice will not survive a restart: {error}") from None
 
     def _whole_setup(self) -> Setup:

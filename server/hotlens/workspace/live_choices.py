@@ -64,7 +64,7 @@ def load_choices(root: str) -> Choices:
 def save_choices(root: str, choices: Choices) -> None:
     with suppress(OSError, ValueError, msgspec.DecodeError):
         if msgspec.json.decode(_path(root).read_bytes(), type=_Versioned).version > choices.version:
-            raise HotlensError("this choice will not survive a restart: a newer Hotlens keeps them")
+            raise HotlensError("a newer Hotlens keeps them")
     _path(root).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with safer.open(_path(root), "wb", temp_file=True) as file:
         file.write(msgspec.json.encode(choices))
