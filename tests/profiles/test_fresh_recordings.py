@@ -118,7 +118,9 @@ def test_perf_script_with_chains(recorded, options):
     assert found == expected
 
 
-@pytest.mark.parametrize("options", ["", "-F ip,sym,dso", "-F pid,ip,dso --show-mmap-events"])
+@pytest.mark.parametrize(
+    "options", ["", "-F ip,sym,dso", "-F comm,ip,sym,dso", "-F pid,ip,dso --show-mmap-events"]
+)
 def test_perf_script_without_chains(recorded, options):
     text = output("perf", "script", "-G", *options.split(), cwd=recorded)
     (recorded / "flat.txt").write_text(text)

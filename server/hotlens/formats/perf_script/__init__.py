@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _FRAME = r"[0-9a-f]{1,16} (?:\S.* )?\((?:/.*|\[.*\]|inlined)\)"
 #: A frame with its binary, alone or after a sample's fields; or any frame in perf's own columns.
 _SAMPLE = (
-    rf"(?m)^(?:[ \t]+|.*[\w/]: +|.*\d {{2,}}){_FRAME} *$"
+    rf"(?m)^(?:[ \t]+|.*[\w/]: +|.*\d {{2,}}|.*  (?=[ 0-9a-f]{{16}} ) {{0,15}}){_FRAME} *$"
     r"|^\t(?=[ 0-9a-f]{16}(?: |$)) *[0-9a-f]+(?<=[ 0-9a-f]{16})(?: \S.*)?$"
     r"|^.* \d+\.\d{6}(?:\d{3})?: +(?:\d+ +)?\S+: +[0-9a-f]{4,16} \S+\+0x[0-9a-f]+$"
 )

@@ -23,13 +23,15 @@ _UNTIMED = re.compile(
     r"(?:(?:^| +)(?P<event>\S+):(?: .*)?)? *"
 )
 #: An address fills sixteen columns. With ``-F +addr`` the instruction's comes last.
-_COLUMN = re.compile(r"(?<!\S)(?=[ 0-9a-f]{15}[0-9a-f](?!\S)) *[0-9a-f]+(?<=[ 0-9a-f]{16})(?!\S)")
+_COLUMN = re.compile(r"(?<!\S)(?=[ 0-9a-f]{15}[0-9a-f](?!\S))(?!.{0,14}\S ).{16}")
 _FRAME = re.compile(r"\s*([0-9a-f]{1,16})(?: +(.*))?")
 _BINARY = re.compile(
     r"(?:^| )\((/(?:[^()]|\([^()]*\))*?|\[[^\]]*\]\S*?|inlined)(?:\+0x[0-9a-f]+)?\)(?= |$)"
 )
+#: Padding can also put two spaces before a sample's only field: a task, period, time or event.
 _SOURCE = re.compile(
-    r"  (?:(\S.*):(\d{1,9})|\S+\[[0-9a-f]+\]|\S*)(?: \((?:inlined|discriminator \d+)\))?"
+    r"  (?![-\d/]+$|\S+:$)"
+    r"(?:(\S.*):(\d{1,9})|\S+\[[0-9a-f]+\]|\S*)(?: \((?:inlined|discriminator \d+)\))?"
 )
 _MAPPING = re.compile(
     r"\[(0x[0-9a-f]+)\((0x[0-9a-f]+)\) @ (0x[0-9a-f]+|0)(?: <(\w+)>)?.*?\]: \S+ (.*)"
@@ -115,7 +117,7 @@ class Parser:
             self.header[name.strip()] = value.strip()
         elif "PERF_RECORD_" in line:
             self._add_record(line)
-        elif frames and (found := _SOURCE.fullmatch(line)):
+        elif frames and (found := _SOURCE.fullmatch(line)) and not _COLUMN.search(line):
             if found[1] and found[1] != "??":
                 frames[-1] = frames[-1]._replace(file=found[1], line=int(found[2]))
         elif (new := _sample(line)) and (new.time is not None or not sample or sample.time is None):
@@ -164,6 +166,8 @@ def _sample(line: str) -> _Sample | None:
     line = line[:_LONGEST_FRAME]
     time = _TIME.search(line, 0, _LONGEST_FIELDS)
     columns = list(_COLUMN.finditer(line, time.end() if time else 0))
+    if columns[1:] and columns[0].start() == 0 and line[16 : columns[1].start()].strip():
+        del columns[0]  # A command such as dd fills its sixteen columns as an address does.
     fields = line[: columns[0].start() if columns else None][:_LONGEST_FIELDS]
     found = _AFTER_TIME.match(fields, time.end()) if time else _UNTIMED.fullmatch(fields)
     if not found:
