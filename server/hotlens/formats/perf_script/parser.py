@@ -80,6 +80,7 @@ class Parser:
         #: The ``# name : value`` lines of ``--header``.
         self.header: dict[str, str] = {}
         self._chain_frame, self._owner = cache(_chain_frame), cache(_owner)
+        self._column = cache(_COLUMN.search)
         self._sample: _Sample | None = None
         self._n_unread = self._n_lost = 0
         self._is_cut = False
@@ -117,7 +118,7 @@ class Parser:
             self.header[name.strip()] = value.strip()
         elif "PERF_RECORD_" in line:
             self._add_record(line)
-        elif frames and (found := _SOURCE.fullmatch(line)) and not _COLUMN.search(line):
+        elif frames and (found := _SOURCE.fullmatch(line)) and not self._column(line):
             if found[1] and found[1] != "??":
                 frames[-1] = frames[-1]._replace(file=found[1], line=int(found[2]))
         elif (new := _sample(line)) and (new.time is not None or not sample or sample.time is None):
