@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import DATA, HOTLENS, measure
-from hotlens.analysis.clusters import Limits, find_behaviours
+from hotlens.analysis.calls.clusters import Limits, find_behaviours
 from hotlens.formats.calls.table import Calls, write_table
 from hotlens.workflows.calls import time_calls
 from hotlens.workflows.tracing.tracer import Subject

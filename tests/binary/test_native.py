@@ -24,8 +24,8 @@ def located(frames, found, remembered=None):
         builder.stack([builder.frame(frame)])
     facts = builder.facts()
     facts.sites = [Site()] * len(frames)
-    around = SimpleNamespace(binary=lambda module: found, progress=lambda *_: None)
-    locate_addresses(facts, around, remembered)
+    lookup = SimpleNamespace(binary=lambda module: found, progress=lambda *_: None)
+    locate_addresses(facts, lookup, remembered)
     return facts
 
 

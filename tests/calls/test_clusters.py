@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from hotlens.analysis.clusters import Limits, find_behaviours
+from hotlens.analysis.calls.clusters import Limits, find_behaviours
 from hotlens.formats.calls.table import Calls, read_calls
 from hotlens.model.answers import Selection
 from hotlens.workspace.core import Workspace

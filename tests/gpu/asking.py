@@ -1,8 +1,8 @@
 """The commands' answers, without starting a process for each."""
 
 from hotlens.model.answers import Selection
-from hotlens.render.documents import lines_document, status_document
-from hotlens.render.kernels import kernels_document
+from hotlens.render.jit.kernels import kernels_document
+from hotlens.render.lines.documents import lines_document, status_document
 from hotlens.workspace.core import Workspace
 from hotlens.workspace.kernels import ranking
 

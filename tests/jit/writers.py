@@ -54,7 +54,7 @@ class JitdumpWriter:
 
 
 class Folder:
-    """``Surroundings`` without binaries."""
+    """``Lookup`` without binaries."""
 
     def __init__(self, path):
         self.path = path

@@ -14,7 +14,7 @@ from hotlens.formats.pack import Header
 from hotlens.formats.pack.codec import write_pack
 from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError
-from hotlens.workspace.live_choices import Choices, load_choices, save_choices
+from hotlens.workspace.live.choices import Choices, load_choices, save_choices
 from tests.lsp.client import EXTENDED, STANDARD, eventually, line_of
 from tests.support import DATA, ask, self_costs
 

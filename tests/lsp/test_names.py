@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from hotlens.cli import _hotlens, document_of
 from hotlens.formats.pack import read_header
 from hotlens.formats.pack.codec import read_facts, write_pack
-from hotlens.render.graphviz import svg_of
+from hotlens.render.common.graphviz import svg_of
 from tests.lsp.client import EXTENDED, eventually, path_of
 from tests.support import DATA
 

@@ -52,7 +52,7 @@ def test_uris_with_drive_letters(monkeypatch):
     monkeypatch.setattr("pygls.uris.IS_WIN", True)
     monkeypatch.setattr(sessions, "os", SimpleNamespace(path=SimpleNamespace(realpath=realpath)))
     monkeypatch.setattr(sessions, "Path", PureWindowsPath)
-    monkeypatch.setattr(sessions, "Live", live)
+    monkeypatch.setattr(sessions, "WatchedFolder", live)
     session = sessions.Session(Mock())
     session.add_folder("file:///c%3A/My%20Work")
 

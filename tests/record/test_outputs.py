@@ -8,7 +8,7 @@ import pytest
 
 from hotlens.cli import document_of
 from hotlens.model.problems import HotlensError
-from hotlens.render.terminal import Cell, place, table
+from hotlens.render.common.terminal import Cell, place, table
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from hotlens.model.answers import Selection
-from hotlens.render.documents import lines_document, status_document
+from hotlens.render.lines.documents import lines_document, status_document
 from hotlens.workspace.core import Workspace
 from tests.support import REPOSITORY, run
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from hotlens.model.problems import HotlensError, unforeseen
-from hotlens.render.plain import printable
+from hotlens.render.common.plain import printable
 
 _OBJECTS_PER_COLLECTION = 100_000
 

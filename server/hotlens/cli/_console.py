@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import click
 
-from hotlens.index.surroundings import Progress
-from hotlens.render.plain import printable
+from hotlens.index.lookup import Progress
+from hotlens.render.common.plain import printable
 
 #: Work that is done sooner than this shows no progress.
 _PATIENCE_SECONDS = 0.5

@@ -17,7 +17,7 @@ from hotlens.model.answers import Filter, Selection, Snapshot
 from hotlens.model.metrics import format_value
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
-from hotlens.render.plain import printable
+from hotlens.render.common.plain import printable
 from hotlens.workspace.core import Workspace
 from hotlens.workspace.explain import explain
 from hotlens.workspace.tables import check_metric

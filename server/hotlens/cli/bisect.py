@@ -13,7 +13,7 @@ import msgspec
 from hotlens.cli._console import print_lines, warn
 from hotlens.cli._output import output_file
 from hotlens.model.problems import HotlensError
-from hotlens.render.plain import printable
+from hotlens.render.common.plain import printable
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)

@@ -14,7 +14,7 @@ from hotlens.formats._input import read_head
 from hotlens.formats.calls import details_path, is_table
 from hotlens.model.metrics import counted, format_value
 from hotlens.model.problems import HotlensError
-from hotlens.render.plain import printable
+from hotlens.render.common.plain import printable
 from hotlens.workflows.tracing import check_machine
 
 

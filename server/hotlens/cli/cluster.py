@@ -15,7 +15,7 @@ from hotlens.formats.calls import details_path, is_clusters
 from hotlens.model.problems import HotlensError, Problem
 
 if TYPE_CHECKING:
-    from hotlens.analysis.clusters import Limits, Measure
+    from hotlens.analysis.calls.clusters import Limits, Measure
 
 _PERCENT = click.FloatRange(0, 100)
 
@@ -55,10 +55,10 @@ def cluster(
 
     CSV comes from `hotlens calls` or chop-perf-invok. The JSON of cti_cluster is listed as it is.
     """
-    from hotlens.analysis.clusters import Limits, find_behaviours
+    from hotlens.analysis.calls.clusters import Limits, find_behaviours
     from hotlens.formats.calls.clusters import clusters_json
     from hotlens.formats.calls.table import read_calls
-    from hotlens.render.call_clusters import clusters_document, clusters_plot, clusters_text
+    from hotlens.render.calls.clusters import clusters_document, clusters_plot, clusters_text
 
     limits = Limits(count=max_clusters, least_weight=min_weight / 100, coverage=coverage / 100)
     if is_clusters(read_head(Path(path))):
@@ -83,9 +83,9 @@ def cluster(
 def _list_saved(path: str, limits: "Limits", as_json: bool) -> None:
     import numpy as np
 
-    from hotlens.analysis.clusters import within
+    from hotlens.analysis.calls.clusters import within
     from hotlens.formats.calls.clusters import read_clusters
-    from hotlens.render.call_clusters import clusters_document, clusters_text
+    from hotlens.render.calls.clusters import clusters_document, clusters_text
 
     with _reading(path) as problems:
         clusters, noise = read_clusters(path, problems)

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hotlens.analysis.blocks import basic_blocks
+from hotlens.analysis.code.flow import basic_blocks
 from hotlens.cli._console import print_json, print_lines, warn
 from hotlens.cli._request import FILE, Request, workspace_options
 from hotlens.model.answers import Snapshot
 from hotlens.model.listings import Listing
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
-from hotlens.render.blocks import add_blocks, blocks_text, flow_graph
-from hotlens.render.documents import code_document
-from hotlens.render.graphviz import svg_of
-from hotlens.render.listing import render_listing
+from hotlens.render.code.blocks import add_blocks, blocks_text, flow_graph
+from hotlens.render.code.listing import render_listing
+from hotlens.render.common.graphviz import svg_of
+from hotlens.render.lines.documents import code_document
 from hotlens.workspace.edits import origin_follower
 from hotlens.workspace.explain import explain
 

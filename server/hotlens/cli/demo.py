@@ -10,8 +10,8 @@ import click
 from hotlens.cli._console import print_lines
 from hotlens.model.answers import Selection
 from hotlens.model.problems import HotlensError
-from hotlens.render.terminal import styled
-from hotlens.render.views import lines_text
+from hotlens.render.common.terminal import styled
+from hotlens.render.lines.tables import lines_text
 from hotlens.workspace.core import Workspace
 
 _BUNDLE = Path(__file__).parent.parent / "demo"

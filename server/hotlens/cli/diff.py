@@ -9,8 +9,8 @@ from hotlens.cli._console import print_json, print_lines, warn
 from hotlens.cli._request import DEFAULT_TOP, Request, metric_option, top_option, workspace_options
 from hotlens.model.answers import Change
 from hotlens.model.problems import HotlensError
-from hotlens.render.changes import diff_text
-from hotlens.render.documents import diff_document
+from hotlens.render.lines.changes import diff_text
+from hotlens.render.lines.documents import diff_document
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 

@@ -12,7 +12,7 @@ from hotlens.cli._console import print_json
 from hotlens.cli._output import unlinked
 from hotlens.cli._request import Request, metric_option, workspace_options
 from hotlens.formats import folded, pprof
-from hotlens.model.answers import Shown, Snapshot
+from hotlens.model.answers import ShownRecording, Snapshot
 from hotlens.model.problems import HotlensError
 from hotlens.workspace.tables import columns_named
 
@@ -70,7 +70,7 @@ def export(
 
 
 def _export_trace(request: Request, format: str, output: str) -> None:
-    from hotlens.render.task_export import exported_files
+    from hotlens.render.tasks.export import exported_files
     from hotlens.workspace.tasks import chosen_trace
 
     shown = chosen_trace(request.workspace, request.snapshot())
@@ -94,7 +94,7 @@ def _opened(request: Request, path: str) -> AbstractContextManager[BinaryIO]:
     return nullcontext(sys.stdout.buffer) if path == "-" else request.output(path)
 
 
-def _chosen(request: Request, snapshot: Snapshot, metric: str | None) -> Shown:
+def _chosen(request: Request, snapshot: Snapshot, metric: str | None) -> ShownRecording:
     """Take the most important kind of recording; two of that kind are never added up unasked."""
     fitting = [shown for shown in snapshot.shown if columns_named(shown, metric)]
     if not fitting:

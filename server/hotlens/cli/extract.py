@@ -16,7 +16,7 @@ from hotlens.cli._request import running_json_option
 from hotlens.cli._tracing import Tracing, module_option
 from hotlens.model.metrics import counted, format_value
 from hotlens.model.problems import HotlensError
-from hotlens.render.plain import printable
+from hotlens.render.common.plain import printable
 from hotlens.workflows.tracing import check_machine
 
 if TYPE_CHECKING:

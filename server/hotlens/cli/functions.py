@@ -3,14 +3,14 @@
 import click
 from msgspec import structs
 
-from hotlens.analysis.coverage import Goal, has_sizes
+from hotlens.analysis.lines.coverage import Goal, has_sizes
 from hotlens.cli._console import print_json, print_lines, warn
 from hotlens.cli._request import DEFAULT_TOP, Request, metric_option, top_option, workspace_options
 from hotlens.model.answers import Snapshot
 from hotlens.model.metrics import counted, format_share
 from hotlens.model.problems import HotlensError
-from hotlens.render.documents import functions_document
-from hotlens.render.views import functions_text
+from hotlens.render.lines.documents import functions_document
+from hotlens.render.lines.tables import functions_text
 from hotlens.workspace.tables import columns_named, hottest_functions
 
 

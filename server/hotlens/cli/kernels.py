@@ -17,7 +17,7 @@ from hotlens.cli._request import DEFAULT_TOP, Request, top_option, workspace_opt
 @workspace_options
 def kernels(request: Request, sort: str, top: int | None) -> None:
     """Rank JIT and GPU kernels, with their opcodes, primitives and layers."""
-    from hotlens.render.kernels import kernels_document, kernels_text
+    from hotlens.render.jit.kernels import kernels_document, kernels_text
     from hotlens.workspace.kernels import ranking
 
     snapshot = request.snapshot()

@@ -4,8 +4,8 @@ import click
 
 from hotlens.cli._console import print_json, print_lines
 from hotlens.cli._request import DEFAULT_TOP, Request, metric_option, top_option, workspace_options
-from hotlens.render.documents import lines_document
-from hotlens.render.views import lines_text
+from hotlens.render.lines.documents import lines_document
+from hotlens.render.lines.tables import lines_text
 
 
 @click.command()

@@ -10,7 +10,7 @@ from hotlens.cli._console import print_json, print_lines, progress_line, warn
 from hotlens.cli._request import root_option, running_json_option
 from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.problems import HotlensError
-from hotlens.render.status import status_text
+from hotlens.render.lines.status import status_text
 from hotlens.workspace.core import Workspace
 
 if TYPE_CHECKING:

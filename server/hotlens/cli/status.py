@@ -4,9 +4,9 @@ import click
 
 from hotlens.cli._console import print_json, print_lines
 from hotlens.cli._request import Request, workspace_options
-from hotlens.render.documents import status_document
-from hotlens.render.status import status_text
-from hotlens.render.terminal import paragraph
+from hotlens.render.common.terminal import paragraph
+from hotlens.render.lines.documents import status_document
+from hotlens.render.lines.status import status_text
 from hotlens.workspace.explain import explain
 
 

@@ -8,10 +8,10 @@ import click
 from hotlens.cli._console import print_json, print_lines
 from hotlens.cli._output import unlinked
 from hotlens.cli._request import DEFAULT_TOP, Request, top_option, workspace_options
-from hotlens.model.answers import Shown
+from hotlens.model.answers import ShownRecording
 from hotlens.model.task_answers import SPEEDUP
-from hotlens.render.plain import printable
-from hotlens.render.task_views import tasks_document, tasks_text
+from hotlens.render.common.plain import printable
+from hotlens.render.tasks.tables import tasks_document, tasks_text
 from hotlens.workspace.tasks import charts_of, chosen_trace, report_of
 
 
@@ -51,8 +51,10 @@ def tasks(
         print_lines(printable(f"Wrote {path}.") for path in written)
 
 
-def _write_charts(request: Request, shown: Shown, speedup: float, folder: Path) -> list[str]:
-    from hotlens.render.task_charts import svg_files
+def _write_charts(
+    request: Request, shown: ShownRecording, speedup: float, folder: Path
+) -> list[str]:
+    from hotlens.render.tasks.charts import svg_files
 
     charts = charts_of(request.workspace, shown.recording, request.selection.filter, speedup)
     folder.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ import importlib
 import pkgutil
 from functools import cache
 
-from hotlens.model.recordings import Format, Head
+from hotlens.model.readers import Format, Head
 
 
 @cache

@@ -14,7 +14,8 @@ from hotlens.binary.compression import zstd
 from hotlens.formats._logs import decorations, undecorated
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Head, Kind, Recording
+from hotlens.model.readers import Head
+from hotlens.model.recordings import Kind, Recording
 
 __all__ = [
     "blocks_of",

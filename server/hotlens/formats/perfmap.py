@@ -8,7 +8,8 @@ from hotlens.formats._input import read_lines, text_of
 from hotlens.model.code import Code
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -66,7 +67,7 @@ def _recognise(head: Head) -> bool:
     return re.search(f"(?m)^{_LINE}", (head.text or text_of(head.data)) + "\n") is not None
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.model.facts import Facts
 
     problems: list[Problem] = []

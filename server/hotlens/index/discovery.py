@@ -16,7 +16,8 @@ from hotlens.index.patterns import any_of, matches_any
 from hotlens.index.settings import Settings
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Format, Head, Recording
+from hotlens.model.readers import Format, Head
+from hotlens.model.recordings import Recording
 
 #: The format of a file that should be a recording, by its name or because the user named it.
 UNKNOWN = "unknown"

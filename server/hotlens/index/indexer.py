@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from hotlens.formats._input import open_bytes
 from hotlens.formats.pack import Header, Requests, read_header
 from hotlens.index.cache import Cache, digest, file_signature
+from hotlens.index.lookup import Environment, RecordingLookup
 from hotlens.index.paths import PathMapping
 from hotlens.index.store import Store, content_key
-from hotlens.index.surroundings import Environment, RecordingSurroundings
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
 from hotlens.source.text import read_source
@@ -46,9 +46,9 @@ class Indexer:
         signature = _signature(recording)
         key = self.cache.get(("key", signature), str, lambda: self._identify(recording))
         header = self.store.header(key) or (self._loaded[key][0] if key in self._loaded else None)
-        around = self._surroundings(recording)
-        if header is None or around.could_improve_on(header.requests):
-            header, facts = self._read(recording, key, around)
+        lookup = self._surroundings(recording)
+        if header is None or lookup.could_improve_on(header.requests):
+            header, facts = self._read(recording, key, lookup)
             if _signature(recording) != signature:
                 raise HotlensError("it changed while it was read; wait for the recorder to finish")
             return self._save(self._mapped(recording, key, header), facts)
@@ -59,8 +59,8 @@ class Indexer:
         """Return an entry's facts, which callers must not change."""
         loaded = self._load(entry.key, entry.header.token)
         if loaded is None:  # The entry is damaged, or was cleared a moment ago.
-            around = self._surroundings(entry.recording)
-            header, facts = self._read(entry.recording, entry.key, around)
+            lookup = self._surroundings(entry.recording)
+            header, facts = self._read(entry.recording, entry.key, lookup)
             self._save(self._mapped(entry.recording, entry.key, header), facts)
             return facts
         return loaded[1]
@@ -70,8 +70,8 @@ class Indexer:
         self.store.note_place(key, recording)
         return key
 
-    def _surroundings(self, recording: Recording) -> RecordingSurroundings:
-        return RecordingSurroundings(
+    def _surroundings(self, recording: Recording) -> RecordingLookup:
+        return RecordingLookup(
             self.environment, recording, lambda other: self.facts(self.entry(other))
         )
 
@@ -94,7 +94,7 @@ class Indexer:
             del self._loaded[next(iter(self._loaded))]
 
     def _read(
-        self, recording: Recording, key: str, around: RecordingSurroundings
+        self, recording: Recording, key: str, lookup: RecordingLookup
     ) -> "tuple[Header, Facts]":
         from hotlens.index.locate import read_and_locate
 
@@ -103,15 +103,15 @@ class Indexer:
         old_header, old = self._load(key) or (None, None)
         self._being_read.add(key)
         try:
-            facts = read_and_locate(recording, around, old)
+            facts = read_and_locate(recording, lookup, old)
         finally:
             self._being_read.discard(key)
-        facts.problems = list(dict.fromkeys([*facts.problems, *around.problems]))
-        anchors = around.anchors
+        facts.problems = list(dict.fromkeys([*facts.problems, *lookup.problems]))
+        anchors = lookup.anchors
         if recording.format == "pack":
             with open_bytes(recording.path, []) as file:
                 anchors = read_header(file).anchors
-        requests = around.finished_requests()
+        requests = lookup.finished_requests()
         if old and old_header:
             anchors = anchors | old_header.anchors
             mapping = self._mapped(recording, key, old_header).mapping

@@ -9,28 +9,29 @@ from hotlens.index.discovery import UNKNOWN, why_unknown
 from hotlens.model.facts import Facts
 from hotlens.model.frames import ProcessAddress, Site, SourceLine
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import Recording, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Recording
 
 
-def read_and_locate(recording: Recording, around: Surroundings, earlier: Facts | None) -> Facts:
+def read_and_locate(recording: Recording, lookup: Lookup, earlier: Facts | None) -> Facts:
     """Return facts with a site for every frame; what ``earlier`` had resolved stays as it was."""
     if recording.format == UNKNOWN:
         raise HotlensError(why_unknown(recording.path))
-    around.progress("reading")
-    facts = all_formats()[recording.format].read(recording, around)
+    lookup.progress("reading")
+    facts = all_formats()[recording.format].read(recording, lookup)
     if facts.sites:
         return facts
     if any(isinstance(frame, ProcessAddress) for frame in facts.frames):
         from hotlens.index.jit import bind_jit_frames
 
-        bind_jit_frames(facts, around)
+        bind_jit_frames(facts, lookup)
     unlocated = Site(unresolved="not located")
     facts.sites = [frame if isinstance(frame, Site) else unlocated for frame in facts.frames]
     if any(site is unlocated for site in facts.sites):
         from hotlens.index.native import locate_addresses
 
-        around.progress("reading debug information")
-        locate_addresses(facts, around, earlier)
+        lookup.progress("reading debug information")
+        locate_addresses(facts, lookup, earlier)
     return facts
 
 

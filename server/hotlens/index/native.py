@@ -12,7 +12,8 @@ from hotlens.model.code import Code
 from hotlens.model.facts import Facts
 from hotlens.model.frames import ElfAddress, FileOffset, Frame, KnownAddress, Module, Site
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import FoundBinary, SourceVersion, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import FoundBinary, SourceVersion
 
 Address = FileOffset | ElfAddress
 
@@ -21,7 +22,7 @@ Address = FileOffset | ElfAddress
 _MISFIT_SHARE, _MISFIT_EVIDENCE = 0.2, 10
 
 
-def locate_addresses(facts: Facts, around: Surroundings, remembered: Facts | None) -> None:
+def locate_addresses(facts: Facts, lookup: Lookup, remembered: Facts | None) -> None:
     """Fill in the sites of address frames, and add the code and checksums that they lead to.
 
     ``remembered`` is the store's version of the same recording. What it knows wins over the
@@ -35,12 +36,12 @@ def locate_addresses(facts: Facts, around: Surroundings, remembered: Facts | Non
     memory = _Memory(facts, remembered or Facts())
     leaves = set(facts.stacks.firsts().tolist()) if modules else set()
     for done, (module, addresses) in enumerate(modules.items()):
-        around.progress(f"reading {os.path.basename(module.path)}", done / len(modules))
+        lookup.progress(f"reading {os.path.basename(module.path)}", done / len(modules))
         if memory.has_lines(addresses):
             addresses = {i: address for i, address in addresses.items() if not memory.restore(i)}
             if not addresses:
                 continue
-        found = around.binary(module)
+        found = lookup.binary(module)
         sites = _locate(facts, module, found, addresses, leaves) if found else None
         for index in addresses:
             if sites:

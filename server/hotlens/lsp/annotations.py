@@ -14,12 +14,12 @@ from lsprotocol import types
 
 from hotlens.lsp import listings
 from hotlens.lsp.session import Annotations, Document, Session
-from hotlens.model.answers import Shown
-from hotlens.render.hints import hint
-from hotlens.render.hover import hover as hover_text
-from hotlens.render.lenses import lenses
+from hotlens.model.answers import ShownRecording
+from hotlens.render.lines.hints import hint
+from hotlens.render.lines.hover import hover as hover_text
+from hotlens.render.lines.lenses import lenses
 from hotlens.workspace.edits import line_map
-from hotlens.workspace.live_views import LineView
+from hotlens.workspace.live.views import LineView
 
 #: How long a first request waits for the first snapshot, if the editor cannot be told to ask again.
 _PATIENCE_SECONDS = 3.0
@@ -118,7 +118,7 @@ class _Targets:
     uri: str
     line: int
 
-    def source(self, shown: Shown, file: str, line: int) -> tuple[str, int] | None:
+    def source(self, shown: ShownRecording, file: str, line: int) -> tuple[str, int] | None:
         if place := self.session.follow(shown, file, line):
             today = place.range.start.line + 1
             return f"{place.uri}#L{today}", today
@@ -149,7 +149,7 @@ def _hover(
 
 async def _wait_unless(session: Session, capability: str, uri: str) -> None:
     if not session.editor.can(capability):
-        live = session.live_of(session.document(uri).file)
-        if live and not live.is_ready.is_set():
+        watched = session.folder_of(session.document(uri).file)
+        if watched and not watched.is_ready.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(live.is_ready.wait(), _PATIENCE_SECONDS)
+                await asyncio.wait_for(watched.is_ready.wait(), _PATIENCE_SECONDS)

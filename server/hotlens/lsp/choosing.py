@@ -13,9 +13,9 @@ from hotlens.model.listings import Syntax
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
-from hotlens.render.status import origin_of
-from hotlens.workspace.live import Live
-from hotlens.workspace.live_choices import Cost
+from hotlens.render.lines.status import origin_of
+from hotlens.workspace.live.choices import Cost
+from hotlens.workspace.live.folder import WatchedFolder
 from hotlens.workspace.selection import at_or_under, named_by
 from hotlens.workspace.tables import check_metric
 
@@ -30,8 +30,8 @@ async def toggle(session: Session, is_on: bool | None = None) -> bool:
 
 
 async def refresh(session: Session) -> None:
-    for live in list(session.folders.values()):
-        await live.refresh()
+    for watched in list(session.folders.values()):
+        await watched.refresh()
 
 
 async def open_recording(session: Session, path: str | None = None) -> None:
@@ -40,25 +40,25 @@ async def open_recording(session: Session, path: str | None = None) -> None:
         if not session.editor.is_extended:
             raise HotlensError("hotlens.openRecording needs a path")
         path = str(await session.editor.request("hotlens/choosePath", {}))
-    live = session.active()
-    path = _path(live, path)
+    watched = session.active()
+    path = _path(watched, path)
     if not os.path.exists(path):
         raise HotlensError(f"{path}: no such file or folder")
-    await live.choose(opened=tuple(dict.fromkeys([*live.choices.opened, path])))
-    await live.choose(chosen=_with(live, path))
+    await watched.choose(opened=tuple(dict.fromkeys([*watched.choices.opened, path])))
+    await watched.choose(chosen=_with(watched, path))
 
 
 async def close_recording(session: Session, path: str | None = None) -> None:
-    live = session.active()
-    if not live.choices.opened:
+    watched = session.active()
+    if not watched.choices.opened:
         raise HotlensError("no recording has been opened from outside the workspace")
-    options = [Option(each, each) for each in live.choices.opened]
-    path = _path(live, path or await session.editor.pick("Close which?", options))
+    options = [Option(each, each) for each in watched.choices.opened]
+    path = _path(watched, path or await session.editor.pick("Close which?", options))
     opened, chosen = (
         tuple(each for each in paths if not Path(each).is_relative_to(path))
-        for paths in (live.choices.opened, live.choices.chosen)
+        for paths in (watched.choices.opened, watched.choices.chosen)
     )
-    await live.choose(opened=opened, chosen=chosen)
+    await watched.choose(opened=opened, chosen=chosen)
 
 
 async def choose_recording(session: Session, path: str | None = None) -> None:
@@ -69,32 +69,32 @@ async def choose_recording(session: Session, path: str | None = None) -> None:
     if not path:
         await session.active().choose(chosen=())
         return
-    live, path = await _holder(session, path)
-    await live.choose(chosen=_with(live, path))
+    watched, path = await _holder(session, path)
+    await watched.choose(chosen=_with(watched, path))
 
 
 async def set_baseline(session: Session, *paths: str) -> None:
     """Several paths, or a folder, are repeated runs."""
     if not paths:
-        live = session.active()
-        options = _recording_options(live)
+        watched = session.active()
+        options = _recording_options(watched)
         folders = [os.path.dirname(option.value) for option in options]
         options += [
-            Option(folder, relative_to(live.root, folder) + "/", "as repeated runs")
+            Option(folder, relative_to(watched.root, folder) + "/", "as repeated runs")
             for folder in dict.fromkeys(folders)
-            if folders.count(folder) > 1 and folder != live.root
+            if folders.count(folder) > 1 and folder != watched.root
         ]
         paths = (await session.editor.pick("Compare with which recording?", options),)
     found = [await _holder(session, path) for path in paths]
-    live = found[0][0]
-    dates = {status.recording.path: status.recording.date for status in live.snapshot.statuses}
+    watched = found[0][0]
+    dates = {status.recording.path: status.recording.date for status in watched.snapshot.statuses}
     baseline = {path: dates.get(path, 0.0) for _, path in found}
-    chosen = tuple(path for path in live.choices.chosen if path not in baseline)
-    await live.choose(baseline=tuple(baseline.items()), chosen=chosen)
+    chosen = tuple(path for path in watched.choices.chosen if path not in baseline)
+    await watched.choose(baseline=tuple(baseline.items()), chosen=chosen)
 
 
 async def clear_baseline(session: Session, path: str | None = None) -> None:
-    await ((path and session.live_of(path)) or session.active()).choose(baseline=())
+    await ((path and session.folder_of(path)) or session.active()).choose(baseline=())
 
 
 async def set_comparison(
@@ -118,13 +118,15 @@ async def set_comparison(
 
 async def set_metric(session: Session, name: str | None = None) -> None:
     """A name, a unit, or ``name (unit)``; empty for each recording's first."""
-    live = session.active()
+    watched = session.active()
     if name is None:
-        metrics = dict.fromkeys(m for shown in live.snapshot.shown for m in shown.summary.metrics)
+        metrics = dict.fromkeys(
+            m for shown in watched.snapshot.shown for m in shown.summary.metrics
+        )
         options = [Option("", "Default"), *(Option(str(m), m.name, m.unit) for m in metrics)]
         name = await session.editor.pick("Show which metric?", options)
-    check_metric(live.snapshot, name or None)
-    await live.choose(metric=name or None)
+    check_metric(watched.snapshot, name or None)
+    await watched.choose(metric=name or None)
 
 
 async def set_cost(session: Session, cost: Cost | None = None) -> None:
@@ -142,21 +144,21 @@ async def set_syntax(session: Session, syntax: Syntax | None = None) -> None:
 
 
 async def set_thread(session: Session, thread: int | Literal["all"] | None = None) -> None:
-    live = session.active()
+    watched = session.active()
     if thread is None:
-        summaries = [shown.summary for shown in live.snapshot.shown]
+        summaries = [shown.summary for shown in watched.snapshot.shown]
         names = {t: each.run.threads.get(t, "") for each in summaries for t in each.threads}
         options: list[Option[int | Literal["all"]]] = [Option("all", "All threads")]
         options += [Option(id, str(id), name) for id, name in names.items()]
         thread = await session.editor.pick("Count which thread?", options)
-    await live.choose(thread=None if thread == "all" else thread)
+    await watched.choose(thread=None if thread == "all" else thread)
 
 
 async def set_time_range(session: Session, *seconds: float | None) -> None:
     """A start and an end, either of which may be null."""
-    live = session.active()
+    watched = session.active()
     if not seconds:
-        length = max((shown.summary.seconds or 0 for shown in live.snapshot.shown), default=0)
+        length = max((shown.summary.seconds or 0 for shown in watched.snapshot.shown), default=0)
         options: list[Option[tuple[float | None, ...]]] = [Option((None, None), "The whole run")]
         options += [Option((), "Other…")] if length and session.editor.is_extended else []
         for parts in _TIME_SLICES if length else ():
@@ -170,21 +172,21 @@ async def set_time_range(session: Session, *seconds: float | None) -> None:
     first, last = (*seconds, None)[:2]
     if first is not None and last is not None and first >= last:
         raise HotlensError("a time range must end after it starts")
-    await live.choose(start=first, end=last)
+    await watched.choose(start=first, end=last)
 
 
 async def set_kernel(session: Session, pattern: str | None = None) -> None:
     """The name of a kernel, primitive or layer, or a glob pattern; empty for all."""
-    live = session.active()
+    watched = session.active()
     if pattern is None:
-        functions = (f for shown in live.snapshot.shown for f in shown.summary.functions)
+        functions = (f for shown in watched.snapshot.shown for f in shown.summary.functions)
         kernels = [function for function in functions if function.kind in ("jit", "gpu")]
         names = {kernel.name: "kernel" for kernel in kernels}
         for key in ("layer", "primitive"):
             names |= {kernel.labels[key]: key for kernel in kernels if key in kernel.labels}
         options = [Option("", "Everything"), *(Option(n, n, key) for n, key in names.items())]
         pattern = await session.editor.pick("Count which kernel?", options)
-    await live.choose(kernel=pattern or None)
+    await watched.choose(kernel=pattern or None)
 
 
 def time_range(start: float | None, end: float | None) -> str:
@@ -192,46 +194,48 @@ def time_range(start: float | None, end: float | None) -> str:
 
 
 async def _choose_everywhere(session: Session, **changes: object) -> None:
-    for live in list(session.folders.values()):
-        await live.choose(**changes)
+    for watched in list(session.folders.values()):
+        await watched.choose(**changes)
 
 
-def _recordings(live: Live) -> list[Recording]:
-    return [status.recording for status in live.snapshot.statuses]
+def _recordings(watched: WatchedFolder) -> list[Recording]:
+    return [status.recording for status in watched.snapshot.statuses]
 
 
-def _recording_options(live: Live) -> list[Option[str]]:
-    recordings = [recording for recording in _recordings(live) if recording.kind != "companion"]
+def _recording_options(watched: WatchedFolder) -> list[Option[str]]:
+    recordings = [recording for recording in _recordings(watched) if recording.kind != "companion"]
     if not recordings:
         raise HotlensError("no recording was found; make one with `hotlens record -- COMMAND`")
-    return [Option(r.path, relative_to(live.root, r.path), origin_of(r)) for r in recordings]
+    return [Option(r.path, relative_to(watched.root, r.path), origin_of(r)) for r in recordings]
 
 
-def _path(live: Live, spelt: str) -> str:
+def _path(watched: WatchedFolder, spelt: str) -> str:
     """Resolve a URI, an absolute path or one from the folder."""
     path = to_fs_path(spelt) if spelt.startswith("file:") else os.path.expanduser(spelt)
-    joined = os.path.normpath(os.path.join(live.root, path or ""))
-    return joined if at_or_under(_recordings(live), [joined]) else os.path.realpath(joined)
+    joined = os.path.normpath(os.path.join(watched.root, path or ""))
+    return joined if at_or_under(_recordings(watched), [joined]) else os.path.realpath(joined)
 
 
-async def _holder(session: Session, spelt: str) -> tuple[Live, str]:
+async def _holder(session: Session, spelt: str) -> tuple[WatchedFolder, str]:
     """Find the folder that knows a recording, and the recording's path."""
     for must_look in (False, True):
-        for live in (session.active(), *session.folders.values()):
+        for watched in (session.active(), *session.folders.values()):
             if must_look:
-                await live.refresh()
-            if at_or_under(_recordings(live), [path := _path(live, spelt)]):
-                return live, path
+                await watched.refresh()
+            if at_or_under(_recordings(watched), [path := _path(watched, spelt)]):
+                return watched, path
     raise HotlensError(f"no recording is known at {spelt}; open it first if it lies elsewhere")
 
 
-def _with(live: Live, path: str) -> tuple[str, ...]:
+def _with(watched: WatchedFolder, path: str) -> tuple[str, ...]:
     """Return the chosen paths with a new one in place of those of its kinds."""
 
     def kinds(path: str) -> set[str]:
-        return {recording.kind for recording in named_by(_recordings(live), [path])}
+        return {recording.kind for recording in named_by(_recordings(watched), [path])}
 
-    others = [each for each in live.choices.chosen if kinds(each) and not kinds(each) & kinds(path)]
+    others = [
+        each for each in watched.choices.chosen if kinds(each) and not kinds(each) & kinds(path)
+    ]
     return (*others, path)
 
 

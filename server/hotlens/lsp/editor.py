@@ -11,7 +11,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from hotlens.render.plain import editor_text, printable
+from hotlens.render.common.plain import editor_text, printable
 
 #: The standard protocol offers options as the buttons of a message.
 _MOST_BUTTONS = 30

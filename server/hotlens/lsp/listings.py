@@ -18,12 +18,12 @@ from pygls.uris import to_fs_path
 from hotlens.lsp.editor import lines_range
 from hotlens.lsp.files import is_written, write_files
 from hotlens.lsp.session import Document, Session
-from hotlens.model.answers import Shown
+from hotlens.model.answers import ShownRecording
 from hotlens.model.listings import Listing, Origin
 from hotlens.model.paths import relative_to
-from hotlens.render import markdown
-from hotlens.render.hover import name_of
-from hotlens.render.listing import Row, render_listing
+from hotlens.render.code.listing import Row, render_listing
+from hotlens.render.common import markdown
+from hotlens.render.lines.hover import name_of
 from hotlens.source.matching import Match, match_lines
 
 _SUFFIX = ".hotasm"
@@ -50,7 +50,11 @@ def key_of(uri: str) -> Key:
 
 
 async def open_listing(
-    session: Session, root: str, shown: Shown, listing: Listing, place: tuple[Document, int] | None
+    session: Session,
+    root: str,
+    shown: ShownRecording,
+    listing: Listing,
+    place: tuple[Document, int] | None,
 ) -> types.Location | None:
     """Show a listing with a 0-based line's instructions selected, or else its hottest."""
     sources = {file: shown.sources[file].text or "" for file in listing.source_lines}

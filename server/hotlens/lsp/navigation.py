@@ -10,12 +10,13 @@ from hotlens.lsp.session import Annotations, Document, Session
 from hotlens.model.listings import Listing
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
-from hotlens.render import heat, rankings
-from hotlens.render.hints import SEPARATOR
-from hotlens.render.hover import describe_copy, name_of
+from hotlens.render.common import heat
+from hotlens.render.lines import rankings
+from hotlens.render.lines.hints import SEPARATOR
+from hotlens.render.lines.hover import describe_copy, name_of
 from hotlens.workspace import worker_questions
 from hotlens.workspace.explain import explain as explanation_of
-from hotlens.workspace.live import Live
+from hotlens.workspace.live.folder import WatchedFolder
 
 _MOST_CAUSES = 3
 
@@ -28,19 +29,19 @@ async def show_code(
     """``copy`` counts from the hottest, or is a name."""
     document, line = _place(session, uri, line)
     found = await _annotations(session, document)
-    live, selection = found.live, found.index.snapshot.selection
+    watched, selection = found.watched, found.index.snapshot.selection
     if copies := found.line(document, line).copies:
         shown, its = copies[_position(copy, [each.name for _, each in copies])]
-        code = (shown.recording, selection.filter, its.index, live.choices.syntax)
-        listing = await live.worker.ask(worker_questions.listing_of_copy, *code)
+        code = (shown.recording, selection.filter, its.index, watched.choices.syntax)
+        listing = await watched.worker.ask(worker_questions.listing_of_copy, *code)
     else:
-        place = (document.file, line + 1, document.text, live.choices.syntax)
-        unsampled = await live.worker.ask(worker_questions.listings_of_line, selection, *place)
+        place = (document.file, line + 1, document.text, watched.choices.syntax)
+        unsampled = await watched.worker.ask(worker_questions.listings_of_line, selection, *place)
         if not unsampled:
-            why = "" if found.index.shown else f": {_causes(live, document)}"
+            why = "" if found.index.shown else f": {_causes(watched, document)}"
             raise HotlensError(f"no instructions are known for line {line + 1}{why}")
         listing = unsampled[_position(copy, [each.name for each in unsampled])]
-    return await _open(session, live, listing, (document, line))
+    return await _open(session, watched, listing, (document, line))
 
 
 async def choose_code(session: Session, uri: str | None = None, line: int | None = None) -> Place:
@@ -56,17 +57,17 @@ async def choose_code(session: Session, uri: str | None = None, line: int | None
 
 async def show_function(session: Session, name: str, folder: str | None = None) -> Place:
     """Open a function's or kernel's listing at its hottest instruction."""
-    live = (folder and session.live_of(folder)) or session.active()
-    question = (live.snapshot.selection, name, live.choices.syntax)
-    if not (found := await live.worker.ask(worker_questions.listings_of_name, *question)):
+    watched = (folder and session.folder_of(folder)) or session.active()
+    question = (watched.snapshot.selection, name, watched.choices.syntax)
+    if not (found := await watched.worker.ask(worker_questions.listings_of_name, *question)):
         raise HotlensError(f"no instructions are known for {name}")
-    return await _open(session, live, found[0], None)
+    return await _open(session, watched, found[0], None)
 
 
 async def show_line(session: Session, recording: str, file: str, line: int) -> Place:
     """Go to a line as a recording numbers it, from 1."""
-    live = session.live_of(file)
-    for shown in live.snapshot.shown if live else ():
+    watched = session.folder_of(file)
+    for shown in watched.snapshot.shown if watched else ():
         if shown.recording.path == recording and file in shown.sources:
             if not (place := session.follow(shown, file, line)):
                 raise HotlensError("that line has been deleted since the recording")
@@ -91,20 +92,22 @@ async def previous_hot_line(
 async def show_hot_lines(session: Session, uri: str | None = None) -> Place:
     """Offer the hottest lines of a file, or of the workspace."""
     file = session.document(uri).file if uri else None
-    live = (file and session.live_of(file)) or session.active()
-    display = session.display(live)
-    columns = display.columns(live.snapshot.shown)
+    watched = (file and session.folder_of(file)) or session.active()
+    display = session.display(watched)
+    columns = display.columns(watched.snapshot.shown)
     rows = [row for column in columns for row in rankings.hottest_lines(column, display, file)]
-    return await _offer(session, live, "Hottest lines", rows, "no line has a cost of its own here")
+    return await _offer(
+        session, watched, "Hottest lines", rows, "no line has a cost of its own here"
+    )
 
 
 async def show_changes(session: Session, uri: str | None = None) -> Place:
-    live = (uri and session.live_of(session.document(uri).file)) or session.active()
-    rows = rankings.largest_changes(live.snapshot, session.display(live))
+    watched = (uri and session.folder_of(session.document(uri).file)) or session.active()
+    rows = rankings.largest_changes(watched.snapshot, session.display(watched))
     otherwise = (
-        "no line changed beyond noise" if live.snapshot.comparison else "set a baseline first"
+        "no line changed beyond noise" if watched.snapshot.comparison else "set a baseline first"
     )
-    return await _offer(session, live, "Largest changes", rows, otherwise)
+    return await _offer(session, watched, "Largest changes", rows, otherwise)
 
 
 async def show_findings(session: Session, uri: str | None = None, line: int | None = None) -> None:
@@ -116,25 +119,25 @@ async def show_findings(session: Session, uri: str | None = None, line: int | No
 async def explain(session: Session, uri: str | None = None, line: int | None = None) -> object:
     """Say where a file's numbers come from, or why it has none."""
     document, _ = _place(session, uri, line)
-    live = session.live_of(document.file) or session.active()
-    if not live.is_ready.is_set():
+    watched = session.folder_of(document.file) or session.active()
+    if not watched.is_ready.is_set():
         reason, message = "indexing", "the recordings are still being read"
-    elif not live.choices.is_on:
+    elif not watched.choices.is_on:
         reason, message = "off", "annotations are turned off; hotlens.toggle turns them on"
     else:
-        reason = explanation_of(live.snapshot, document.file).reason
-        message = _causes(live, document)
+        reason = explanation_of(watched.snapshot, document.file).reason
+        message = _causes(watched, document)
     session.editor.tell(message)
     return {"reason": reason, "message": message}
 
 
-def whereabouts(session: Session, live: Live, row: rankings.Ranked) -> str:
+def whereabouts(session: Session, watched: WatchedFolder, row: rankings.Ranked) -> str:
     """Spell where a row's line is today."""
     if not row.file:
         return row.note
     place = session.follow(row.shown, row.file, row.line) if row.line else None
     line = f":{place.range.start.line + 1}" if place else " (deleted)" if row.line else ""
-    return SEPARATOR.join(filter(None, [relative_to(live.root, row.file) + line, row.note]))
+    return SEPARATOR.join(filter(None, [relative_to(watched.root, row.file) + line, row.note]))
 
 
 def _place(session: Session, uri: str | None, line: int | None) -> tuple[Document, int]:
@@ -145,8 +148,8 @@ def _place(session: Session, uri: str | None, line: int | None) -> tuple[Documen
 
 
 async def _annotations(session: Session, document: Document) -> Annotations:
-    if live := session.live_of(document.file):
-        await live.is_ready.wait()
+    if watched := session.folder_of(document.file):
+        await watched.is_ready.wait()
     if not (found := session.annotations(document)):
         raise HotlensError("this file lies outside the workspace; open a folder that holds it")
     return found
@@ -161,16 +164,16 @@ def _position(copy: int | str, names: Sequence[str]) -> int:
 
 
 async def _open(
-    session: Session, live: Live, listing: Listing, place: tuple[Document, int] | None
+    session: Session, watched: WatchedFolder, listing: Listing, place: tuple[Document, int] | None
 ) -> Place:
-    for shown in live.snapshot.shown:
+    for shown in watched.snapshot.shown:
         if shown.recording.path == listing.recording:
-            return await listings.open_listing(session, live.root, shown, listing, place)
+            return await listings.open_listing(session, watched.root, shown, listing, place)
     raise HotlensError("the recording has just changed; try again")
 
 
-def _causes(live: Live, document: Document) -> str:
-    problems = explanation_of(live.snapshot, document.file).problems
+def _causes(watched: WatchedFolder, document: Document) -> str:
+    problems = explanation_of(watched.snapshot, document.file).problems
     return ".\n".join(map(str, problems[:_MOST_CAUSES]))
 
 
@@ -188,11 +191,15 @@ async def _hot_lines(session: Session, document: Document) -> list[int]:
 
 
 async def _offer(
-    session: Session, live: Live, title: str, rows: Sequence[rankings.Ranked], otherwise: str
+    session: Session,
+    watched: WatchedFolder,
+    title: str,
+    rows: Sequence[rankings.Ranked],
+    otherwise: str,
 ) -> Place:
     if not rows:
         raise HotlensError(otherwise)
-    options = [Option(r, f"{r.value}  {r.label}", whereabouts(session, live, r)) for r in rows]
+    options = [Option(r, f"{r.value}  {r.label}", whereabouts(session, watched, r)) for r in rows]
     row = await session.editor.pick(title, options)
     if not (row.file and row.line):
         raise HotlensError("that line was removed between the recordings")

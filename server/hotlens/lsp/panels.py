@@ -10,9 +10,9 @@ from hotlens.lsp.files import write_files
 from hotlens.lsp.session import Session
 from hotlens.model.metrics import AFDO, GENERATED
 from hotlens.model.problems import HotlensError
-from hotlens.render.hints import Column
+from hotlens.render.lines.hints import Column
 from hotlens.workspace import worker_questions
-from hotlens.workspace.live import Live
+from hotlens.workspace.live.folder import WatchedFolder
 from hotlens.workspace.tasks import charts_of, is_trace
 
 #: One for the server's life, so that an editor can tell that a page has not changed.
@@ -23,14 +23,14 @@ class _Panel(NamedTuple):
     title: str
     suits: Callable[[Column], bool]
     #: Given a nonce, returns a page that posts ``{type: "open", file, line}`` with recorded lines.
-    draw: Callable[[Live, Column, str], Awaitable[str]]
+    draw: Callable[[WatchedFolder, Column, str], Awaitable[str]]
 
 
 async def show_panel(session: Session, name: str | None = None) -> dict[str, str]:
     """Return a page for an extended editor to show; for the others, open it in a browser."""
-    live = session.active()
-    await live.is_ready.wait()
-    columns = session.display(live).columns(live.snapshot.shown)
+    watched = session.active()
+    await watched.is_ready.wait()
+    columns = session.display(watched).columns(watched.snapshot.shown)
     columns.sort(key=lambda column: column.metric == GENERATED)
     drawable = {n: c for n, panel in _PANELS.items() for c in reversed(columns) if panel.suits(c)}
     if name is None and len(drawable) > 1:
@@ -41,7 +41,7 @@ async def show_panel(session: Session, name: str | None = None) -> dict[str, str
         raise HotlensError(f"no panel is called {name}; there are: {', '.join(_PANELS)}")
     if name not in drawable:
         raise HotlensError(f"no recording is shown that gives a {_PANELS[name].title.lower()}")
-    html = await _PANELS[name].draw(live, drawable[name], _NONCE)
+    html = await _PANELS[name].draw(watched, drawable[name], _NONCE)
     if not session.editor.is_extended:
         page = f"{name}.html"
         session.editor.show((write_files({page: html.encode()}) / page).as_uri())
@@ -49,21 +49,21 @@ async def show_panel(session: Session, name: str | None = None) -> dict[str, str
     return {"name": name, "title": _PANELS[name].title, "recording": recording, "html": html}
 
 
-async def _flame(live: Live, column: Column, nonce: str) -> str:
-    from hotlens.render.panels import flame_page
+async def _flame(watched: WatchedFolder, column: Column, nonce: str) -> str:
+    from hotlens.render.lines.flame import flame_page
 
-    question = (column.shown.recording, live.snapshot.selection.filter, column.metric)
-    graph = await live.worker.ask(worker_questions.flames, *question)
-    return await asyncio.to_thread(flame_page, graph, live.root, nonce)
+    question = (column.shown.recording, watched.snapshot.selection.filter, column.metric)
+    graph = await watched.worker.ask(worker_questions.flames, *question)
+    return await asyncio.to_thread(flame_page, graph, watched.root, nonce)
 
 
-async def _tasks(live: Live, column: Column, nonce: str) -> str:
-    from hotlens.render.task_charts import tasks_page
+async def _tasks(watched: WatchedFolder, column: Column, nonce: str) -> str:
+    from hotlens.render.tasks.charts import tasks_page
 
-    charts = await live.worker.ask(
-        charts_of, column.shown.recording, live.snapshot.selection.filter
+    charts = await watched.worker.ask(
+        charts_of, column.shown.recording, watched.snapshot.selection.filter
     )
-    return await asyncio.to_thread(tasks_page, charts, live.root, nonce)
+    return await asyncio.to_thread(tasks_page, charts, watched.root, nonce)
 
 
 _PANELS = {

@@ -8,7 +8,7 @@ from lsprotocol import types
 from hotlens.lsp.editor import Editor, lines_range
 from hotlens.model.answers import Snapshot
 from hotlens.model.paths import relative_to
-from hotlens.render.plain import printable
+from hotlens.render.common.plain import printable
 
 _MOST_MESSAGES = 3
 

@@ -17,7 +17,7 @@ from hotlens.lsp import annotations, choosing, listings, navigation, panels, tas
 from hotlens.lsp.editor import CancelledByUserError
 from hotlens.lsp.session import Session
 from hotlens.model.problems import HotlensError
-from hotlens.workspace.worker import take_standard_streams
+from hotlens.workspace.live.worker import take_standard_streams
 
 _Command = Callable[..., Awaitable[object]]
 
@@ -108,8 +108,8 @@ def _change(session: Session, params: types.DidChangeTextDocumentParams) -> None
 
 
 def _shut_down(session: Session, params: None) -> None:
-    for live in session.folders.values():
-        live.close()
+    for watched in session.folders.values():
+        watched.close()
 
 
 _FEATURES: dict[str, Callable[[Session, Any], object]] = {

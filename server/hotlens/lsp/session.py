@@ -13,15 +13,15 @@ from pygls.uris import to_fs_path
 
 from hotlens.lsp.editor import Editor, ProgressBar, lines_range
 from hotlens.lsp.problems import Reporter
-from hotlens.model.answers import Shown
+from hotlens.model.answers import ShownRecording
 from hotlens.model.problems import HotlensError
-from hotlens.render.hints import Display
-from hotlens.render.lenses import Lens
+from hotlens.render.lines.hints import Display
+from hotlens.render.lines.lenses import Lens
 from hotlens.source.text import read_source, split_lines
 from hotlens.workspace.edits import line_today
-from hotlens.workspace.live import Live
-from hotlens.workspace.live_views import FileIndex, LineView
-from hotlens.workspace.worker import Setup
+from hotlens.workspace.live.folder import WatchedFolder
+from hotlens.workspace.live.views import FileIndex, LineView
+from hotlens.workspace.live.worker import Setup
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
@@ -48,7 +48,7 @@ class Document:
 class Annotations:
     """What is worked out once per file and snapshot, whatever the edits."""
 
-    live: Live
+    watched: WatchedFolder
     index: FileIndex
     display: Display
     lenses: list[Lens] | None = field(default=None)
@@ -63,7 +63,7 @@ class Session:
         self.editor = Editor(server)
         self.settings = Settings()
         #: By each folder's path as the editor spells it.
-        self.folders: dict[str, Live] = {}
+        self.folders: dict[str, WatchedFolder] = {}
         #: The line that the editor last asked about, for commands that come without one.
         self.last_place: tuple[str, int] | None = None
         self._server, self._reporter = server, Reporter(self.editor)
@@ -77,19 +77,21 @@ class Session:
             self.settings = msgspec.convert(settings.get("hotlens", settings), Settings)
         except msgspec.ValidationError as error:
             self.editor.tell(f"its settings are ignored: {error}", types.MessageType.Warning)
-        for live in self.folders.values():
-            live.configure(self._setup(live.root))
-            self._on_update(live)
+        for watched in self.folders.values():
+            watched.configure(self._setup(watched.root))
+            self._on_update(watched)
 
     def add_folder(self, uri: str) -> None:
         if (path := to_fs_path(uri)) and path not in self.folders:
             setup = self._setup(os.path.realpath(path))
-            self.folders[path] = Live(setup, self._on_update, ProgressBar(self._server).report)
+            self.folders[path] = WatchedFolder(
+                setup, self._on_update, ProgressBar(self._server).report
+            )
 
     def remove_folder(self, uri: str) -> None:
-        if live := self.folders.pop(to_fs_path(uri) or "", None):
-            live.close()
-            self._on_update(live)
+        if watched := self.folders.pop(to_fs_path(uri) or "", None):
+            watched.close()
+            self._on_update(watched)
 
     def edit(self, uri: str, text: str) -> None:
         if path := to_fs_path(uri):
@@ -113,45 +115,49 @@ class Session:
         return self._saved(self.uri_of(file), file)
 
     def uri_of(self, file: str) -> str:
-        for spelt, live in self.folders.items():
-            if Path(file).is_relative_to(live.root):
-                return (spelt / Path(file).relative_to(live.root)).as_uri()
+        for spelt, watched in self.folders.items():
+            if Path(file).is_relative_to(watched.root):
+                return (spelt / Path(file).relative_to(watched.root)).as_uri()
         return Path(file).as_uri()
 
-    def follow(self, shown: Shown, file: str, line: int) -> types.Location | None:
+    def follow(self, shown: ShownRecording, file: str, line: int) -> types.Location | None:
         """Find a recorded line in the editor; None if it has been deleted."""
         document = self.document_of(file)
         match = line_today(shown, file, line, document.text)
         return match and types.Location(uri=document.uri, range=lines_range(match.line - 1))
 
-    def live_of(self, file: str) -> Live | None:
+    def folder_of(self, file: str) -> WatchedFolder | None:
         """Return the folder that has numbers for a file, or else the innermost that holds it."""
 
-        def rank(live: Live) -> tuple[bool, int]:
-            return any(file in s.summary.files for s in live.snapshot.shown), len(live.root)
+        def rank(watched: WatchedFolder) -> tuple[bool, int]:
+            return any(file in s.summary.files for s in watched.snapshot.shown), len(watched.root)
 
-        holding = (live for live in self.folders.values() if Path(file).is_relative_to(live.root))
+        holding = (
+            watched for watched in self.folders.values() if Path(file).is_relative_to(watched.root)
+        )
         return max(holding, key=rank, default=None)
 
-    def active(self) -> Live:
+    def active(self) -> WatchedFolder:
         """Return the folder that the user is working in."""
         if not self.folders:
             raise HotlensError("no folder is open; open the one that holds the sources")
-        live = self.last_place and self.live_of(self.document(self.last_place[0]).file)
-        return live or max(self.folders.values(), key=lambda live: bool(live.snapshot.shown))
+        watched = self.last_place and self.folder_of(self.document(self.last_place[0]).file)
+        return watched or max(
+            self.folders.values(), key=lambda watched: bool(watched.snapshot.shown)
+        )
 
-    def display(self, live: Live) -> Display:
-        return Display(live.choices.metric, live.choices.cost, self.settings.minimum_percent)
+    def display(self, watched: WatchedFolder) -> Display:
+        return Display(watched.choices.metric, watched.choices.cost, self.settings.minimum_percent)
 
     def annotations(self, document: Document) -> Annotations | None:
-        if document.file not in self._annotations and (live := self.live_of(document.file)):
-            index = FileIndex(live.snapshot, document.file)
-            self._annotations[document.file] = Annotations(live, index, self.display(live))
+        if document.file not in self._annotations and (watched := self.folder_of(document.file)):
+            index = FileIndex(watched.snapshot, document.file)
+            self._annotations[document.file] = Annotations(watched, index, self.display(watched))
         return self._annotations.get(document.file)
 
     def visible_annotations(self, document: Document) -> Annotations | None:
         annotations = self.annotations(document)
-        return annotations if annotations and annotations.live.choices.is_on else None
+        return annotations if annotations and annotations.watched.choices.is_on else None
 
     def _saved(self, uri: str, file: str) -> Document:
         return Document(uri, file, read_source(file) or "")
@@ -164,10 +170,10 @@ class Session:
         sysroot = self.settings.sysroot and resolved(self.settings.sysroot)
         return Setup(root, others, sysroot, self.settings.debuginfod)
 
-    def _on_update(self, live: Live) -> None:
+    def _on_update(self, watched: WatchedFolder) -> None:
         self._annotations.clear()
         self.editor.refresh()
-        if live.is_complete:
+        if watched.is_complete:
             self._reporter.recordings([e.snapshot for e in self.folders.values() if e.is_complete])
         for document in self._open.values():
             self._report_findings(document)

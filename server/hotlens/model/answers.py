@@ -197,7 +197,7 @@ class LineDetail(Struct, omit_defaults=True):
 Details = dict[str, dict[int, LineDetail]]
 
 
-class Shown(Struct, kw_only=True):
+class ShownRecording(Struct, kw_only=True):
     """A recording that was read, with its answers."""
 
     recording: Recording
@@ -228,8 +228,8 @@ class Snapshot(Struct, kw_only=True):
     #: Every recording that was found, newest first.
     statuses: list[Status] = []
     #: Most important kind first.
-    shown: list[Shown] = []
-    baseline: list[Shown] = []
+    shown: list[ShownRecording] = []
+    baseline: list[ShownRecording] = []
     #: The baseline against the shown recording of its kind, whose path is ``compared``.
     comparison: "Comparison | None" = None
     compared: str = ""

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from markupsafe import Markup
 
 from hotlens.model.answers import Snapshot
-from hotlens.render.templating import render
+from hotlens.render.common.templating import render
 from hotlens.workspace.core import Workspace
 
 
 def call_report(workspace: Workspace, snapshot: Snapshot) -> Iterable[Markup]:
-    from hotlens.analysis.call_findings import behaviours_of
-    from hotlens.render.call_clusters import clusters_plot
+    from hotlens.analysis.calls.findings import behaviours_of
+    from hotlens.render.calls.clusters import clusters_plot
 
     for shown in (shown for shown in snapshot.shown if shown.recording.kind == "result"):
         placed = workspace.placed(shown.recording, snapshot.selection.filter)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from hotlens.analysis import gpu_wording as words
 from hotlens.model.answers import Snapshot
-from hotlens.render.gpu_kernels import HEADINGS, cells, sentences
-from hotlens.render.templating import render
+from hotlens.render.common.templating import render
+from hotlens.render.gpu import wording as words
+from hotlens.render.gpu.kernels import HEADINGS, cells, sentences
 from hotlens.workspace.core import Workspace
 from hotlens.workspace.kernels import kernels_in
 

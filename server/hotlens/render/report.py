@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from markupsafe import Markup
 
 from hotlens.binary.names import short_name
-from hotlens.model.answers import FunctionCost, LineCost, Shown, Snapshot
+from hotlens.model.answers import FunctionCost, LineCost, ShownRecording, Snapshot
 from hotlens.model.metrics import AFDO, GENERATED, format_share
-from hotlens.render.amounts import bare, has_shares, metric_name, self_heading
 from hotlens.render.call_report import call_report
+from hotlens.render.code.listing import render_listing
+from hotlens.render.common.amounts import bare, has_shares, metric_name, self_heading
+from hotlens.render.common.heat import level
+from hotlens.render.common.templating import page, render
 from hotlens.render.gpu_report import gpu_report
-from hotlens.render.heat import level
-from hotlens.render.listing import render_listing
-from hotlens.render.panels import flame_figure
-from hotlens.render.status import accounts, origin_of
+from hotlens.render.lines.flame import flame_figure
+from hotlens.render.lines.status import accounts, origin_of
+from hotlens.render.lines.tables import cost_cells
 from hotlens.render.task_report import task_report
-from hotlens.render.templating import page, render
-from hotlens.render.views import cost_cells
 from hotlens.source.text import read_source, split_lines
 from hotlens.workspace.code import flame_graph, hottest_listings
 from hotlens.workspace.core import Workspace
@@ -59,7 +59,7 @@ def report_page(workspace: Workspace, snapshot: Snapshot) -> str:
 
 
 def _lines(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
-    def rows(shown: Shown) -> Iterator[_Values]:
+    def rows(shown: ShownRecording) -> Iterator[_Values]:
         hottest = sorted(line_rows(shown), key=lambda row: -row.cost.self[0])
         for row in [row for row in hottest if row.line and row.cost.self[0]][:_MOST_ROWS]:
             file, recorded = workspace.relative(row.file), row.recorded_lines[0]
@@ -71,7 +71,7 @@ def _lines(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
 
 
 def _functions(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
-    def rows(shown: Shown) -> Iterator[_Values]:
+    def rows(shown: ShownRecording) -> Iterator[_Values]:
         for function in hottest_functions(shown, 0)[:_MOST_ROWS]:
             line = definition_today(shown, function)
             file = workspace.relative(function.file) if function.file and line else None
@@ -106,12 +106,12 @@ _SECTIONS: list[tuple[str, Callable[[Workspace, Snapshot], Iterable[Markup]]]] =
 _SCRIPTS = ("flame.js", "gantt.js")
 
 
-def _measured(snapshot: Snapshot) -> list[Shown]:
+def _measured(snapshot: Snapshot) -> list[ShownRecording]:
     return [shown for shown in snapshot.shown if shown.summary.metrics]
 
 
 def _tables(
-    workspace: Workspace, snapshot: Snapshot, rows_of: Callable[[Shown], Iterable[_Values]]
+    workspace: Workspace, snapshot: Snapshot, rows_of: Callable[[ShownRecording], Iterable[_Values]]
 ) -> Iterator[Markup]:
     tables = [
         {
@@ -173,7 +173,7 @@ def _share(numbers: LineNumbers) -> float:
     return numbers.cost.self[0] / (numbers.shown.summary.accounting[0].whole or 1)
 
 
-def _headings(shown: Shown) -> tuple[str, str, str]:
+def _headings(shown: ShownRecording) -> tuple[str, str, str]:
     """A column that will stay empty gets none."""
     metric = shown.summary.metrics[0]
     totals = [cost.total[0] for its in shown.summary.files.values() for cost in its.lines.values()]
@@ -182,7 +182,7 @@ def _headings(shown: Shown) -> tuple[str, str, str]:
     return self_heading(metric), "share" * has_shares(metric), "total" * has_totals
 
 
-def _cells(shown: Shown, cost: LineCost | FunctionCost) -> tuple[str, str, str]:
+def _cells(shown: ShownRecording, cost: LineCost | FunctionCost) -> tuple[str, str, str]:
     metric, whole = shown.summary.metrics[0], shown.summary.accounting[0].whole
     share = format_share(cost.self[0], whole) if has_shares(metric) else ""
     return bare(cost.self[0], metric.unit), share, bare(cost.total[0], metric.unit)

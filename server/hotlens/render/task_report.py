@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from markupsafe import Markup
 
 from hotlens.model.answers import Snapshot
-from hotlens.render.task_charts import tasks_figure
+from hotlens.render.tasks.charts import tasks_figure
 from hotlens.workspace.core import Workspace
 from hotlens.workspace.tasks import charts_of, is_trace
 

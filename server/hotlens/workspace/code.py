@@ -3,15 +3,15 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 
+from hotlens.analysis.code.listing import list_code
 from hotlens.analysis.costs import costs_of, is_kernel_named
-from hotlens.analysis.details import instruction_costs
-from hotlens.analysis.flame import flames
-from hotlens.analysis.listing import list_code
+from hotlens.analysis.lines.details import instruction_costs
+from hotlens.analysis.lines.flame import flames
 from hotlens.analysis.placed import Place, Placed
 from hotlens.binary import names
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
 from hotlens.index.native import codes_at_line, codes_in_binary
-from hotlens.model.answers import Filter, Shown, Snapshot
+from hotlens.model.answers import Filter, ShownRecording, Snapshot
 from hotlens.model.code import Code
 from hotlens.model.flames import FlameGraph
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress
@@ -109,7 +109,9 @@ def listing_by_index(
     return _list(workspace, placed, recording, [(index, placed.facts.codes[index])], syntax)[0]
 
 
-def flame_graph(workspace: Workspace, shown: Shown, filter: Filter, metric: Metric) -> FlameGraph:
+def flame_graph(
+    workspace: Workspace, shown: ShownRecording, filter: Filter, metric: Metric
+) -> FlameGraph:
     column = shown.summary.metrics.index(metric)
 
     def analyse(placed: Placed) -> FlameGraph:

@@ -8,13 +8,21 @@ from typing import TYPE_CHECKING, TypeVar, get_args
 
 from msgspec import structs
 
-from hotlens.analysis.comparison import compare
+from hotlens.analysis.lines.comparison import compare
 from hotlens.index.binaries import is_system
 from hotlens.index.discovery import UNKNOWN, Inventory, Scanner, list_files, why_unknown
 from hotlens.index.indexer import Entry, Indexer
+from hotlens.index.lookup import Environment, Progress
 from hotlens.index.settings import read_settings
-from hotlens.index.surroundings import Environment, Progress
-from hotlens.model.answers import Comparison, Details, Filter, Selection, Shown, Snapshot, Status
+from hotlens.model.answers import (
+    Comparison,
+    Details,
+    Filter,
+    Selection,
+    ShownRecording,
+    Snapshot,
+    Status,
+)
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError, Problem, unforeseen
 from hotlens.model.recordings import Kind, Recording, SourceVersion
@@ -121,11 +129,13 @@ class Workspace:
         _compare_with_baseline(snapshot)
         return snapshot
 
-    def shown(self, recording: Recording, filter: Filter, *, with_details: bool = False) -> Shown:
+    def shown(
+        self, recording: Recording, filter: Filter, *, with_details: bool = False
+    ) -> ShownRecording:
         """Return one recording's answers, or raise ``HotlensError``."""
         with _explained():
             entry = self.indexer.entry(recording)
-            shown = self._ask(entry, filter, "summary", Shown, lambda p: _show(entry, p))
+            shown = self._ask(entry, filter, "summary", ShownRecording, lambda p: _show(entry, p))
             if with_details:
                 shown.details = self._ask(entry, filter, "details", Details, _details)
         summary = structs.replace(shown.summary)
@@ -137,7 +147,7 @@ class Workspace:
         sides = [self.recordings_at(path) for path in (before, after)]
         kinds = [{recording.kind for recording in side} for side in sides]
         kind = next((kind for kind in get_args(Kind) if kind in kinds[0] & kinds[1]), None)
-        runs: list[list[Shown]] = []
+        runs: list[list[ShownRecording]] = []
         for side in sides:
             runs.append([])
             for recording in side:
@@ -175,7 +185,7 @@ class Workspace:
 
     def _readable(
         self, recordings: Sequence[Recording], filter: Filter, with_details: bool
-    ) -> Iterator[Shown]:
+    ) -> Iterator[ShownRecording]:
         for recording in recordings:
             try:
                 if recording not in self._failures:
@@ -203,7 +213,7 @@ class Workspace:
         lost = {path for path in files if facts.sources.get(path, SourceVersion()).text is None}
         return Placed(facts, files, lost | set(entry.mapping.ambiguous), filter)
 
-    def _status(self, recording: Recording, shown: Shown | None) -> Status:
+    def _status(self, recording: Recording, shown: ShownRecording | None) -> Status:
         if recording in self._failures:
             return Status(recording, "error", self._failures[recording])
         if recording.format == UNKNOWN:
@@ -254,9 +264,9 @@ def _quiet(message: str, fraction: float | None) -> None:
     pass
 
 
-def _show(entry: Entry, placed: "Placed") -> Shown:
+def _show(entry: Entry, placed: "Placed") -> ShownRecording:
     from hotlens.analysis.costs import costs_of
-    from hotlens.analysis.summary import summarise
+    from hotlens.analysis.lines.summary import summarise
 
     summary = summarise(placed, costs_of(placed))
     sources = {f: placed.facts.sources.get(p, SourceVersion()) for p, f in placed.files.items()}
@@ -269,12 +279,12 @@ def _show(entry: Entry, placed: "Placed") -> Shown:
             summary.problems.append(Problem(cause, remedy, file=file))
         elif version.note:
             summary.problems.append(Problem(f"{name}: {version.note}", "", "note", file))
-    return Shown(recording=entry.recording, summary=summary, sources=sources)
+    return ShownRecording(recording=entry.recording, summary=summary, sources=sources)
 
 
 def _details(placed: "Placed") -> Details:
     from hotlens.analysis.costs import costs_of
-    from hotlens.analysis.details import line_details
+    from hotlens.analysis.lines.details import line_details
 
     return line_details(placed, costs_of(placed))
 

@@ -13,7 +13,7 @@ from hotlens.model.answers import (
     Finding,
     LineCost,
     LineDetail,
-    Shown,
+    ShownRecording,
     Snapshot,
 )
 from hotlens.model.listings import Listing, Origin
@@ -25,7 +25,7 @@ from hotlens.source.text import read_source
 class LineNumbers:
     """What one recording says of one of today's lines."""
 
-    shown: Shown
+    shown: ShownRecording
     file: str
     #: Today's line; None if it has been deleted.
     line: int | None
@@ -47,8 +47,8 @@ class FileView:
 
     #: Per line, one entry per recording, in the snapshot's order.
     lines: dict[int, list[LineNumbers]] = field(default_factory=dict)
-    definitions: dict[int, list[tuple[Shown, Definition]]] = field(default_factory=dict)
-    findings: dict[int, list[tuple[Shown, Finding]]] = field(default_factory=dict)
+    definitions: dict[int, list[tuple[ShownRecording, Definition]]] = field(default_factory=dict)
+    findings: dict[int, list[tuple[ShownRecording, Finding]]] = field(default_factory=dict)
     #: Against the baseline, one entry per metric.
     changes: dict[int, list[Change]] = field(default_factory=dict)
 
@@ -75,19 +75,21 @@ def view_file(snapshot: Snapshot, file: str, text: str | None = None) -> FileVie
     return view
 
 
-def saved_lines(shown: Shown, file: str) -> list[LineNumbers]:
+def saved_lines(shown: ShownRecording, file: str) -> list[LineNumbers]:
     """Return one recording's numbers on a saved file, with those of deleted lines."""
     return list(_moved_lines(shown, file, line_map(shown, file)))
 
 
-def line_map(shown: Shown, file: str, text: str | None = None) -> LineMap:
+def line_map(shown: ShownRecording, file: str, text: str | None = None) -> LineMap:
     """Match a file's recorded version with a text, by default the saved file's."""
     text = (read_source(file) or "") if text is None else text
     version = shown.sources.get(file)
     return match_lines(text if version is None or version.text is None else version.text, text)
 
 
-def line_today(shown: Shown, file: str, line: int, text: str | None = None) -> Match | None:
+def line_today(
+    shown: ShownRecording, file: str, line: int, text: str | None = None
+) -> Match | None:
     """Follow one recorded line; None if it has been deleted."""
     return line_map(shown, file, text).forward(line)
 
@@ -103,7 +105,7 @@ def origin_follower(snapshot: Snapshot) -> Callable[[Listing, Origin], Match | N
     return lambda listing, origin: matched(listing.recording, origin.file).forward(origin.line)
 
 
-def _moved_lines(shown: Shown, file: str, matched: LineMap) -> Iterator[LineNumbers]:
+def _moved_lines(shown: ShownRecording, file: str, matched: LineMap) -> Iterator[LineNumbers]:
     moved: dict[int, LineNumbers] = {}
     for line, cost in sorted(shown.summary.files.get(file, FileCosts()).lines.items()):
         match = matched.forward(line)

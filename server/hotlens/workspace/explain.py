@@ -7,7 +7,7 @@ from typing import Literal
 
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import read_settings
-from hotlens.model.answers import Shown, Snapshot
+from hotlens.model.answers import ShownRecording, Snapshot
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import Problem
 
@@ -84,7 +84,7 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
     return Explanation("not-recorded", "no samples", [unsampled])
 
 
-def _has_numbers(shown: Shown, file: str) -> bool:
+def _has_numbers(shown: ShownRecording, file: str) -> bool:
     costs = shown.summary.files.get(file)
     lines = costs.lines.values() if costs else ()
     return bool(costs and costs.findings) or any(any(c.self) or any(c.total) for c in lines)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hotlens.analysis.kernels import Kernels, Ranking, kernels_of, rank
+from hotlens.analysis.jit.kernels import Kernels, Ranking, kernels_of, rank
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm
 from hotlens.formats.onednn.files import latest_log
 from hotlens.formats.onednn.log import Log

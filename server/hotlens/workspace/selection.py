@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from hotlens.index.discovery import UNKNOWN
-from hotlens.model.answers import FileCosts, Selection, Shown
+from hotlens.model.answers import FileCosts, Selection, ShownRecording
 from hotlens.model.recordings import Kind, Recording
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -55,9 +55,11 @@ def choices(recordings: Sequence[Recording], selection: Selection) -> list[list[
     return sorted(found, key=lambda its: (_IN_ORDER[its[0].kind], its[0].format == UNKNOWN))
 
 
-def without_copies(recordings: Sequence[Shown], selection: Selection) -> list[Shown]:
+def without_copies(
+    recordings: Sequence[ShownRecording], selection: Selection
+) -> list[ShownRecording]:
     """Drop generated code that another recording holds too, unless the user named its file."""
-    holders: dict[tuple[str, int | None], list[Shown]] = defaultdict(list)
+    holders: dict[tuple[str, int | None], list[ShownRecording]] = defaultdict(list)
     copies = set()
     for shown in sorted((s for s in recordings if s.recording.kind == "code"), key=_authority):
         kernels = _kernels(shown)
@@ -76,18 +78,18 @@ def _is_companion(recording: Recording, main_kinds: set[Kind]) -> bool:
     return recording.kind == "companion" and bool(main_kinds)
 
 
-def _kernels(shown: Shown) -> set[tuple[str, int | None]]:
+def _kernels(shown: ShownRecording) -> set[tuple[str, int | None]]:
     return {(function.name, function.instructions) for function in shown.summary.functions}
 
 
-def _authority(shown: Shown) -> tuple[bool, bool, int, str]:
+def _authority(shown: ShownRecording) -> tuple[bool, bool, int, str]:
     """A listing comes last: it lacks the sizes of sources, and may have stale outer frames."""
     is_lost = any(version.text is None for version in shown.sources.values())
     recording = shown.recording
     return recording.format == "sass", is_lost, -len(shown.summary.functions), recording.path
 
 
-def _has_lines_of(original: Shown, copy: Shown) -> bool:
+def _has_lines_of(original: ShownRecording, copy: ShownRecording) -> bool:
     """Tell whether a recording has all of another's numbers, in the same versions of the files."""
     if not copy.sources.keys() <= original.sources.keys():
         return False

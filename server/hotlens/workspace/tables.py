@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from hotlens.model.answers import FunctionCost, Shown, Snapshot
+from hotlens.model.answers import FunctionCost, ShownRecording, Snapshot
 from hotlens.model.problems import HotlensError
 from hotlens.workspace.edits import LineNumbers, line_today, saved_lines
 
 
-def line_rows(shown: Shown, file: str | None = None) -> Iterator[LineNumbers]:
+def line_rows(shown: ShownRecording, file: str | None = None) -> Iterator[LineNumbers]:
     """Yield a recording's lines, deleted ones too, in one file or in all."""
     for path in shown.summary.files if file is None else [file]:
         yield from saved_lines(shown, path)
 
 
-def columns_named(shown: Shown, name: str | None) -> list[int]:
+def columns_named(shown: ShownRecording, name: str | None) -> list[int]:
     """Return the metrics that have a name or a unit; all of them for None."""
     metrics = shown.summary.metrics
     return [i for i, m in enumerate(metrics) if name in (None, m.name, m.unit, str(m))]
@@ -25,11 +25,11 @@ def check_metric(snapshot: Snapshot, name: str | None) -> None:
         raise HotlensError(f"no metric is called {name}; there are: {', '.join(known) or 'none'}")
 
 
-def definition_today(shown: Shown, function: FunctionCost) -> int | None:
+def definition_today(shown: ShownRecording, function: FunctionCost) -> int | None:
     match = function.file and function.line and line_today(shown, function.file, function.line)
     return match.line if match else None
 
 
-def hottest_functions(shown: Shown, column: int) -> list[FunctionCost]:
+def hottest_functions(shown: ShownRecording, column: int) -> list[FunctionCost]:
     functions = [f for f in shown.summary.functions if f.self[column] or f.total[column]]
     return sorted(functions, key=lambda f: (-f.self[column], -(f.total[column] or 0)))

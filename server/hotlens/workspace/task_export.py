@@ -5,11 +5,11 @@ import re
 import numpy as np
 from msgspec.structs import replace
 
-from hotlens.analysis.functions import function_name
+from hotlens.analysis.lines.functions import function_name
 from hotlens.analysis.nesting import steps_of
 from hotlens.analysis.placed import Placed
-from hotlens.analysis.task_charts import whole_graph
-from hotlens.analysis.task_trace import Trace
+from hotlens.analysis.tasks.charts import whole_graph
+from hotlens.analysis.tasks.trace import Trace
 from hotlens.formats._timeline import Timeline
 from hotlens.model.frames import Site
 from hotlens.model.problems import HotlensError

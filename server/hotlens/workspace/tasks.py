@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hotlens.model.answers import Filter, Shown, Snapshot
+from hotlens.model.answers import Filter, ShownRecording, Snapshot
 from hotlens.model.metrics import TASKS
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from hotlens.analysis.placed import Placed
 
 
-def is_trace(shown: Shown) -> bool:
+def is_trace(shown: ShownRecording) -> bool:
     return shown.recording.kind == "tasks" and TASKS in shown.summary.metrics
 
 
-def chosen_trace(workspace: Workspace, snapshot: Snapshot) -> Shown:
+def chosen_trace(workspace: Workspace, snapshot: Snapshot) -> ShownRecording:
     traces = [shown for shown in snapshot.shown if is_trace(shown)]
     if not traces:
         raise HotlensError(
@@ -33,8 +33,8 @@ def report_of(
     workspace: Workspace, recording: Recording, filter: Filter, speedup: float = SPEEDUP
 ) -> TaskReport:
     def analyse(placed: "Placed") -> TaskReport:
-        from hotlens.analysis.task_report import task_report
-        from hotlens.analysis.task_trace import Trace
+        from hotlens.analysis.tasks.report import task_report
+        from hotlens.analysis.tasks.trace import Trace
 
         return task_report(Trace(placed), speedup)
 
@@ -45,8 +45,8 @@ def charts_of(
     workspace: Workspace, recording: Recording, filter: Filter, speedup: float = SPEEDUP
 ) -> TaskCharts:
     """Return all that the charts need. It is as large as the trace, and so is not cached."""
-    from hotlens.analysis.task_charts import drawn_graph, lanes
-    from hotlens.analysis.task_trace import Trace
+    from hotlens.analysis.tasks.charts import drawn_graph, lanes
+    from hotlens.analysis.tasks.trace import Trace
 
     report = report_of(workspace, recording, filter, speedup)
     trace = Trace(workspace.placed(recording, filter))

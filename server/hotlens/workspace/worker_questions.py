@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from hotlens.index.discovery import Inventory
+from hotlens.index.lookup import Progress
 from hotlens.index.settings import read_settings
-from hotlens.index.surroundings import Progress
 from hotlens.model.answers import Filter, Selection, Snapshot, Status
 from hotlens.model.flames import FlameGraph
 from hotlens.model.listings import Listing, Syntax
@@ -16,8 +16,8 @@ from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
 from hotlens.workspace.core import Workspace
-from hotlens.workspace.watching import QUIET_SECONDS, Watcher
-from hotlens.workspace.worker import Setup
+from hotlens.workspace.live.watching import QUIET_SECONDS, Watcher
+from hotlens.workspace.live.worker import Setup
 
 
 class WatchedWorkspace(Workspace):

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from hotlens.formats._input import make_recording, read_lines
 from hotlens.formats._logs import is_quoting
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -66,10 +67,10 @@ def _statistics_beside(path: Path) -> list[Path]:
     return list(filter(Path.is_file, [path.with_name(STATISTICS)]))
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.accelsim.reader import read_traces
 
-    return read_traces(recording, around)
+    return read_traces(recording, lookup)
 
 
 FORMATS = [Format("accelsim", "gpu", _recognise, _read, _group)]

@@ -12,21 +12,22 @@ from hotlens.model.facts import Facts
 from hotlens.model.launches import WARPS, Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Recording, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Recording
 
 _AGAIN = "copy or trace it again"
 #: A trace's name, and last the number of rows that the tracer wrote to it.
 _ROWS = re.compile(r"\s*(kernel-[\w-]+)\..*,\s*(\d{1,18})\s*$")
 
 
-def read_traces(recording: Recording, around: Surroundings) -> Facts:
-    run = RunBuilder(around)
+def read_traces(recording: Recording, lookup: Lookup) -> Facts:
+    run = RunBuilder(lookup)
     paths, expected = _paths(recording), dict(_expected_rows(recording))
     if missing := [path for path in paths if not path.is_file()]:
         cause = f"{counted(len(missing), 'trace')} missing, such as {missing[0].name}"
         run.problems.append(Problem(cause, "copy the whole folder"))
     for number, path in enumerate(paths):
-        around.progress(f"reading {path.name}", number / len(paths))
+        lookup.progress(f"reading {path.name}", number / len(paths))
         try:
             trace = read_trace(read_lines(path, run.problems)) if path.is_file() else None
         except HotlensError as error:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from hotlens.formats._input import read_head
 from hotlens.formats._json import json_part
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -50,12 +51,12 @@ def _is_profile(head: Head) -> bool:
     return sum(not re.fullmatch(r"\s*(#.*)?|\S.*:\d+:\d+\s*", line) for line in before) <= 3
 
 
-def _read_profile(recording: Recording, around: Surroundings) -> "Facts":
+def _read_profile(recording: Recording, lookup: Lookup) -> "Facts":
     from pathlib import Path
 
     from hotlens.formats.afdo.reader import facts_of
 
-    return facts_of(read_profile(Path(recording.path)), around)
+    return facts_of(read_profile(Path(recording.path)), lookup)
 
 
 def _is_result(head: Head) -> bool:
@@ -64,10 +65,10 @@ def _is_result(head: Head) -> bool:
     )
 
 
-def _read_result(recording: Recording, around: Surroundings) -> "Facts":
+def _read_result(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.afdo.result_reader import read
 
-    return read(recording.path, around)
+    return read(recording.path, lookup)
 
 
 FORMATS = [

@@ -13,7 +13,8 @@ from hotlens.formats.afdo.profile import DAMAGED, signed
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import SourceVersion, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import SourceVersion
 from hotlens.source.definitions import Definition, ParsedSource, parse_source
 from hotlens.source.definitions_matching import Definitions, signature_of
 from hotlens.source.text import C_SUFFIXES, read_source
@@ -65,16 +66,16 @@ class Placement:
         self,
         offsets: Mapping[str, Collection[int]],
         tops: Collection[str],
-        around: Surroundings,
+        lookup: Lookup,
         *,
         is_md5: bool,
     ) -> None:
         """``offsets`` has every function's line offsets; ``tops`` have records of their own."""
-        self._offsets, self._around, self._is_md5 = offsets, around, is_md5
+        self._offsets, self._lookup, self._is_md5 = offsets, lookup, is_md5
         self._parsed: dict[str, ParsedSource] = {}
         self._texts: dict[str, str] = {}
         self._by_recorded_path: dict[str, Definitions | None] = {}
-        self._declared = find_declarations(around.binaries(), offsets, tops, is_md5=is_md5)
+        self._declared = find_declarations(lookup.binaries(), offsets, tops, is_md5=is_md5)
         self.problems = self._declared.problems
         self.sources: dict[str, SourceVersion] = {}
         self.functions = {name: Function(self.readable(name)) for name in offsets}
@@ -102,7 +103,7 @@ class Placement:
         """Drop the places that are one and the same, as in builds from two folders or versions."""
         found = {}
         for place in sorted(places, key=lambda its: self._source_line(its) == its.line):
-            text = self._around.source_text(place.file)
+            text = self._lookup.source_text(place.file)
             line = (self._source_line(place) or place.line) if text else 0
             found[_ending(place.file), text, line] = place
         return list(found.values())
@@ -145,7 +146,7 @@ class Placement:
 
     def _source(self, file: str) -> Definitions | None:
         if file not in self._by_recorded_path:
-            text = self._around.source_text(file) if file.lower().endswith(C_SUFFIXES) else None
+            text = self._lookup.source_text(file) if file.lower().endswith(C_SUFFIXES) else None
             found = Definitions({file: self._parse(file, text)}) if text else None
             self._by_recorded_path[file] = found
         return self._by_recorded_path[file]
@@ -168,7 +169,7 @@ class Placement:
         for name in filter(_STANDARD.match, names):
             self.functions[name].unresolved = ""
         names = [name for name in names if self.functions[name].unresolved]
-        files = self._around.source_files() if names else ()
+        files = self._lookup.source_files() if names else ()
         if not (files := [file for file in files if file.lower().endswith(C_SUFFIXES)]):
             return
         wanted = {name: signature_of(self.functions[name].name) for name in names}
@@ -189,7 +190,7 @@ class Placement:
         recorded = {text: file for file, text in self._texts.items()}
         found = {}
         for index, file in enumerate(files):
-            self._around.progress("finding definitions", index / len(files))
+            self._lookup.progress("finding definitions", index / len(files))
             text = read_source(file) or ""
             present = set(re.findall(r"\w+", text))
             if self._is_md5:

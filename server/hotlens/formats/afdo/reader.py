@@ -12,14 +12,14 @@ from hotlens.model.facts import Facts, Remark, Samples, Weights
 from hotlens.model.frames import Site
 from hotlens.model.metrics import AFDO, counted
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _PROBES = "the profile is probe-based, and a probe's number names no line"
 _CONTEXTS = "In a context-sensitive profile, a line's count includes its inlined callees' entries."
 _LISTED = 8
 
 
-def facts_of(profile: Profile, around: Surroundings) -> Facts:
+def facts_of(profile: Profile, lookup: Lookup) -> Facts:
     ids: dict[str, int] = {}
     of_name = np.array([ids.setdefault(function_of(n), len(ids)) for n in profile.names], np.int64)
     function = of_name[profile.instances.name]
@@ -32,7 +32,7 @@ def facts_of(profile: Profile, around: Surroundings) -> Facts:
         keys, counts = line_counts(profile, function)
     offsets = _Offsets(ids, keys[:0] if profile.traits.is_probe_based else keys, function)
     tops = [names[id] for id in np.unique(function[is_top]).tolist()]
-    placement = Placement(offsets, tops, around, is_md5=profile.traits.is_md5)
+    placement = Placement(offsets, tops, lookup, is_md5=profile.traits.is_md5)
     functions = [placement.functions.get(name) or Function(name) for name in names]
 
     facts = Facts(problems=[*profile.problems, *placement.problems], sources=placement.sources)

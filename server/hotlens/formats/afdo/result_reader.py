@@ -11,13 +11,13 @@ from hotlens.formats.afdo.result import VERSION, Culprit, Part, Result
 from hotlens.model.facts import Facts, Remark
 from hotlens.model.frames import Site
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 #: A place, a sentence and a label.
 _Note = tuple[Site, str, str]
 
 
-def read(path: str, around: Surroundings) -> Facts:
+def read(path: str, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     result = read_json(path, Result, problems)
     if result.version > VERSION:
@@ -29,7 +29,7 @@ def read(path: str, around: Surroundings) -> Facts:
     for line in (line for culprit in culprits for line in culprit.lines):
         offsets[line.function].add(line.offset)
     is_md5 = bool(tops) and all(map(str.isdecimal, tops))
-    placement = Placement(offsets, tops, around, is_md5=is_md5)
+    placement = Placement(offsets, tops, lookup, is_md5=is_md5)
 
     facts = Facts(problems=problems + placement.problems, sources=placement.sources)
     facts.problems += [Problem(note, severity="note") for note in _caveats(result)]

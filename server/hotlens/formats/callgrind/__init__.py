@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from hotlens.formats._input import make_recording
 from hotlens.formats._logs import is_quoting
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -42,7 +43,7 @@ def _group(heads: Sequence[Head]) -> list[Recording]:
     return [make_recording(min(paths), "callgrind", "cpu", paths) for paths in runs.values()]
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.callgrind.reader import read
 
     return read(recording.files)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from hotlens.formats._input import make_recording
 from hotlens.formats._json import json_part
 from hotlens.formats._table import find_header
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -40,13 +41,13 @@ def _with_details(heads: Sequence[Head]) -> list[Recording]:
     ]
 
 
-def _read_table(recording: Recording, around: Surroundings) -> "Facts":
+def _read_table(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.calls.reader import table_facts
 
-    return table_facts(recording.path, around)
+    return table_facts(recording.path, lookup)
 
 
-def _read_clusters(recording: Recording, around: Surroundings) -> "Facts":
+def _read_clusters(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.calls.reader import cluster_facts
 
     return cluster_facts(recording.path)

@@ -13,16 +13,17 @@ from hotlens.model.facts import Facts
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import FoundBinary, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import FoundBinary
 from hotlens.model.spans import Spans
 
 _MOST_BINARIES = 50
 
 
-def table_facts(path: str, around: Surroundings) -> Facts:
+def table_facts(path: str, lookup: Lookup) -> Facts:
     facts = Facts()
     calls = read_calls(path, facts.problems)
-    origin = calls.origin or _origin_by_name(path, around, facts.problems)
+    origin = calls.origin or _origin_by_name(path, lookup, facts.problems)
     line = line_number(origin.line)
     lines = (SourceLine(origin.file, line, origin.function, line),) if line else ()
     lack = "" if lines else "the function's source line is not known"
@@ -54,12 +55,12 @@ def cluster_facts(path: str) -> Facts:
     return facts
 
 
-def _origin_by_name(path: str, around: Surroundings, problems: list[Problem]) -> Origin:
+def _origin_by_name(path: str, lookup: Lookup, problems: list[Problem]) -> Origin:
     """chop-perf-invok names no function, but its file is usually called after one."""
     stem = os.path.basename(path).partition(".")[0]
     words = {stem, *re.split(r"[-\s]", stem)}
     found: dict[tuple[str, int], Origin] = {}
-    for binary in around.binaries()[:_MOST_BINARIES]:
+    for binary in lookup.binaries()[:_MOST_BINARIES]:
         program = Program(FoundBinary(binary, binary, False))
         for code in program.codes([s for word in words for s in program.symbols_named(word)]):
             if place := code.definition:

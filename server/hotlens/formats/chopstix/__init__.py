@@ -5,7 +5,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import open_bytes
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -30,10 +31,10 @@ def _recognise(head: Head) -> bool:
             return bool(re.search(_SAMPLE_TABLE, file.read(_SEARCHED_BYTES)))
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.chopstix.reader import read
 
-    return read(recording.path, around)
+    return read(recording.path, lookup)
 
 
 FORMATS = [Format("chopstix", "cpu", _recognise, _read, usual_names=("chop.db",))]

@@ -14,7 +14,7 @@ from hotlens.formats.chopstix.database import Database
 from hotlens.model.code import Code
 from hotlens.model.frames import ElfAddress, Frame, Module, ProcessAddress, Site
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _MASK = (1 << 64) - 1
 _PAGE = 4096
@@ -43,8 +43,8 @@ class _Function:
 
 
 class AddressSpaces:
-    def __init__(self, database: Database, around: Surroundings, problems: list[Problem]) -> None:
-        self._database, self._around, self._problems = database, around, problems
+    def __init__(self, database: Database, lookup: Lookup, problems: list[Problem]) -> None:
+        self._database, self._lookup, self._problems = database, lookup, problems
         #: The database's own listings of sampled functions whose binary is not here.
         self.codes: list[Code] = []
         self._rows: dict[int, list[_Row]] = defaultdict(list)
@@ -76,14 +76,14 @@ class AddressSpaces:
 
     def _binary(self, path: str) -> Elf | None:
         if path not in self._binaries:
-            found = self._around.binary(Module(path))
+            found = self._lookup.binary(Module(path))
             try:
                 elf = Elf(found.path) if found else None
                 if elf and not self._is_recorded_build(elf, path):
                     cause = f"{elf.path} is not the recorded build: its code differs"
                     remedy = "record again, or copy the recorded build into the workspace"
                     self._problems.append(Problem(cause, remedy, file=elf.path))
-                    self._around.binaries()  # So that it is read again when they change.
+                    self._lookup.binaries()  # So that it is read again when they change.
                     elf = None
             except ElfError as error:
                 self._problems.append(Problem(f"{path}: {error}", "copy it again", file=path))
@@ -107,7 +107,7 @@ class AddressSpaces:
         functions = self._functions.get(os.path.basename(path), [])
         after = bisect_right(functions, address, key=lambda function: function.start)
         if not after or address > (function := functions[after - 1]).last:
-            if not self._around.binary(Module(path)):
+            if not self._lookup.binary(Module(path)):
                 return ElfAddress(Module(path), address)
             function = _Function("", address, address)
         name = demangle(function.name)

@@ -10,12 +10,12 @@ from hotlens.formats.chopstix.database import REMEDY, Database
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _FIXED = ["ip", "pid", "tid", "time"]
 
 
-def read(path: str, around: Surroundings) -> Facts:
+def read(path: str, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     with closing(Database(path, problems)) as database:
         events = database.columns("sample")[len(_FIXED) :]
@@ -25,7 +25,7 @@ def read(path: str, around: Surroundings) -> Facts:
             raise HotlensError(f"it has no table of samples (a view is not read); {REMEDY}")
         if not len(rows):
             raise HotlensError(f"it holds no samples that can be read; {REMEDY}")
-        spaces = AddressSpaces(database, around, problems)
+        spaces = AddressSpaces(database, lookup, problems)
         builder, stack = FactsBuilder(), np.zeros(len(rows), np.int32)
         order = np.argsort(rows[:, 1], kind="stable")
         for its in np.split(order, np.flatnonzero(np.diff(rows[order, 1])) + 1):

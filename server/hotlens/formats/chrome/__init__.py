@@ -4,7 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from hotlens.formats._json import json_part
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -21,10 +22,10 @@ def _recognise(head: Head) -> bool:
     return bool(re.match(r"\[\s*\{", text) and re.search(_PHASE, text) and '"ts"' in text)
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.chrome.reader import read_trace
 
-    return read_trace(recording.path, around)
+    return read_trace(recording.path, lookup)
 
 
 FORMATS = [Format("chrome-trace", "tasks", _recognise, _read, usual_names=("*.pt.trace.json*",))]

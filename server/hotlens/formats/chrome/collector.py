@@ -140,18 +140,18 @@ class Collector:
         if (edges[1:, 0] < edges[:-1, 0]).any():
             edges = edges[np.argsort(edges[:, 0], kind="stable")]
         cells = edges.reshape(-1).data
-        ends, around = array("q", [last]) * len(edges), []
+        ends, lookup = array("q", [last]) * len(edges), []
         for at in range(len(edges)):
             if (frame := cells[3 * at + 1]) >= 0:
-                around.append(at)
-            elif around:
-                ends[begun := around.pop()] = cells[3 * at]
+                lookup.append(at)
+            elif lookup:
+                ends[begun := lookup.pop()] = cells[3 * at]
                 if frame < -1:  # The end has the location.
                     merged = (keys[cells[3 * begun + 1]][0], *keys[-2 - frame][1:])
                     cells[3 * begun + 1] = self.frames.setdefault(merged, len(self.frames))
             else:
                 self.n_unopened += 1
-        self.n_unclosed += len(around)
+        self.n_unclosed += len(lookup)
         for at, end in enumerate(ends):
             if cells[3 * at + 1] >= 0:
                 yield [cells[3 * at], end, cells[3 * at + 1], cells[3 * at + 2]]

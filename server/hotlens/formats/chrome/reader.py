@@ -17,18 +17,18 @@ from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
 from hotlens.model.frames import Frame, Site
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 from hotlens.model.spans import Spans
 
 
-def read_trace(path: str, around: Surroundings) -> Facts:
+def read_trace(path: str, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     collector = Collector()
     with open_text(path, problems) as file:
         stream = Stream(file)
         for events in stream.blocks():
             collector.add(events)
-            around.progress(f"reading, {counted(len(collector), 'span')} so far")
+            lookup.progress(f"reading, {counted(len(collector), 'span')} so far")
     is_cut = stream.is_cut or any(problem.severity == "partial" for problem in problems)
     collector.close(is_cut=is_cut)
     facts = _sampled(stream.members, problems)

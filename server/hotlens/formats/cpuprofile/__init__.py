@@ -4,7 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from hotlens.formats._json import json_part
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -20,10 +21,10 @@ def _recognise(head: Head) -> bool:
     return head.path.suffix == ".cpuprofile" or bool(re.search(_NODES, head.text))
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.cpuprofile.reader import read
 
-    return read(recording.path, around)
+    return read(recording.path, lookup)
 
 
 FORMATS = [Format("cpuprofile", "cpu", _recognise, _read, usual_names=("*.cpuprofile",))]

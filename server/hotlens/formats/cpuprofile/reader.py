@@ -8,20 +8,20 @@ from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _SAMPLES = Metric("cpu", "samples")
 _UNCERTAIN = "V8 inlined another function here and does not say which"
 _NO_TICKS = "V8 recorded no line"
 
 
-def read(path: str, around: Surroundings) -> Facts:
+def read(path: str, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     nodes = read_tree(path, problems)
     check_sum(sum(node.hits for node in nodes))
     if not any(node.hits for node in nodes):
         raise HotlensError("it holds no samples; profile for longer, or at a higher rate")
-    builder, owners = FactsBuilder(), Owners(nodes, around.source_text)
+    builder, owners = FactsBuilder(), Owners(nodes, lookup.source_text)
     frames = {node: builder.frame(_site(node.function, 0)) for node in nodes}
     stacks, counts, n_uncertain, deepest = [], [], 0, 0
     for node in filter(lambda node: node.hits, nodes):

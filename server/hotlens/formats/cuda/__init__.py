@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from hotlens.binary import elf
 from hotlens.binary.cuda import fatbin
 from hotlens.formats._input import make_recording, read_head
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -55,10 +56,10 @@ def _group_triton(heads: Sequence[Head]) -> list[Recording]:
     return [make_recording(folder, "triton", "code", files) for folder, files in folders.items()]
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.cuda.generated import read_generated
 
-    return read_generated(recording, around)
+    return read_generated(recording, lookup)
 
 
 FORMATS = [

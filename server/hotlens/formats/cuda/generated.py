@@ -14,7 +14,8 @@ from hotlens.model.code import Code
 from hotlens.model.facts import Facts
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Recording, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Recording
 
 LINEINFO = "compile with `nvcc -lineinfo`; for Triton, unset TRITON_DISABLE_LINE_INFO"
 #: Beyond this many, a file is a library: only its kernels that name workspace files are decoded.
@@ -22,8 +23,8 @@ _FEW_KERNELS = 100
 _REBUILD = "build it again"
 
 
-def read_generated(recording: Recording, around: Surroundings) -> Facts:
-    sources, problems = Sources(around), list[Problem]()
+def read_generated(recording: Recording, lookup: Lookup) -> Facts:
+    sources, problems = Sources(lookup), list[Problem]()
     if recording.format == "sass":
         codes = read_listing(recording.path, problems)
     elif recording.format == "triton":

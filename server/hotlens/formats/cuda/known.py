@@ -14,7 +14,8 @@ from hotlens.formats.cuda.sources import Sources
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import SourceVersion, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import SourceVersion
 from hotlens.source.text import versions_differ
 
 #: Most trusted first.
@@ -31,8 +32,8 @@ class _Known(NamedTuple):
 class KnownKernels:
     """Each format's recordings are read only when those before it have no answer."""
 
-    def __init__(self, around: Surroundings, sources: Sources) -> None:
-        self._around, self._sources = around, sources
+    def __init__(self, lookup: Lookup, sources: Sources) -> None:
+        self._lookup, self._sources = lookup, sources
         self._by_format: dict[str, dict[str, list[_Known]]] = {}
 
     def has(self, name: str) -> bool:
@@ -65,9 +66,9 @@ class KnownKernels:
 
     def _read(self, format: str) -> dict[str, list[_Known]]:
         found = defaultdict(list)
-        for recording in self._around.recordings(format):
+        for recording in self._lookup.recordings(format):
             with suppress(HotlensError, OSError):  # Its own status says why.
-                facts = self._around.facts(recording)
+                facts = self._lookup.facts(recording)
                 for code in facts.codes:
                     found[_stem(code.name)].append(_Known(code, facts.sources))
         return found

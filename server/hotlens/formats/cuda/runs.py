@@ -19,7 +19,7 @@ from hotlens.model.frames import Site, SourceLine
 from hotlens.model.launches import ACCESSES, SAMPLES, THREADS, WARPS, GpuRun, Launch, MeasuredKernel
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 #: By counter and by offset.
 Counts = dict[str, Counter[int]]
@@ -52,9 +52,9 @@ class Tally:
 
 
 class RunBuilder:
-    def __init__(self, around: Surroundings) -> None:
-        self.sources = Sources(around)
-        self.known = KnownKernels(around, self.sources)
+    def __init__(self, lookup: Lookup) -> None:
+        self.sources = Sources(lookup)
+        self.known = KnownKernels(lookup, self.sources)
         self.launches: list[Launch] = []
         self.problems: list[Problem] = []
         self._tallies: dict[Hashable, Tally] = {}

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from hotlens.binary.names import short_name
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
-from hotlens.model.recordings import SourceVersion, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import SourceVersion
 from hotlens.source.text import decode_source, read_source, split_lines
 
 _PYTHON_DEFINITION = re.compile(r"\s*def\s+(\w+)")
@@ -27,8 +28,8 @@ _KERNELS = {".cu": _CUDA_KERNEL, ".cuh": _CUDA_KERNEL, ".py": _TRITON_KERNEL}
 
 
 class Sources:
-    def __init__(self, around: Surroundings) -> None:
-        self._around = around
+    def __init__(self, lookup: Lookup) -> None:
+        self._lookup = lookup
         #: For ``Facts.sources``.
         self.versions: dict[str, SourceVersion] = {}
         self._embedded: dict[str, bytes] = {}
@@ -48,7 +49,7 @@ class Sources:
                 self.versions[path] = SourceVersion(text=text, size=size)
 
     def is_in_workspace(self, path: str) -> bool:
-        return bool(path) and self._around.source_text(path) is not None
+        return bool(path) and self._lookup.source_text(path) is not None
 
     def define(self, code: Code) -> Code:
         """Give each of a code's lines the function that holds it, and that one's first line."""
@@ -80,7 +81,7 @@ class Sources:
     @cached_property
     def _kernels(self) -> dict[str, list[tuple[str, int]]]:
         found = defaultdict(list)
-        for path in self._around.source_files():
+        for path in self._lookup.source_files():
             if pattern := _KERNELS.get(path[path.rfind(".") :]):
                 text = "\n".join(split_lines(read_source(path) or ""))
                 for kernel in pattern.finditer(text):
@@ -107,7 +108,7 @@ class Sources:
         version = self.versions.get(path, SourceVersion())
         if version.text is not None:
             return version.text
-        text = self._around.source_text(path) or ""
+        text = self._lookup.source_text(path) or ""
         unix = text.replace("\r\n", "\n")
         sizes = (len(form.encode(errors="replace")) for form in (unix, unix.replace("\n", "\r\n")))
         return text if version.size in (0, len(text), *sizes) else ""

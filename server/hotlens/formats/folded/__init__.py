@@ -4,7 +4,8 @@ import re
 from typing import IO, TYPE_CHECKING
 
 from hotlens.formats._input import HEAD_BYTES
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -52,7 +53,7 @@ def _form_a_tree(stacks: list[str], lines: list[str]) -> bool:
     )
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.folded.reader import read
 
     return read(recording.path)

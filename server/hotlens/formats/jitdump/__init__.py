@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import make_recording
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -23,10 +24,10 @@ def _group(heads: Sequence[Head]) -> list[Recording]:
     return [replace(recording, is_fallback=True) for recording in recordings]
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.jitdump.codes import read_facts
 
-    return read_facts(recording, around)
+    return read_facts(recording, lookup)
 
 
 FORMATS = [Format("jitdump", "jit", _recognise, _read, _group, ("jit-[0-9]*.dump",))]

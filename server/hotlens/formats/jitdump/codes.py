@@ -10,20 +10,21 @@ from hotlens.formats.jitdump.records import Jitdump, Load, read_jitdump
 from hotlens.model.code import Code
 from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Recording, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Recording
 
 
-def read_facts(recording: Recording, around: Surroundings) -> Facts:
+def read_facts(recording: Recording, lookup: Lookup) -> Facts:
     dump = read_jitdump(recording.path)
     if not dump.loads:
         cause = dump.problems[0].cause if dump.problems else "it announces no code"
         raise HotlensError(f"{cause}; record again, and let the program exit")
-    tables = LineTables(dump, around.source_text)
+    tables = LineTables(dump, lookup.source_text)
     architecture = architecture_in(dump)
     codes = []
     for index, load in enumerate(dump.loads):
         if index % 4096 == 0:
-            around.progress("Decoding generated code", index / len(dump.loads))
+            lookup.progress("Decoding generated code", index / len(dump.loads))
         if load.data:
             codes.append(make_code(load, dump.path, architecture, tables.of(load)))
     if not any(load.debug for load in dump.loads):

@@ -13,7 +13,8 @@ from hotlens.formats._input import make_recording
 from hotlens.formats._table import find_header
 from hotlens.formats.libkomp.layout import RECORD_BYTES, is_event_file, layout_of
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -76,13 +77,13 @@ def _last_date(head: Head) -> float:
     return 0.0
 
 
-def _read_table(recording: Recording, around: Surroundings) -> "Facts":
+def _read_table(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.libkomp.table import read_tables
 
     return read_tables(recording)
 
 
-def _read_events(recording: Recording, around: Surroundings) -> "Facts":
+def _read_events(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.libkomp.events import read_events
 
     return read_events(recording.files)

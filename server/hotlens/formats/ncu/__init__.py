@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from hotlens.binary.dwarf.encoding import uleb
 from hotlens.formats._input import make_recording
 from hotlens.formats._table import Header, find_header
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -59,16 +60,16 @@ def _group_tables(heads: Sequence[Head]) -> list[Recording]:
     ]
 
 
-def _read_report(recording: Recording, around: Surroundings) -> "Facts":
+def _read_report(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.ncu.report import read_report
 
-    return read_report(recording.path, around)
+    return read_report(recording.path, lookup)
 
 
-def _read_table(recording: Recording, around: Surroundings) -> "Facts":
+def _read_table(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.ncu.table import read_table
 
-    return read_table(recording.path, around)
+    return read_table(recording.path, lookup)
 
 
 FORMATS = [

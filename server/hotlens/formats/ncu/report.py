@@ -23,7 +23,8 @@ from hotlens.model.facts import Facts
 from hotlens.model.launches import ACCESSES, LINES, NANOSECONDS, STALL, WARPS, Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Run, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Run
 
 _COUNTERS = {
     "inst_executed": WARPS,
@@ -43,8 +44,8 @@ _ESTIMATE = "An estimate: only the first launch of each kernel and grid was meas
 _Counts = dict[str, dict[int, int]]
 
 
-def read_report(path: str, around: Surroundings) -> Facts:
-    reader = _Reader(around)
+def read_report(path: str, lookup: Lookup) -> Facts:
+    reader = _Reader(lookup)
     with open_bytes(path, reader.run.problems) as file:
         for block in read_blocks(file, reader.run.problems):
             reader.add(block)
@@ -59,9 +60,9 @@ class _Module:
 
 
 class _Reader:
-    def __init__(self, around: Surroundings) -> None:
-        self.run = RunBuilder(around)
-        self._around = around
+    def __init__(self, lookup: Lookup) -> None:
+        self.run = RunBuilder(lookup)
+        self._lookup = lookup
         self._about = Run()
         #: Processes that load the same cubin share its kernels.
         self._modules: dict[bytes, _Module | None] = {}
@@ -196,7 +197,7 @@ class _Reader:
     def _triton_stacks(self, cubin: Cubin, data: bytes) -> list[Stack]:
         """The copy of the PTX in a cubin has no comments, so look for the cubin in a cache."""
         python = [path for path in cubin.sources if path.endswith(".py")]
-        for recording in self._around.recordings("triton") if python else ():
+        for recording in self._lookup.recordings("triton") if python else ():
             for path in recording.files:
                 is_same = os.path.getsize(path) == len(data) and read_bytes(path, []) == data
                 if is_same and (stacks := triton_stacks(recording, Path(path), cubin, [])):

@@ -22,7 +22,7 @@ from hotlens.model.frames import SourceLine
 from hotlens.model.launches import ACCESSES, LINES, SAMPLES, STALL, WARPS, Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 #: Of two columns for one counter, the earlier in this table is read.
 _COUNTERS = {
@@ -73,8 +73,8 @@ class _Table:
         return {address: values[at] for address, (_, values) in self.rows.items() if values[at]}
 
 
-def read_table(path: str, around: Surroundings) -> Facts:
-    run = RunBuilder(around)
+def read_table(path: str, lookup: Lookup) -> Facts:
+    run = RunBuilder(lookup)
     head = read_head(Path(path)).text
     separator = header.separator if (header := table_header(head)) else ","
     mark = decimal_mark((row for row in head.splitlines()[:-1] if "0x" in row), separator)

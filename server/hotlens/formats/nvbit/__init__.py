@@ -4,7 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from hotlens.formats._logs import QUOTING_SUFFIXES
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -24,10 +25,10 @@ def _recognise(head: Head) -> bool:
     return bool(_PRINTED.search(head.text)) and "TOOL_COMPRESS" not in head.text
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.nvbit.log import read_log
 
-    return read_log(recording.path, around)
+    return read_log(recording.path, lookup)
 
 
 FORMATS = [Format("nvbit", "gpu", _recognise, _read)]

@@ -11,7 +11,7 @@ from hotlens.model.facts import Facts
 from hotlens.model.launches import THREADS, WARPS, Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _NUMBER = r"(\d{1,18})"
 _BANNER = re.compile(r"NVBit \(NVidia Binary Instrumentation Tool v?([\d.]*)")
@@ -29,8 +29,8 @@ _ALL = (1 << 32) - 1
 _CAVEAT = "NVBit counts whole launches, so a kernel's numbers are on its first line."
 
 
-def read_log(path: str, around: Surroundings) -> Facts:
-    log = _Log(RunBuilder(around))
+def read_log(path: str, lookup: Lookup) -> Facts:
+    log = _Log(RunBuilder(lookup))
     for line in read_lines(path, log.run.problems):
         log.add(line)
     return log.facts()

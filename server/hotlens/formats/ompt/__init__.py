@@ -3,7 +3,8 @@
 import struct
 from typing import TYPE_CHECKING
 
-from hotlens.model.recordings import Format, Recording, Surroundings
+from hotlens.model.readers import Format, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -15,10 +16,10 @@ SUFFIX = ".omptrace"
 HEADER = struct.Struct("<8sIIIIQqI4x480s")
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.ompt.reader import read_trace
 
-    return read_trace(recording.path, around)
+    return read_trace(recording.path, lookup)
 
 
 FORMATS = [

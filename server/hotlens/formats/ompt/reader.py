@@ -9,14 +9,14 @@ from hotlens.formats.ompt.strands import StrandBuilder, depend_edges
 from hotlens.model.facts import Facts
 from hotlens.model.frames import Site
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 from hotlens.model.spans import LATEST, LONGEST, Regions, Spans, Waits
 
 _EXPLICIT = (Kind.TASK, Kind.UNDEFERRED, Kind.PIECE)
 _WAITS = (Kind.BARRIER, Kind.TASKWAIT, Kind.GROUP_WAIT, Kind.DEPEND_WAIT)
 
 
-def read_trace(path: str, around: Surroundings) -> Facts:
+def read_trace(path: str, lookup: Lookup) -> Facts:
     facts = Facts()
     records = read_records(path, facts.problems)
     fields, parent = records.fields, records.parent
@@ -26,7 +26,7 @@ def read_trace(path: str, around: Surroundings) -> Facts:
     is_row &= (records.kind != Kind.PIECE) | is_row[parent] & (records.kind[parent] != Kind.PIECE)
     if not is_row.any():
         raise HotlensError("it holds no task and no parallel region; the program ran none")
-    sites, frame_of = _frames(records, is_row, around, facts)
+    sites, frame_of = _frames(records, is_row, lookup, facts)
     facts.frames = list(sites)
     # The loop of a `parallel for` is no second task on that line.
     is_nameless = np.array([site == IN_RUNTIME for site in sites])[frame_of]
@@ -83,11 +83,11 @@ def _times(records: Records, region: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _frames(
-    records: Records, is_row: np.ndarray, around: Surroundings, facts: Facts
+    records: Records, is_row: np.ndarray, lookup: Lookup, facts: Facts
 ) -> tuple[list[Site], np.ndarray]:
     """Return the distinct sites, and each record's."""
     positions, which = np.unique(records.fields["site"][is_row], return_inverse=True)
-    sites = locate([records.text(at) for at in positions.tolist()], around, facts.sources)
+    sites = locate([records.text(at) for at in positions.tolist()], lookup, facts.sources)
     numbers: dict[Site, int] = {}
     frame_of = np.zeros(len(is_row), np.int32)
     frame_of[is_row] = np.array([numbers.setdefault(site, len(numbers)) for site in sites])[which]

@@ -15,7 +15,8 @@ from hotlens.binary.names import demangle, short_name
 from hotlens.binary.program import Program
 from hotlens.formats.libkomp.names import site_of
 from hotlens.model.frames import Module, Site, SourceLine
-from hotlens.model.recordings import FoundBinary, SourceVersion, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import FoundBinary, SourceVersion
 from hotlens.source.text import split_lines
 
 _DESCRIPTION = re.compile(r"([01])\n([0-9a-f]{1,16})\n([0-9a-f]*)\n(.*?)\n(.*)", re.S)
@@ -34,7 +35,7 @@ class _Origin(NamedTuple):
 
 
 def locate(
-    descriptions: list[str], around: Surroundings, sources: dict[str, SourceVersion]
+    descriptions: list[str], lookup: Lookup, sources: dict[str, SourceVersion]
 ) -> list[Site]:
     """Return a site for each description, and add the checksums of their files to ``sources``."""
     sites = [Site(unresolved="the trace does not say where it was created")] * len(descriptions)
@@ -49,13 +50,13 @@ def locate(
             else:
                 modules[Module(found[5], found[3])][index] = origin
     for module, origins in modules.items():
-        binary = around.binary(module)
+        binary = lookup.binary(module)
         program = Program(binary) if binary else None
         rows = _first_rows(binary, {o.address for o in origins.values() if not o.is_return})
         for index, origin in origins.items():
             site = _site(origin, module, program, rows.get(origin.address))
             is_approximate = origin.is_return and site.lines and not origin.named.lines
-            sites[index] = _at_pragma(site, around) if is_approximate else site
+            sites[index] = _at_pragma(site, lookup) if is_approximate else site
         checksums = {file.path: file.md5 for file, _ in rows.values() if file.md5}
         sources.update((path, SourceVersion(md5=md5)) for path, md5 in checksums.items())
     return sites
@@ -82,10 +83,10 @@ def _site(
     return Site(function=name, unresolved=f"{binary} {lack}")
 
 
-def _at_pragma(site: Site, around: Surroundings) -> Site:
+def _at_pragma(site: Site, lookup: Lookup) -> Site:
     """gcc gives the call that begins a loop the line of the `for` below the pragma."""
     line = site.lines[0]
-    above = split_lines(around.source_text(line.file) or "")[: line.line - 1]
+    above = split_lines(lookup.source_text(line.file) or "")[: line.line - 1]
     for number in range(len(above), 0, -1):
         if _PRAGMA.match(above[number - 1]):
             return _named(SourceLine(line.file, number, line.function))

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from hotlens.formats._input import make_recording
 from hotlens.formats._logs import QUOTING_SUFFIXES
 from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -79,10 +80,10 @@ def _folder_of(log: Head, folders: dict[Path, set[str]]) -> Path | None:
     return nearest[0] if len(nearest) == 1 else None
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.onednn.dumps import read_facts
 
-    return read_facts(recording, around)
+    return read_facts(recording, lookup)
 
 
 _USUAL_NAMES = ("dnnl_dump_*.bin", "mkldnn_dump_*.bin", "dnnl_traces_*.txt")

@@ -16,7 +16,8 @@ from hotlens.model.facts import Facts, FactsBuilder, Remark
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Recording, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Recording
 
 _ISAS = {"x86-64": "Intel|AVX|SSE", "aarch64": "AArch64|SVE|ASIMD", "riscv64": "RISC-V|RVV"}
 #: The bytes that Xbyak may write before its hook runs.
@@ -24,19 +25,19 @@ _X86_PREFIXES = bytes([0x66, 0x67, 0xF0, 0xF2, 0xF3, 0x26, 0x2E, 0x36, 0x3E, 0x6
 _X86_PREFIXES += bytes(range(0x40, 0x50))
 
 
-def read_facts(recording: Recording, around: Surroundings) -> Facts:
+def read_facts(recording: Recording, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     log = latest_log(recording, problems)
-    loads = timed_loads(log, around)
+    loads = timed_loads(log, lookup)
     kernels = kernel_files(recording, log, {timed.load.name for timed in loads}, problems)
-    codes, traced, traces = _read_kernels(kernels, problems, around)
+    codes, traced, traces = _read_kernels(kernels, problems, lookup)
     codes += _find_owners(codes, log, loads)
     if not (codes or log.built or log.executions or log.refusals):
         raise HotlensError(str(problems[0]) if problems else _no_dumps())
     architecture = traces.architecture or _architecture(log, codes)
     for index, code in enumerate(codes):
         if index % 256 == 0:
-            around.progress("Decoding kernels", index / len(codes))
+            lookup.progress("Decoding kernels", index / len(codes))
         code.architecture = architecture
         offsets = traced.get(code.module, {})
         if offsets and _decode_traced(code, offsets, traces):
@@ -45,20 +46,20 @@ def read_facts(recording: Recording, around: Surroundings) -> Facts:
             cause = f"the traces of {code.name} do not fit its instructions, and were not used"
             problems.append(Problem(cause, "dump each run into an empty folder"))
         decode(code)
-    facts = _remarks(log, around)
+    facts = _remarks(log, lookup)
     facts.codes, facts.is_code = codes, True
     facts.problems = problems + _notes(codes, len(traced), log)
     return facts
 
 
 def _read_kernels(
-    kernels: list[KernelFiles], problems: list[Problem], around: Surroundings
+    kernels: list[KernelFiles], problems: list[Problem], lookup: Lookup
 ) -> tuple[list[Code], dict[str, dict[int, int]], Traces]:
     """Return the codes, their stack ids by dump and offset, and the stacks."""
     codes, traced, traces = [], {}, Traces(problems)
     for index, kernel in enumerate(kernels):
         if index % 256 == 0:
-            around.progress("Reading dumps", index / len(kernels))
+            lookup.progress("Reading dumps", index / len(kernels))
         try:
             if not (data := read_bytes(kernel.dump, problems)):
                 raise HotlensError("its dump is empty")
@@ -70,7 +71,7 @@ def _read_kernels(
         except (HotlensError, OSError) as error:
             problems.append(Problem(f"{kernel.name}: {error}", "copy or record it again"))
     if kernels:
-        traces.resolve(Path(kernels[0].dump).parent, around)
+        traces.resolve(Path(kernels[0].dump).parent, lookup)
     return codes, traced, traces
 
 
@@ -120,11 +121,11 @@ def _decode_traced(code: Code, traced: dict[int, int], traces: Traces) -> bool:
     return True
 
 
-def _remarks(log: Log, around: Surroundings) -> Facts:
+def _remarks(log: Log, lookup: Lookup) -> Facts:
     """Put each reason for passing over an implementation on the oneDNN line that gave it."""
     builder, remarks = FactsBuilder(), []
     # Most workspaces hold no oneDNN, and their own matmul.cpp is not its src/common/matmul.cpp.
-    files = [Path(path).as_posix() for path in around.source_files()] if log.refusals else []
+    files = [Path(path).as_posix() for path in lookup.source_files()] if log.refusals else []
     named = {refusal.file for refusal in log.refusals}
     present = {name for name in named if any(file.endswith(f"/{name}") for file in files)}
     for refusal, count in log.refusals.most_common():

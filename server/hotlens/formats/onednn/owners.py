@@ -18,7 +18,7 @@ from hotlens.formats.onednn.log import Log, Primitive
 from hotlens.formats.onednn.names import split_name
 from hotlens.formats.perf.header import read_header
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 Labels = dict[str, str]
 
@@ -61,14 +61,14 @@ def owner_by_time(log: Log, timed: TimedLoad, by_order: Labels) -> Labels:
     return ({"layer": layer} if layer else {}) | ({} if log.is_cut else {"owner": "none"})
 
 
-def timed_loads(log: Log, around: Surroundings) -> list[TimedLoad]:
+def timed_loads(log: Log, lookup: Lookup) -> list[TimedLoad]:
     """Return the loads of the log's own run, if a jitdump and a profile relate the two clocks."""
     if not log.creations:
         return []
-    offsets = _wall_clock_offsets(around)
+    offsets = _wall_clock_offsets(lookup)
     calendar = _Calendar(log)
     found: list[TimedLoad] = []
-    for recording in around.recordings("jitdump") if offsets else ():
+    for recording in lookup.recordings("jitdump") if offsets else ():
         # Two copies of oneDNN in one process write two jitdumps of one name.
         if found and Path(recording.path).name != Path(found[0].dump.path).name:
             continue
@@ -102,13 +102,13 @@ class _Calendar:
         return found
 
 
-def _wall_clock_offsets(around: Surroundings) -> list[int]:
+def _wall_clock_offsets(lookup: Lookup) -> list[int]:
     """Return wall-clock minus monotonic time, as each profile made with ``-k mono`` has it.
 
     Only headers are read, because a profile's facts depend on this run's.
     """
     offsets = []
-    for recording in around.recordings("perf"):
+    for recording in lookup.recordings("perf"):
         with suppress(HotlensError, OSError), open_bytes(recording.files[0], []) as file:
             header = read_header(file, [])
             if header.moment and any(event.is_monotonic for event in header.events):

@@ -11,7 +11,7 @@ from hotlens.formats._input import read_lines
 from hotlens.model.frames import Module, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _LINE = re.compile(r"[ \t]*(?:0x)?([0-9a-fA-F]{1,8}):\s*")
 #: A module's path may hold commas and brackets, so only the address ends a frame.
@@ -58,16 +58,16 @@ class Traces:
             self._problems.append(Problem(cause, "copy the traces again"))
         return found
 
-    def resolve(self, folder: Path, around: Surroundings) -> None:
+    def resolve(self, folder: Path, lookup: Lookup) -> None:
         by_module: dict[str, set[_Frame]] = defaultdict(set)
         for stack in self._recorded:
             for frame in stack:
                 by_module[frame.module].add(frame)
         lines: dict[_Frame, tuple[SourceLine, ...]] = {}
         for module, frames in by_module.items():
-            around.progress(f"Looking up emitters in {Path(module).name}")
+            lookup.progress(f"Looking up emitters in {Path(module).name}")
             try:
-                lines |= self._look_up(_module_path(module, folder), frames, around)
+                lines |= self._look_up(_module_path(module, folder), frames, lookup)
             except HotlensError as error:
                 self._problems.append(Problem(f"{module}: {error}", file=module))
         for stack in self._recorded:
@@ -88,9 +88,9 @@ class Traces:
         return self._ids[text]
 
     def _look_up(
-        self, path: str, frames: set[_Frame], around: Surroundings
+        self, path: str, frames: set[_Frame], lookup: Lookup
     ) -> dict[_Frame, tuple[SourceLine, ...]]:
-        found = around.binary(Module(path)) if path else None
+        found = lookup.binary(Module(path)) if path else None
         if found is None:
             return {}
         program = Program(found)

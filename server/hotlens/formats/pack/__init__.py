@@ -16,7 +16,8 @@ from hotlens.formats._input import make_recording, open_bytes
 from hotlens.model import limits
 from hotlens.model.frames import Module
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import Format, Head, Kind, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Kind, Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -87,7 +88,7 @@ def _describe(head: Head) -> Recording:
     return make_recording(head.path, "pack", header.kind, [head.path], header.date)
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.pack.checks import misfit
     from hotlens.formats.pack.codec import read_facts
 

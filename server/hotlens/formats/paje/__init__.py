@@ -4,7 +4,8 @@ import re
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -19,7 +20,7 @@ def _recognise(head: Head) -> bool:
     return any(re.match(r"%\s*EventDef\s+Paje", line) for line in first)
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.paje.reader import read_trace
 
     return read_trace(recording.path)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import make_recording
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -32,10 +33,10 @@ def _recording(head: Head) -> Recording:
     return make_recording(path, "perf", "cpu", files, own_date(head))
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.perf.reader import read
 
-    return read(recording, around)
+    return read(recording, lookup)
 
 
 FORMATS = [

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from hotlens.formats._input import open_bytes
 from hotlens.formats.perf.events import Event, parse_event
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Head
+from hotlens.model.readers import Head
 
 _PIPE_HEADER_BYTES, _FILE_HEADER_BYTES = 16, 104
 _SECTION_BYTES = 64 << 20

@@ -16,14 +16,15 @@ from hotlens.formats.perf.run import broken_chains, describe_run, replaced_binar
 from hotlens.formats.perf.spaces import Spaces
 from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Recording, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Recording
 
 
-def read(recording: Recording, around: Surroundings) -> Facts:
+def read(recording: Recording, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     with _open_seekable(recording.files[0], problems) as main:
         header = read_header(main, problems)
-        source = _Source(main, recording.files[1:], header, around)
+        source = _Source(main, recording.files[1:], header, lookup)
         journal, collector = Journal(header), Collector(header)
         for position, batch in source.batches(problems):
             for kind, word, record in batch.others:
@@ -32,7 +33,7 @@ def read(recording: Recording, around: Surroundings) -> Facts:
                 collector.add(batch, None if journal.is_timed else position)
         spaces = Spaces(journal.changes)
         if header.has_stack_copies:
-            collector = _unwound(source, header, journal, spaces, around, problems)
+            collector = _unwound(source, header, journal, spaces, lookup, problems)
     journal.n_damaged += collector.n_damaged
     problems += journal.problems()
     if not (sampled := collector.events()):
@@ -53,13 +54,13 @@ def _unwound(
     header: Header,
     journal: Journal,
     spaces: Spaces,
-    around: Surroundings,
+    lookup: Lookup,
     problems: list[Problem],
 ) -> Collector:
     """Unwinding needs the mappings, which can come after a sample, so it takes a second pass."""
     from hotlens.formats.perf.unwinding import Unwinding
 
-    unwinding = Unwinding(header, spaces, around)
+    unwinding = Unwinding(header, spaces, lookup)
     collector = Collector(header, unwinding.chains)
     for position, batch in source.batches(problems):
         collector.add(batch, None if journal.is_timed else position)
@@ -71,9 +72,9 @@ class _Source:
     """The records of the main file, and then those of each thread's file."""
 
     def __init__(
-        self, main: BinaryIO, others: tuple[str, ...], header: Header, around: Surroundings
+        self, main: BinaryIO, others: tuple[str, ...], header: Header, lookup: Lookup
     ) -> None:
-        self._main, self._others, self._header, self._around = main, others, header, around
+        self._main, self._others, self._header, self._lookup = main, others, header, lookup
         self._main_size = main.seek(0, os.SEEK_END)
         self._size = self._main_size + sum(map(os.path.getsize, others))
         self._done = 0
@@ -102,7 +103,7 @@ class _Source:
         while piece := file.read(min(left, BATCH_BYTES << 2 * self._header.has_stack_copies)):
             left -= len(piece)
             self._done += len(piece)
-            self._around.progress("Reading samples", min(self._done / self._size, 1))
+            self._lookup.progress("Reading samples", min(self._done / self._size, 1))
             yield piece
 
 

@@ -17,7 +17,7 @@ from hotlens.model.columns import Ragged
 from hotlens.model.frames import Module
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "aarch64", "arm64": "aarch64"}
 #: DWARF's number for each of perf's registers. Those that no rule uses get numbers of no meaning.
@@ -29,8 +29,8 @@ _ABI_64 = 2
 
 
 class Unwinding:
-    def __init__(self, header: Header, spaces: Spaces, around: Surroundings) -> None:
-        self._header, self._spaces, self._around = header, spaces, around
+    def __init__(self, header: Header, spaces: Spaces, lookup: Lookup) -> None:
+        self._header, self._spaces, self._lookup = header, spaces, lookup
         self._unwinder, self._rule = cache(self._open), cache(self._find_rule)
         self._lockstep = Lockstep(self._rule)
         self._n_stacks = self._n_cut = self._n_foreign = 0
@@ -103,7 +103,7 @@ class Unwinding:
         return unwinder.rule_at(linked)
 
     def _open(self, module: Module) -> Unwinder | None:
-        found = self._around.binary(module)
+        found = self._lookup.binary(module)
         return Unwinder(found) if found else None
 
 

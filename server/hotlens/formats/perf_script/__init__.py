@@ -4,7 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from hotlens.formats._logs import is_quoting
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -37,10 +38,10 @@ def _has_samples(text: str) -> bool:
     return not is_quoting(text) and n_frames >= max(len(lines) / 4, 1)
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.perf_script.reader import read
 
-    return read(recording.path, around)
+    return read(recording.path, lookup)
 
 
 FORMATS = [Format("perf-script", "cpu", _recognise, _read, is_weak=True)]

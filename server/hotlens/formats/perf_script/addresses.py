@@ -22,7 +22,7 @@ from hotlens.model.frames import (
     Site,
     SourceLine,
 )
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _PAGE = 4096
 #: Starts the five bytes of a direct call on x86.
@@ -43,13 +43,13 @@ def is_kernel(printed: Printed) -> bool:
 
 class Addresses:
     def __init__(
-        self, paths: Iterable[str], regions: dict[str, list[Region]], around: Surroundings
+        self, paths: Iterable[str], regions: dict[str, list[Region]], lookup: Lookup
     ) -> None:
         """``paths`` are the binaries that the text names."""
-        self._regions, self._around = regions, around
+        self._regions, self._lookup = regions, lookup
         self._paths = [path for path in paths if path.startswith("/") and is_file(path)]
         self._program, self._symbols = cache(self._open), cache(self._symbols_by_name)
-        self._has_jitdumps = cache(lambda: bool(around.recordings("jitdump")))
+        self._has_jitdumps = cache(lambda: bool(lookup.recordings("jitdump")))
         #: The binaries that some printed address did not fit.
         self.misfits: set[str] = set()
 
@@ -93,7 +93,7 @@ class Addresses:
 
     def _in_any_binary(self, printed: Printed, is_return: bool) -> Frame:
         """Take the one binary in which both the symbol's name and its address fit."""
-        paths = (self._paths or self._around.binaries()) if printed.symbol else ()
+        paths = (self._paths or self._lookup.binaries()) if printed.symbol else ()
         fits = [
             (path, address)
             for path in paths
@@ -154,7 +154,7 @@ class Addresses:
         return Module(path, next((region.build_id for region in self._regions.get(path, ())), ""))
 
     def _open(self, path: str) -> Program | None:
-        found = self._around.binary(self._module(path))
+        found = self._lookup.binary(self._module(path))
         return Program(found) if found else None
 
     def _symbols_by_name(self, path: str) -> dict[str, list[Symbol]]:

@@ -14,12 +14,13 @@ from hotlens.formats.perf_script.parser import Parser, Printed, Table
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Run, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Run
 
 _PRECISE = re.compile(r"[:/][a-zA-Z]*[pP][a-zA-Z]*$|faults|switches|migrations|:\w*_\w")
 
 
-def read(path: str, around: Surroundings) -> Facts:
+def read(path: str, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     parser = Parser()
     parser.parse(read_lines(path, problems))
@@ -27,7 +28,7 @@ def read(path: str, around: Surroundings) -> Facts:
         remedy = "run perf script without -F, and save its lines as it prints them"
         raise HotlensError(f"it holds no samples with addresses; {remedy}")
     paths = sorted({printed.binary for _, frames in parser.chains for printed in frames})
-    builder, addresses = FactsBuilder(), Addresses(paths, parser.regions, around)
+    builder, addresses = FactsBuilder(), Addresses(paths, parser.regions, lookup)
     frame = cache(lambda *use: builder.frame(addresses.frame(*use)))
     uses = {use for _, frames in parser.chains for use in _real(frames)}
     has_returns = addresses.are_returns(printed for printed, is_caller in uses if is_caller)

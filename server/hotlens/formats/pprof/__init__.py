@@ -5,7 +5,8 @@ from typing import IO, TYPE_CHECKING
 
 from hotlens.binary.dwarf.encoding import uleb
 from hotlens.formats._input import HEAD_BYTES, make_recording
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -86,10 +87,10 @@ def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
         yield tag >> 3, data[at - value : at]
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.pprof.reader import read
 
-    return read(recording.path, around)
+    return read(recording.path, lookup)
 
 
 FORMATS = [Format("pprof", "cpu", _recognise, _read, _group, ("*.pprof",), is_weak=True)]

@@ -16,7 +16,7 @@ from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.frames import FileOffset, Frame, KnownAddress, Module, Site, SourceLine
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 _UNITS = {
     **{name: ("ns", scale) for name, scale in NANOSECONDS.items()},
@@ -25,12 +25,12 @@ _UNITS = {
 _DAMAGED = "the profile is cut or damaged; wait for the program to finish, or copy it again"
 
 
-def read(path: str, around: Surroundings) -> Facts:
+def read(path: str, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     profile = new_profile()
     try:
         profile.ParseFromString(read_bytes(path, problems))
-        names = _Names(profile, {os.path.basename(file) for file in around.binaries()})
+        names = _Names(profile, {os.path.basename(file) for file in lookup.binaries()})
         types = [(names.text(t.type), names.text(t.unit)) for t in profile.sample_types]
         builder = FactsBuilder()
         frame_by_id = {place.id: builder.frame(names.frame(place)) for place in profile.locations}

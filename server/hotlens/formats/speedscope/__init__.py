@@ -4,7 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from hotlens.formats._json import json_part
-from hotlens.model.recordings import Format, Head, Recording, Surroundings
+from hotlens.model.readers import Format, Head, Lookup
+from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
@@ -23,7 +24,7 @@ def _recognise(head: Head) -> bool:
     return text.startswith("{") and bool(re.search(_MARKS, text))
 
 
-def _read(recording: Recording, around: Surroundings) -> "Facts":
+def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.speedscope.reader import read
 
     return read(recording.path)

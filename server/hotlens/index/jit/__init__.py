@@ -8,15 +8,15 @@ from hotlens.index.jit.sites import make_sites
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts
 from hotlens.model.frames import ProcessAddress, Site
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 __all__ = ["bind_jit_frames"]
 
 
-def bind_jit_frames(facts: Facts, around: Surroundings) -> None:
+def bind_jit_frames(facts: Facts, lookup: Lookup) -> None:
     """Replace each ``ProcessAddress`` by a ``Site``, and add the code that was sampled."""
     frames = {i: f for i, f in enumerate(facts.frames) if isinstance(f, ProcessAddress)}
-    side_files = find_side_files(frames.values(), facts, around)
+    side_files = find_side_files(frames.values(), facts, lookup)
     is_timed = facts.run.is_monotonic and all(s.time is not None for s in facts.samples)
     spaces = AddressSpaces(frames, len(facts.frames), side_files, is_timed)
     owners = {index: int(spaces.final_owners[index]) for index in frames}
@@ -29,7 +29,7 @@ def bind_jit_frames(facts: Facts, around: Surroundings) -> None:
     for index in frames:
         facts.frames[index] = Site()
     used = [(i, frame, owners[i], int(uses[i])) for i, frame in frames.items() if uses[i]]
-    make_sites(facts, used, spaces.pieces, side_files, around)
+    make_sites(facts, used, spaces.pieces, side_files, lookup)
 
 
 def _split_stacks(facts: Facts, spaces: AddressSpaces) -> list[tuple[int, int]]:

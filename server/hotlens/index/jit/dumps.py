@@ -12,14 +12,15 @@ from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name, split_name
 from hotlens.model.code import Code
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Recording, Surroundings
+from hotlens.model.readers import Lookup
+from hotlens.model.recordings import Recording
 
 
 class Dumps:
     """The oneDNN runs of a workspace. One is read only if it has a kernel of the right name."""
 
-    def __init__(self, around: Surroundings) -> None:
-        self._around = around
+    def __init__(self, lookup: Lookup) -> None:
+        self._lookup = lookup
         self._borrowed: list[str] = []
         self._refused: list[str] = []
         self._ambiguous: list[str] = []
@@ -56,7 +57,7 @@ class Dumps:
 
     @cached_property
     def _runs(self) -> list["_Run"]:
-        return [_Run(recording, self._around) for recording in self._around.recordings("onednn")]
+        return [_Run(recording, self._lookup) for recording in self._lookup.recordings("onednn")]
 
     def _dump_of(self, code: Code, size: int, sampled: Collection[int]) -> Code | None:
         kernel, number = split_name(code.name)
@@ -99,9 +100,9 @@ class Dumps:
 
 
 class _Run:
-    def __init__(self, recording: Recording, around: Surroundings) -> None:
+    def __init__(self, recording: Recording, lookup: Lookup) -> None:
         self._recording = recording
-        self._around = around
+        self._lookup = lookup
         self._twins: dict[str, dict[bytes, list[Code]]] = {}
         names = [Path(path).name for path in recording.files]
         self._dumped_kernels, self.traced_kernels = (
@@ -129,7 +130,7 @@ class _Run:
     @cached_property
     def _codes(self) -> list[Code]:
         try:
-            return self._around.facts(self._recording).codes
+            return self._lookup.facts(self._recording).codes
         except (HotlensError, OSError):  # Its own status says why.
             return []
 

@@ -14,7 +14,7 @@ from hotlens.model.facts import Facts
 from hotlens.model.frames import ProcessAddress
 from hotlens.model.paths import common_end
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 #: The share of a process's sampled addresses that a file must cover to be taken for its own.
 _COVERAGE = 0.5
@@ -51,7 +51,7 @@ def looked_up(frame: ProcessAddress) -> int:
 
 
 def find_side_files(
-    frames: Iterable[ProcessAddress], facts: Facts, around: Surroundings
+    frames: Iterable[ProcessAddress], facts: Facts, lookup: Lookup
 ) -> dict[int, SideFiles]:
     """Return each pid's files, which may be none."""
     # Return addresses are no evidence: without frame pointers they are often garbage.
@@ -60,7 +60,7 @@ def find_side_files(
     for frame in frames:
         sampled.setdefault(frame.pid, [])
         (callers if frame.is_return else sampled)[frame.pid].append(frame.address)
-    finder = _Finder(facts, around)
+    finder = _Finder(facts, lookup)
     found = {pid: finder.by_pid(pid, leaves or callers[pid]) for pid, leaves in sampled.items()}
     if orphans := {pid: leaves for pid, leaves in sampled.items() if leaves and not found[pid]}:
         found |= finder.by_coverage(orphans)
@@ -68,14 +68,14 @@ def find_side_files(
 
 
 class _Finder:
-    def __init__(self, facts: Facts, around: Surroundings) -> None:
+    def __init__(self, facts: Facts, lookup: Lookup) -> None:
         self._run = facts.run
         times = [s.time for s in facts.samples if s.time is not None and len(s.time)]
         self._first = min((int(time.min()) for time in times), default=0)
         self._last = max((int(time.max()) for time in times), default=0)
-        self._jitdumps = {r.path: header_pid(r.path) for r in around.recordings("jitdump")}
+        self._jitdumps = {r.path: header_pid(r.path) for r in lookup.recordings("jitdump")}
         #: By pid, the nearest.
-        self._maps = {perfmap.pid_of(r.path): r.path for r in around.recordings("perf-map")[::-1]}
+        self._maps = {perfmap.pid_of(r.path): r.path for r in lookup.recordings("perf-map")[::-1]}
         self._claimed: set[int | None] = set()
         self._read: dict[str, Jitdump] = {}
 

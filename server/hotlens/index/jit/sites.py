@@ -17,7 +17,7 @@ from hotlens.model.facts import Facts
 from hotlens.model.frames import ProcessAddress, Site
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import Surroundings
+from hotlens.model.readers import Lookup
 
 #: A frame's index, the frame, its owner, and how many samples have it.
 Use = tuple[int, ProcessAddress, int, int]
@@ -40,7 +40,7 @@ def make_sites(
     uses: Sequence[Use],
     pieces: Sequence[Piece],
     side_files: Mapping[int, SideFiles],
-    around: Surroundings,
+    lookup: Lookup,
 ) -> None:
     """Put a site in place of each used frame, and add its code and the problems."""
     by_code: dict[tuple[Load | Region, Jitdump | str], list[tuple[int, int, bool]]]
@@ -50,8 +50,8 @@ def make_sites(
             piece = pieces[owner]
             offset = looked_up(frame) - piece.address
             by_code[piece.code, piece.source].append((index, offset, frame.is_return))
-    dumps = Dumps(around)
-    tables_of = cache(lambda dump: LineTables(dump, around.source_text))
+    dumps = Dumps(lookup)
+    tables_of = cache(lambda dump: LineTables(dump, lookup.source_text))
     architecture_of = cache(architecture_in)
     for (piece_code, source), frames in by_code.items():
         sampled = {offset for _, offset, is_return in frames if not is_return}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hotlens.analysis.clusters import Limits, find_behaviours
+from hotlens.analysis.calls.clusters import Limits, find_behaviours
 from hotlens.binary.names import without_suffix
 from hotlens.index.binaries import is_system
 from hotlens.model.answers import Filter, FunctionCost

@@ -1,0 +1,1 @@
+"""The behaviours of a timed function."""

@@ -1,0 +1,1 @@
+"""Instructions with their costs, blocks and loops."""

@@ -1,0 +1,1 @@
+"""Measured GPU kernels."""

@@ -1,0 +1,1 @@
+"""Costs by line, definition and function, and their changes."""

@@ -1,0 +1,208 @@
+"""Before and after: each line's change, matched across the edit. Needs no numpy."""
+
+import math
+import os
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hotlens.model.answers import Change, Comparison, LineCost, Selection, ShownRecording
+from hotlens.model.metrics import GENERATED, Metric
+from hotlens.model.paths import common_end
+from hotlens.model.problems import HotlensError
+from hotlens.source.matching import match_lines
+from hotlens.source.text import read_source
+
+#: Student's t for 95% confidence, by degrees of freedom; beyond these, 2.
+_T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
+#: Standard errors of sampling that count as noise. Of many lines, some pass two by chance.
+_WHOLE_SIGMAS, _LINE_SIGMAS = 2, 3
+
+
+class _Key(NamedTuple):
+    """A line of the newest run, or a line of another run that has no partner in it."""
+
+    file: str
+    line: int | None
+    removed_line: int | None = None
+
+
+class _Measure(NamedTuple):
+    value: float
+    #: Of ``value``, from the chance of sampling alone; 0 for exact counts.
+    variance: float
+
+
+_NOTHING = _Measure(0, 0)
+_WHOLE = _Key("", None)
+
+
+def compare(
+    before: Sequence[ShownRecording], after: Sequence[ShownRecording], selection: Selection
+) -> Comparison:
+    """Compare two sets of repeated runs; lines are those of the first run of each."""
+    runs = [*before, *after]
+    metrics = [m for m in after[0].summary.metrics if all(m in r.summary.metrics for r in runs)]
+    if not metrics:
+        sides = (", ".join(sorted({m.name for m in s[0].summary.metrics})) for s in (before, after))
+        raise HotlensError("the recordings share no metric: {} against {}".format(*sides))
+    is_share = selection.compare == "share"
+    scales = [1 / selection.iterations[0]] * len(before) + [1 / selection.iterations[1]] * len(
+        after
+    )
+    lines = [_lines_in_terms_of(after[0], run) for run in runs]
+    lost = {
+        partner
+        for run in runs
+        for file, partner in _paired_files(after[0], run).items()
+        if run.sources[file].text is None
+    }
+    lines = [{key: c for key, c in its.items() if key.file not in lost} for its in lines]
+    origins = _origins(before[0], after[0], {key for its in lines for key in its})
+    changes = []
+    for metric in dict.fromkeys([*metrics, GENERATED]):
+        measures = [
+            _measures(run, its, metric, scale, is_share)
+            for run, its, scale in zip(runs, lines, scales, strict=True)
+        ]
+        if not all(measures):
+            continue
+        for key in {key for its in measures for key in its}:
+            is_paired = key.line and origins.get(key)
+            if metric not in metrics and is_paired and not all(key in its for its in measures):
+                continue  # A profile holds only the code that it happened to sample.
+            column = [its.get(key, _NOTHING) for its in measures]
+            old, new = column[: len(before)], column[len(before) :]
+            changes.append(
+                Change(
+                    file=key.file,
+                    line=key.line,
+                    before_line=origins.get(key),
+                    metric=metric,
+                    before=_mean(old),
+                    after=_mean(new),
+                    noise=_noise(old, new, _WHOLE_SIGMAS if key == _WHOLE else _LINE_SIGMAS),
+                )
+            )
+    order = {metric: rank for rank, metric in enumerate(dict.fromkeys([*metrics, GENERATED]))}
+    changes.sort(key=lambda c: (order[c.metric], -abs(c.after - c.before), c.file, c.line or 0))
+    return Comparison(
+        lines=[change for change in changes if change.file],
+        totals=[c for c in changes if not c.file and c.metric in metrics],
+        warnings=list(dict.fromkeys(_warnings(runs))),
+        is_share=is_share,
+    )
+
+
+def _paired_files(reference: ShownRecording, run: ShownRecording) -> dict[str, str]:
+    """Pair a run's files with the reference's: the same file, or the one whose path ends alike."""
+    theirs = [file for file in reference.sources if file not in run.sources]
+    pairs = {}
+    for file in run.sources:
+        ends = {other: common_end(file.split(os.sep), other.split(os.sep)) for other in theirs}
+        best = [other for other, size in ends.items() if size and size == max(ends.values())]
+        pairs[file] = best[0] if file not in reference.sources and len(best) == 1 else file
+    return pairs
+
+
+def _texts(
+    reference: ShownRecording, run: ShownRecording, file: str, partner: str
+) -> tuple[str, str] | None:
+    """Return a file's text in a run and in the reference; None if either is known to be lost."""
+    own, other = run.sources[file], reference.sources.get(partner)
+    if own.text is None or (other and other.text is None):
+        return None
+    return own.text, other.text or "" if other else read_source(partner) or ""
+
+
+def _lines_in_terms_of(
+    reference: ShownRecording, run: ShownRecording
+) -> dict[_Key, list[LineCost]]:
+    lines: dict[_Key, list[LineCost]] = defaultdict(list)
+    for file, partner in _paired_files(reference, run).items():
+        if file in run.summary.files and (texts := _texts(reference, run, file, partner)):
+            matched = match_lines(*texts)
+            for line, cost in run.summary.files[file].lines.items():
+                match = matched.forward(line)
+                key = _Key(partner, match.line) if match else _Key(partner, None, line)
+                lines[key].append(cost)
+    return lines
+
+
+def _origins(
+    before: ShownRecording, after: ShownRecording, keys: set[_Key]
+) -> dict[_Key, int | None]:
+    """Return each key's line in the run before."""
+    files = {partner: file for file, partner in _paired_files(after, before).items()}
+    origins = {}
+    for key in keys:
+        origins[key] = key.removed_line
+        if key.line and key.file in files:
+            if texts := _texts(after, before, files[key.file], key.file):
+                origins[key] = next(iter(match_lines(*texts).backward(key.line)), None)
+        elif key.line:
+            origins[key] = key.line  # It had no cost before, so no snapshot was taken.
+    return origins
+
+
+def _measures(
+    run: ShownRecording,
+    lines: dict[_Key, list[LineCost]],
+    metric: Metric,
+    scale: float,
+    is_share: bool,
+) -> dict[_Key, _Measure]:
+    metrics, accounting = run.summary.metrics, run.summary.accounting
+    if metric not in metrics:
+        counts = {key: sum(cost.instructions for cost in costs) for key, costs in lines.items()}
+        return {key: _Measure(count, 0) for key, count in counts.items() if count}
+    column = metrics.index(metric)
+    whole = accounting[column].whole
+    if metric != GENERATED:
+        scale = 100 / (whole or 1) if is_share else scale
+    # The number of samples behind a value tells how far chance can move it.
+    sampled = [i for i, m in enumerate(metrics) if m.unit == "samples"]
+    counter = next((i for i in sampled if metrics[i].name == metric.name), None)
+    if counter is None and sampled and metric.unit == "ns":
+        counter = sampled[0]
+
+    def measure(value: int, samples: int) -> _Measure:
+        scaled = value if scale == 1 or metric == GENERATED else value * scale
+        return _Measure(scaled, scaled**2 / samples if samples > 0 else 0)
+
+    found = {_WHOLE: measure(whole, 0 if counter is None else accounting[counter].whole)}
+    for key, costs in lines.items():
+        if value := sum(cost.self[column] for cost in costs):
+            samples = 0 if counter is None else sum(cost.self[counter] for cost in costs)
+            found[key] = measure(value, samples)
+    return found
+
+
+def _mean(runs: list[_Measure]) -> float:
+    return runs[0].value if len(runs) == 1 else statistics.fmean(run.value for run in runs)
+
+
+def _noise(before: list[_Measure], after: list[_Measure], sigmas: float) -> float:
+    """Return the larger of the bounds from sampling and from the spread of repeated runs."""
+    sides = (before, after)
+    sampling = sum(run.variance / len(side) ** 2 for side in sides for run in side)
+    freedom = len(before) + len(after) - 2
+    if not freedom:
+        return sigmas * math.sqrt(sampling)
+    squares = sum((run.value - _mean(side)) ** 2 for side in sides for run in side)
+    spread = math.sqrt(squares / freedom * (1 / len(before) + 1 / len(after)))
+    return max(sigmas * math.sqrt(sampling), spread * (*_T_95, 2)[min(freedom - 1, len(_T_95))])
+
+
+def _warnings(runs: Sequence[ShownRecording]) -> Iterator[str]:
+    for what, values in (
+        ("commands", [run.summary.run.command for run in runs]),
+        ("CPUs", [run.summary.run.cpu for run in runs]),
+    ):
+        if len(distinct := [value for value in dict.fromkeys(values) if value]) > 1:
+            yield f"the recordings are of different {what}: {' and '.join(distinct)}"
+    for run in runs:
+        for file, version in run.sources.items():
+            if version.text is None:
+                yield f"{os.path.basename(file)} is left out: a recorded version of it is lost"

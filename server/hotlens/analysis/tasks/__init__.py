@@ -1,0 +1,1 @@
+"""Task statistics and graphs."""

@@ -1,0 +1,111 @@
+"""Work, span and the critical path of each region, and what faster tasks would change."""
+
+from collections import Counter
+
+import numpy as np
+
+from hotlens.analysis.tasks.graph import Graph
+from hotlens.analysis.tasks.lines import Team, task_lines
+from hotlens.analysis.tasks.trace import Trace
+from hotlens.model.columns import add_up
+from hotlens.model.task_answers import Region, Step, TaskLine, TaskReport
+
+
+def task_report(trace: Trace, speedup: float) -> TaskReport:
+    spans, team = trace.spans, Team(trace)
+    lines, regions = task_lines(trace, team), _regions(trace)
+    start, duration = _extent(trace, trace.is_in_filter)
+    threads = team.whole_loads(duration)
+    report = TaskReport(
+        tasks=sum(region.tasks for region in regions),
+        work=sum(region.work for region in regions),
+        unit=spans.unit,
+        is_calls=spans.meaning == "calls",
+        speedup=speedup,
+        start=start,
+        duration=duration,
+        names=trace.names,
+        lines=lines,
+        regions=regions,
+        threads=threads,
+        nodes=team.by_node(threads),
+    )
+    if spans.edges is not None:
+        _add_graph(report, trace, spans.edges)
+    if not (regions[-1].tasks or regions[-1].work):
+        regions.pop()
+    if report.is_calls:
+        lines.sort(key=lambda line: (not trace.names[line.key].file, -line.self_time))
+    else:
+        lines.sort(key=lambda line: (line.faster_span or 0, -line.work, -line.self_time))
+    return report
+
+
+def _regions(trace: Trace) -> list[Region]:
+    size, known = trace.n_regions, trace.spans.regions
+    tasks = np.bincount(trace.region[trace.is_task & trace.spans.explicit_rows()], minlength=size)
+    extents: list[tuple[int | None, int, int]] = []
+    if known:
+        columns = known.id, known.start, known.end - known.start
+        extents += zip(*(column.tolist() for column in columns), strict=True)
+    extents.append((None, *_extent(trace, trace.is_selected & (trace.region == size - 1))))
+    work = add_up(trace.region, trace.work, size)
+    return [
+        Region(id=id, start=start, duration=duration, tasks=count, work=time)
+        for (id, start, duration), count, time in zip(
+            extents, tasks.tolist(), work.tolist(), strict=True
+        )
+    ]
+
+
+def _extent(trace: Trace, is_taken: np.ndarray) -> tuple[int, int]:
+    if not is_taken.any():
+        return 0, 0
+    start = int(trace.spans.start[is_taken].min())
+    return start, int(trace.spans.end[is_taken].max()) - start
+
+
+def _add_graph(report: TaskReport, trace: Trace, edges: np.ndarray) -> None:
+    graph, regions = Graph(trace), report.regions
+    targets = edges[1][trace.is_selected[edges].all(axis=0)]
+    n_edges = np.bincount(trace.region[targets], minlength=len(regions)).tolist()
+    is_counted = np.append(trace.is_task & trace.spans.explicit_rows(), False)[graph.row]
+    is_counted &= np.diff(graph.row, prepend=-1) != 0
+    longest = graph.longest(graph.lengths(is_counted.astype(np.int64))).tolist()
+    for index, (region, nodes) in enumerate(zip(regions, graph.critical_paths(), strict=True)):
+        region.edges, region.longest_path = n_edges[index], longest[index]
+        region.critical_path = _steps(trace, graph.row[nodes], graph.time[nodes])
+        region.span = sum(step.time for step in region.critical_path)
+    report.edges, report.longest_path = sum(n_edges), max(longest)
+    report.span = sum(region.span or 0 for region in regions)
+    shares: list[Counter[int]] = [Counter() for _ in regions]
+    for region, its in zip(regions, shares, strict=True):
+        for step in region.critical_path:
+            its[step.key] += step.time
+    key = np.append(trace.key, -1)[graph.row]
+    for line in report.lines:
+        _add_what_if(report, line, [its[line.key] for its in shares], graph, key == line.key)
+
+
+def _add_what_if(
+    report: TaskReport, line: TaskLine, shares: list[int], graph: Graph, is_its: np.ndarray
+) -> None:
+    """Search the graph again, since another path may become the critical one."""
+    line.critical, line.faster_span = sum(shares), report.span
+    if line.critical:
+        faster = np.where(is_its, graph.time / report.speedup, graph.time)
+        spans = graph.longest(graph.lengths(faster))
+        line.faster_span = round(spans.sum())
+        for region, share, span in zip(report.regions, shares, spans.tolist(), strict=True):
+            if share:
+                region.shares[line.key] = share, round(span)
+
+
+def _steps(trace: Trace, rows: np.ndarray, time: np.ndarray) -> list[Step]:
+    """Join neighbouring strands of one task."""
+    if not len(rows):
+        return []
+    firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+    rows, time = rows[firsts], np.add.reduceat(time, firsts)
+    columns = rows, trace.key[rows], trace.spans.thread[rows], trace.spans.start[rows], time
+    return list(map(Step, *(column.tolist() for column in columns)))

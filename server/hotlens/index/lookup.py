@@ -1,0 +1,166 @@
+"""What a reader gets when it asks the workspace for a file, and the record of what it asked."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
+
+from hotlens.formats.pack import Requests
+from hotlens.index.binaries import BinaryFinder
+from hotlens.index.cache import digest
+from hotlens.index.discovery import Inventory
+from hotlens.index.paths import PathMapper
+from hotlens.index.patterns import matches_any
+from hotlens.index.settings import Settings
+from hotlens.model.frames import Module
+from hotlens.model.paths import common_start
+from hotlens.model.problems import Problem
+from hotlens.model.recordings import FoundBinary, Recording
+from hotlens.source.text import C_SUFFIXES, read_source
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+#: Raise this when a reader is corrected: stored recordings are then read again.
+REVISION = 2
+_BINARIES, _SOURCES = "binaries", "sources"
+
+Progress = Callable[[str, float | None], None]
+
+
+@dataclass
+class Environment:
+    """A workspace as one scan found it."""
+
+    root: Path
+    settings: Settings
+    inventory: Inventory
+    sysroot: Path | None
+    debuginfod: bool
+    progress: Progress
+
+    @cached_property
+    def mapper(self) -> PathMapper:
+        return PathMapper(self.root, self.inventory, self.settings)
+
+    def finder(self, recording: Recording) -> BinaryFinder:
+        binaries, path_map = self.inventory.binaries, self.settings.path_map
+        return BinaryFinder(
+            self.root, binaries, recording.path, self.sysroot, path_map, self.debuginfod
+        )
+
+
+@dataclass
+class RecordingLookup:
+    """``Lookup`` for one recording."""
+
+    environment: Environment
+    recording: Recording
+    facts_of: "Callable[[Recording], Facts]"
+    requests: Requests = field(default_factory=lambda: Requests(revision=REVISION))
+    anchors: dict[str, str] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    _found: dict[Module, FoundBinary | None] = field(default_factory=dict)
+    _texts: dict[str, str | None] = field(default_factory=dict)
+    _source_names: set[str] = field(default_factory=set)
+
+    def could_improve_on(self, earlier: Requests | None) -> bool:
+        """Tell whether any request of an earlier reading now has another answer."""
+        if earlier is None or earlier.revision < REVISION:
+            return True
+        for module, had_code in earlier.modules:
+            found, _ = self._finder.find(module)
+            if found and (found.debug_path or not had_code):
+                return True
+        return any(
+            old != (self._sources_digest(earlier) if name == _SOURCES else self._digest(name))
+            for name, old in earlier.listings.items()
+        )
+
+    def finished_requests(self) -> Requests:
+        if self._source_names:
+            self.requests.source_names = sorted(self._source_names)
+            self.requests.listings[_SOURCES] = self._sources_digest(self.requests)
+        return self.requests
+
+    def binary(self, module: Module) -> FoundBinary | None:
+        if module not in self._found:
+            found, problem = self._finder.find(module)
+            self._found[module] = found
+            if problem:
+                self.problems.append(problem)
+            if not found or not found.debug_path:
+                self.requests.modules.append((module, bool(found)))
+            if found and Path(found.path).is_relative_to(root := self.environment.root):
+                self.anchors[module.path] = Path(found.path).relative_to(root).as_posix()
+        return self._found[module]
+
+    def binaries(self) -> Sequence[str]:
+        self.requests.listings[_BINARIES] = self._digest(_BINARIES)
+        return self.environment.inventory.binaries
+
+    def recordings(self, format: str) -> Sequence[Recording]:
+        self.requests.listings[format] = self._digest(format)
+        return self._recordings(format)
+
+    def facts(self, recording: Recording) -> "Facts":
+        # It may lack a binary that turns up later.
+        self.binaries()
+        return self.facts_of(recording)
+
+    def source_text(self, recorded_path: str) -> str | None:
+        if recorded_path not in self._texts:
+            self._source_names.add(PureWindowsPath(recorded_path).name)  # It takes both slashes.
+            mapping = self.environment.mapper.map({recorded_path: []}, self.recording.path, {})
+            file = mapping.files.get(recorded_path)
+            self._texts[recorded_path] = read_source(file) if file else None
+        return self._texts[recorded_path]
+
+    def source_files(self) -> Sequence[str]:
+        self._source_names.add("*")
+        environment = self.environment
+        return [
+            str(environment.root / folder / name)
+            for folder, names in environment.inventory.folders.items()
+            for name in names
+            if not matches_any(folder + name, environment.settings.libraries)
+        ]
+
+    def progress(self, message: str, fraction: float | None = None) -> None:
+        self.environment.progress(f"{os.path.basename(self.recording.path)}: {message}", fraction)
+
+    @cached_property
+    def _finder(self) -> BinaryFinder:
+        return self.environment.finder(self.recording)
+
+    def _recordings(self, format: str) -> list[Recording]:
+        own = Path(self.recording.path).parts
+        return sorted(
+            (r for r in self.environment.inventory.recordings if r.format == format),
+            key=lambda r: -common_start(own, Path(r.path).parts),
+        )
+
+    def _sources_digest(self, requests: Requests) -> str:
+        inventory, names = self.environment.inventory, set(requests.source_names)
+        if "*" in names:
+            names.update(
+                n for ns in inventory.folders.values() for n in ns if n.endswith(C_SUFFIXES)
+            )
+        paths = sorted(path for found in inventory.files_named(names).values() for path in found)
+        return digest(paths, self.environment.settings)
+
+    def _digest(self, name: str) -> str:
+        if name == _BINARIES:
+            files = self.environment.inventory.binaries
+        else:
+            files = [file for recording in self._recordings(name) for file in recording.files]
+        return digest(sorted((os.path.basename(file), _size(file)) for file in files))
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0

@@ -1,0 +1,58 @@
+"""``hotlens diff`` as terminal text."""
+
+from collections.abc import Iterator
+
+from hotlens.model.answers import Change, Comparison
+from hotlens.model.metrics import GENERATED, Metric, counted, format_value
+from hotlens.model.paths import relative_to
+from hotlens.render.common.terminal import Cell, more, place, styled, table
+
+
+def diff_text(root: str, comparison: Comparison, metric: Metric, top: int) -> Iterator[str]:
+    def spelt(value: float) -> str:
+        return f"{value:.1f}%" if comparison.is_share else format_value(value, metric.unit)
+
+    def difference(change: Change) -> Cell:
+        delta = change.after - change.before
+        if not change.is_significant:
+            return Cell("no change", "dim")
+        return Cell(
+            ("+" if delta > 0 else "-") + spelt(abs(delta)), "red" if delta > 0 else "green"
+        )
+
+    for total in (total for total in comparison.totals if total.metric == metric):
+        ratio = f", {total.after / total.before - 1:+.1%}" if total.before else ""
+        verdict = ratio if total.is_significant else ", within noise"
+        yield styled(
+            f"{metric.name}: {spelt(total.before)} → {spelt(total.after)}{verdict}", "bold"
+        )
+    sizes = {
+        (c.file, c.line, c.before_line): f"{c.before:.0f} → {c.after:.0f}"
+        for c in comparison.lines
+        if c.metric == GENERATED != metric and c.before != c.after
+    }
+    changes = [change for change in comparison.lines if change.metric == metric]
+    significant = [change for change in changes if change.is_significant]
+    rows = [
+        (
+            difference(change),
+            spelt(change.before),
+            spelt(change.after),
+            sizes.get((change.file, change.line, change.before_line), ""),
+            place(f"{relative_to(root, change.file)}:{change.line or change.before_line}"),
+            _movement(change),
+        )
+        for change in significant[:top]
+    ]
+    yield from table(("change", "before", "after", "instr", "line", ""), rows, 4, ["instr"])
+    yield from more(len(significant) - top, "line")
+    if quiet := len(changes) - len(significant):
+        yield styled(f"  {counted(quiet, 'line')} with no change beyond noise", "dim")
+
+
+def _movement(change: Change) -> str:
+    if change.line is None:
+        return "removed"
+    if change.before_line is None:
+        return "added"
+    return "" if change.line == change.before_line else f"was line {change.before_line}"

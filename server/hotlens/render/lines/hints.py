@@ -1,0 +1,166 @@
+"""The numbers at the end of a line, most important first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hotlens.model.answers import (
+    Change,
+    Definition,
+    FunctionCost,
+    LineCost,
+    ShownRecording,
+    Snapshot,
+)
+from hotlens.model.metrics import (
+    GENERATED,
+    TASKS,
+    Metric,
+    counted,
+    format_share,
+    format_value,
+)
+from hotlens.render.common.amounts import amount, difference, has_shares
+from hotlens.render.common.plain import printable, shortened
+from hotlens.workspace.live.choices import Cost
+from hotlens.workspace.live.views import LineView
+from hotlens.workspace.tables import columns_named
+
+#: VS Code cuts off what is longer.
+WIDTH = 43
+SEPARATOR = " · "
+#: A total is named beside self when it is larger by this share of the whole.
+_NOTABLE = 0.01
+
+_Costed = LineCost | Definition | FunctionCost
+
+
+@dataclass(frozen=True)
+class Column:
+    """The one metric of a recording that is on show."""
+
+    shown: ShownRecording
+    at: int
+    metric: Metric
+    whole: int
+
+    @cached_property
+    def is_share(self) -> bool:
+        """Whether values read best as shares of the whole; the others are counts or times."""
+        return has_shares(self.metric) and not self.is_tasks and self.metric.name != "executed"
+
+    @cached_property
+    def is_tasks(self) -> bool:
+        return TASKS in self.shown.summary.metrics
+
+    def spell(self, value: int) -> str:
+        if self.metric == TASKS:
+            return counted(value, self.shown.span_noun)
+        return format_share(value, self.whole) if self.is_share else amount(value, self.metric)
+
+
+@dataclass(frozen=True)
+class Display:
+    """What the user wants to see."""
+
+    metric: str | None = None
+    cost: Cost = "self"
+    minimum_percent: float = 0.0
+
+    def column(self, shown: ShownRecording) -> Column:
+        at = next(iter(columns_named(shown, self.metric)), 0)
+        return Column(shown, at, shown.summary.metrics[at], shown.summary.accounting[at].whole)
+
+    def columns(self, recordings: Sequence[ShownRecording]) -> list[Column]:
+        """Return those that have the chosen metric first."""
+        columns = [self.column(shown) for shown in recordings if shown.summary.metrics]
+        return sorted(columns, key=lambda column: not columns_named(column.shown, self.metric))
+
+    def value(self, cost: _Costed, column: Column) -> int:
+        total = cost.total[column.at]
+        return cost.self[column.at] if self.cost == "self" or total is None else total
+
+    def is_hidden(self, cost: _Costed, column: Column) -> bool:
+        largest = max(cost.self[column.at], cost.total[column.at] or 0)
+        least = self.minimum_percent / 100 * column.whole if column.is_share else 0
+        return not largest or largest < least
+
+
+def hint(snapshot: Snapshot, line: LineView, display: Display, columns: Sequence[Column]) -> str:
+    """Return a line's hint, or nothing. ``columns`` are the snapshot's."""
+    parts: list[str] = []
+    instructions, is_old = 0, False
+    by_path = {numbers.shown.recording.path: numbers for numbers in line.numbers}
+    for column in columns:
+        numbers = by_path.get(column.shown.recording.path)
+        is_shown = numbers and not display.is_hidden(numbers.cost, column)
+        its = list(cost_parts(numbers.cost, column, display)) if numbers and is_shown else []
+        if line.changes and column.shown.recording.path == snapshot.compared:
+            its[1:1] = _change_parts(snapshot, line.changes, column, its)
+        if numbers and its:
+            is_old |= numbers.is_old
+            instructions = instructions or numbers.cost.instructions
+        parts += [part for part in its if part not in parts]
+    if instructions and not any(part.endswith((" instr", " instr total")) for part in parts):
+        parts.append(format_value(instructions, GENERATED.unit))
+    if is_old:
+        parts[0] += " (old)"
+    while len(parts) > 1 and len(SEPARATOR.join(parts)) > WIDTH:
+        parts.pop()
+    return shortened(printable(SEPARATOR.join(parts)), WIDTH)
+
+
+def cost_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]:
+    own, total = cost.self[column.at], cost.total[column.at] or 0
+    if column.is_tasks:
+        yield from _task_parts(cost, column, display)
+        return
+    is_total = bool(total) and (display.cost == "total" or not own)
+    value, first = total if is_total else own, column.shown.summary.metrics[0]
+    device = " GPU" if column.is_share and column.shown.recording.kind == "gpu" else ""
+    yield column.spell(value) + device + (" total" if is_total else "")
+    if column.is_share and column.metric != first:
+        is_same_event = column.metric.name == first.name or column.metric.unit == "count"
+        name = "" if is_same_event else f" {column.metric.name}"
+        yield amount(value, column.metric) + name
+    if column.is_share and own and total - own >= _NOTABLE * column.whole:
+        yield f"{column.spell(own)} self" if is_total else f"{column.spell(total)} total"
+
+
+def merged(changes: Sequence[Change], metric: Metric) -> Change | None:
+    """Return a line's change in a metric; lines that have been joined have several."""
+    its = [change for change in changes if change.metric == metric]
+    if len(its) < 2:
+        return next(iter(its), None)
+    return Change(
+        file=its[0].file,
+        line=its[0].line,
+        before_line=its[0].before_line,
+        metric=metric,
+        before=sum(change.before for change in its),
+        after=sum(change.after for change in its),
+        noise=sum(change.noise**2 for change in its) ** 0.5,
+    )
+
+
+def _task_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]:
+    metrics = column.shown.summary.metrics
+    if count := cost.self[metrics.index(TASKS)]:
+        yield counted(count, column.shown.span_noun)
+    at = 0 if column.metric == TASKS else column.at
+    own, total = cost.self[at], cost.total[at] or 0
+    is_total = total > own and (display.cost == "total" or not own)
+    yield amount(total if is_total else own, metrics[at]) + (" total" if is_total else "")
+
+
+def _change_parts(
+    snapshot: Snapshot, changes: Sequence[Change], column: Column, costs: Sequence[str]
+) -> list[str]:
+    change = merged(changes, column.metric)
+    if not (change and change.is_significant and snapshot.comparison):
+        return []
+    spelt = difference(change.after - change.before, change.metric, snapshot.comparison.is_share)
+    spelt += " new" if change.before_line is None else ""
+    if not costs:
+        return [column.spell(0), spelt]
+    return [f"{spelt} self" if costs[0].endswith(" total") else spelt]

@@ -1,0 +1,190 @@
+"""Lines, annotated sources and functions as terminal text."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from hotlens.binary.names import short_name
+from hotlens.model.answers import (
+    FunctionCost,
+    ShownRecording,
+    Snapshot,
+    TaskStatistics,
+)
+from hotlens.model.metrics import (
+    AFDO,
+    GENERATED,
+    TASKS,
+    counted,
+    format_number,
+    format_share,
+    format_value,
+)
+from hotlens.model.paths import relative_to
+from hotlens.render.common.amounts import bare, has_shares, metric_name, self_heading
+from hotlens.render.common.plain import shortened
+from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table, title
+from hotlens.source.text import read_source, split_lines
+from hotlens.workspace.edits import LineNumbers, view_file
+from hotlens.workspace.tables import columns_named, definition_today, hottest_functions, line_rows
+
+_MOST_UNPLACED = 5
+_SOURCE_WIDTH = 40
+_TIMES = ("mean", "median", "p95", "max")
+
+
+def lines_text(snapshot: Snapshot, file: str | None, metric: str | None, top: int) -> Iterator[str]:
+    for shown, column in _sections(snapshot, metric):
+        rows = [r for r in line_rows(shown, file) if r.cost.self[column] or r.cost.total[column]]
+        deleted = sum(row.cost.self[column] for row in rows if not row.line)
+        rows = [row for row in rows if row.line]
+        rows.sort(key=lambda r: (-r.cost.self[column], -(r.cost.total[column] or 0)))
+        yield from _title(snapshot, shown, column)
+        texts = {
+            path: split_lines(read_source(path) or "") for path in {r.file for r in rows[:top]}
+        }
+        its = shown.summary.metrics[column]
+        costs = (self_heading(its), "share", "total", "instr", f"{shown.span_noun}s", *_TIMES)
+        yield from table(
+            (*costs, "line", "source"),
+            [_line_cells(snapshot.root, row, column, texts[row.file]) for row in rows[:top]],
+            len(costs),
+            spare=("mean", "max", "p95", "instr", "median"),
+        )
+        yield from more(len(rows) - top, "line")
+        notes = [f"{format_value(deleted, its.unit)} on lines deleted since"] if deleted else []
+        for note in notes + ([] if file else _unplaced(shown, column)):
+            yield from paragraph(note, "dim", indent=2)
+        yield ""
+
+
+def annotated_text(
+    snapshot: Snapshot, file: str, metric: str | None, context: int | None = None
+) -> Iterator[str]:
+    """Show a file with its numbers; with ``context``, only that many lines around each."""
+    view = view_file(snapshot, file)
+    sections = [(s, c) for s, c in _sections(snapshot, metric) if file in s.summary.files]
+    for shown, column in sections:
+        yield from _title(snapshot, shown, column)
+    rows: list[list[str | Cell]] = []
+    last = 0
+    for number, text in enumerate(split_lines((read_source(file) or "").rstrip("\r\n")), 1):
+        near = range(number - (context or 0), number + (context or 0) + 1)
+        if context is not None and not any(line in view.lines for line in near):
+            continue
+        by_recording = {each.shown.recording: each for each in view.lines.get(number, ())}
+        cells = [c for s, at in sections for c in cost_cells(by_recording.get(s.recording), at)]
+        if last and number > last + 1:
+            rows.append([*[""] * len(cells), Cell("⋮", "dim"), ""])
+        rows.append([*cells, Cell(str(number), "dim"), text.expandtabs(4)])
+        for _, finding in view.findings.get(number, ()):
+            style = "yellow" if finding.severity == "warning" else "cyan"
+            notes = [Cell(f"↳ {line}", style, "wrap") for line in finding.sentence.splitlines()]
+            notes += [Cell(f"  {line}", style) for line in finding.figure]
+            rows += [[*[""] * len(cells), "", note] for note in notes]
+        last = number
+    names = [self_heading(shown.summary.metrics[column]) for shown, column in sections]
+    headings = [heading for name in names for heading in (name, "share", "total")]
+    headings += ["", relative_to(snapshot.root, file)]
+    yield from table(headings, rows, len(headings) - 1, ("share", "total"), _SOURCE_WIDTH)
+    if any(numbers.is_old for its in view.lines.values() for numbers in its):
+        yield styled("~ marks a number from before its line was edited.", "dim")
+
+
+def functions_text(
+    snapshot: Snapshot,
+    metric: str | None,
+    choose: Callable[[ShownRecording, int, list[FunctionCost]], Sequence[FunctionCost]],
+) -> Iterator[str]:
+    for shown, column in _sections(snapshot, metric):
+        its, whole = shown.summary.metrics[column], shown.summary.accounting[column].whole
+        rows, covered = [], 0
+        for function in choose(shown, column, hottest_functions(shown, column)):
+            own, size = function.self[column], function.instructions
+            covered += own
+            line = definition_today(shown, function)
+            rows.append(
+                (
+                    Cell(bare(own, its.unit), heat(own, whole)),
+                    Cell("" if its == AFDO else format_share(own, whole), heat(own, whole)),
+                    "" if its == AFDO else format_share(covered, whole),
+                    bare(function.total[column], its.unit),
+                    format_number(size) if size and its != GENERATED else "",
+                    Cell(shortened(short_name(function.name), 60), "", "cut middle"),
+                    place(f"{relative_to(snapshot.root, function.file or '')}:{line}")
+                    if line
+                    else Cell(function.module.rpartition("/")[2], "dim"),
+                )
+            )
+        yield from _title(snapshot, shown, column)
+        headings = (self_heading(its), "share", "so far", "total", "instr", "function", "in")
+        yield from table(headings, rows, 5, spare=("instr",), room=30)
+        yield ""
+
+
+def cost_cells(numbers: LineNumbers | None, column: int) -> list[Cell]:
+    """Return a line's self, share and total."""
+    if numbers is None:
+        return [Cell("")] * 3
+    summary = numbers.shown.summary
+    metric, whole = summary.metrics[column], summary.accounting[column].whole
+    own, total = numbers.cost.self[column], numbers.cost.total[column]
+    mark = "~" if numbers.is_old else ""
+    has_share = own and has_shares(metric)
+    return [
+        Cell(mark + bare(own, metric.unit) if own else "", heat(own, whole)),
+        Cell(format_share(own, whole) if has_share else "", heat(own, whole)),
+        Cell(mark + bare(total, metric.unit) if total else "", "dim" if total == own else ""),
+    ]
+
+
+def _sections(snapshot: Snapshot, metric: str | None) -> list[tuple[ShownRecording, int]]:
+    """Return each recording with the one metric that is shown of it."""
+    return [(s, column) for s in snapshot.shown for column in columns_named(s, metric)[:1]]
+
+
+def _title(snapshot: Snapshot, shown: ShownRecording, column: int) -> list[str]:
+    metric, account = shown.summary.metrics[column], shown.summary.accounting[column]
+    others = dict.fromkeys(
+        other.name
+        for other in shown.summary.metrics
+        if other.name != metric.name and (other != TASKS or shown.span_noun == "task")
+    )
+    return title(
+        relative_to(snapshot.root, shown.recording.path),
+        f"{metric_name(shown, metric)}: {format_value(account.whole, metric.unit)}, "
+        f"{format_share(account.placed, account.whole)} on workspace lines"
+        + (f" (--metric: {shortened(', '.join(others), 50)})" if others else ""),
+    )
+
+
+def _line_cells(root: str, row: LineNumbers, column: int, text: list[str]) -> list[str | Cell]:
+    assert row.line
+    metrics = row.shown.summary.metrics
+    return [
+        *cost_cells(row, column),
+        bare(row.cost.instructions or None, "count") if metrics[column] != GENERATED else "",
+        *_task_cells(row.cost.tasks, metrics[0].unit),
+        place(f"{relative_to(root, row.file)}:{row.line}"),
+        "".join(text[row.line - 1 : row.line]).strip().expandtabs(4),
+    ]
+
+
+def _task_cells(tasks: TaskStatistics | None, unit: str) -> list[str]:
+    if tasks is None:
+        return [""] * (1 + len(_TIMES))
+    times = (tasks.mean, tasks.median, tasks.p95, tasks.maximum)
+    return [format_number(tasks.count), *(bare(time, unit) for time in times)]
+
+
+def _unplaced(shown: ShownRecording, column: int) -> list[str]:
+    unit = shown.summary.metrics[column].unit
+    entries = [entry for entry in shown.summary.unplaced if entry.self[column]]
+    entries.sort(key=lambda entry: -entry.self[column])
+    notes = [
+        f"unplaced: {format_value(entry.self[column], unit)} in {shortened(entry.name, 60)}"
+        + (f", {counted(entry.tasks.count, shown.span_noun)}" if entry.tasks else "")
+        + f" ({entry.reason})"
+        for entry in entries[:_MOST_UNPLACED]
+    ]
+    if rest := sum(entry.self[column] for entry in entries[_MOST_UNPLACED:]):
+        notes.append(f"unplaced: {format_value(rest, unit)} elsewhere; --json lists all")
+    return notes

@@ -1,0 +1,1 @@
+"""A workspace that stays open: watched, and read by a worker."""

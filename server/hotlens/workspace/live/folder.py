@@ -1,0 +1,165 @@
+"""A workspace that stays open: its latest snapshot, kept current by a worker."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+from msgspec import structs
+
+from hotlens.index.discovery import Inventory
+from hotlens.model.answers import Selection, Snapshot, Status
+from hotlens.model.paths import relative_to
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.recordings import Recording
+from hotlens.workspace import worker_questions
+from hotlens.workspace.core import quick_listing
+from hotlens.workspace.live.choices import load_choices, save_choices
+from hotlens.workspace.live.worker import Setup, Worker, WorkerDiedError
+from hotlens.workspace.selection import at_or_under
+
+_Scan = Literal["quick", "full"] | None
+
+
+class WatchedFolder:
+    """Must be made in a running event loop. Reading ``snapshot`` never waits."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        on_update: "Callable[[WatchedFolder], None]",
+        on_progress: Callable[[str | None, float | None], None],
+    ) -> None:
+        """``on_progress`` gets None when the work is done."""
+        self.root = setup.root
+        self.choices = load_choices(self.root)
+        self.snapshot = self._answer = Snapshot(root=self.root)
+        #: Set once the snapshot has something to show, or every file has been looked at.
+        self.is_ready = asyncio.Event()
+        #: False while files are unopened, so that what seems missing may not be.
+        self.is_complete = False
+        self._setup, self._on_update, self._on_progress = setup, on_update, on_progress
+        self._is_stale, self._updating = asyncio.Event(), asyncio.Lock()
+        self._recordings: list[Recording] = []
+        self.worker = self._new_worker()
+        self._task = asyncio.create_task(self._keep_current())
+
+    def close(self) -> None:
+        self._task.cancel()
+        self.worker.close()
+
+    def configure(self, setup: Setup) -> None:
+        if setup != self._setup:
+            self._setup = setup
+            self._is_stale.set()
+
+    async def choose(self, **changes: Any) -> None:
+        """Change some choices, and return when the snapshot agrees with them."""
+        old, self.choices = self.choices, structs.replace(self.choices, **changes)
+        if changes.keys() & {"opened", "baseline"} or old.selection != self.choices.selection:
+            await self._update(None)
+        self._on_update(self)
+        self._save()
+
+    async def refresh(self) -> None:
+        await self._update("full")
+
+    async def _keep_current(self) -> None:
+        self._on_progress("Looking for recordings", None)
+        await self._update("quick")
+        while True:
+            self._is_stale.clear()
+            await self.refresh()
+            await self._is_stale.wait()
+
+    async def _update(self, scan: _Scan) -> None:
+        async with self._updating:
+            snapshot, was_complete = self.snapshot, self.is_complete
+            try:
+                try:
+                    await self._read(scan)
+                except WorkerDiedError:
+                    await self._read("full")
+            except HotlensError as error:
+                await self._give_up(error)
+            finally:
+                self._on_progress(None, None)
+        if self.snapshot.shown or self.is_complete:
+            self.is_ready.set()
+        if self.snapshot is not snapshot or self.is_complete != was_complete:
+            self._on_update(self)
+
+    async def _read(self, scan: _Scan) -> None:
+        if self.worker.setup != self._whole_setup():
+            self.worker.close()
+            self.worker, scan = self._new_worker(), scan or "full"
+        is_complete = self.is_complete
+        if scan:
+            listed = await self._list_while_starting() if scan == "quick" else None
+            self._recordings, is_complete = await self.worker.ask(worker_questions.scan, listed)
+            self._follow_baseline()
+        changed = await self.worker.ask(worker_questions.changed_snapshot, self._selection())
+        self._answer, self.is_complete = changed or self._answer, is_complete
+        lost = [] if self._answer.comparison else self._overwritten_baseline()
+        if changed or self.snapshot.problems != self._answer.problems + lost:
+            self.snapshot = structs.replace(self._answer, problems=self._answer.problems + lost)
+
+    async def _list_while_starting(self) -> Inventory:
+        """The worker's imports take about as long as listing 100,000 files."""
+        await self.worker.start()
+        return await asyncio.to_thread(quick_listing, self.root, self.worker.setup.others)
+
+    async def _give_up(self, error: HotlensError) -> None:
+        """Show no numbers rather than old ones, but keep the list to choose from, and watch."""
+        self.snapshot = Snapshot(
+            root=self.root,
+            statuses=[Status(recording, "unread") for recording in self._recordings],
+            problems=[Problem(str(error), "choose another recording, or refresh to try again")],
+        )
+        self.is_complete = True
+        self.worker.close()
+        self.worker = self._new_worker()
+        await asyncio.gather(self.worker.ask(worker_questions.scan), return_exceptions=True)
+
+    def _follow_baseline(self) -> None:
+        """Stay with a baseline that a recorder has moved aside, as to ``perf.data.old``."""
+
+        def place(path: str, date: float) -> str:
+            same = [recording.path for recording in self._recordings if recording.date == date]
+            is_renamed = len(same) == 1 and os.path.dirname(same[0]) == os.path.dirname(path)
+            return same[0] if is_renamed else path
+
+        baseline = tuple((place(path, date), date) for path, date in self.choices.baseline)
+        self.choices = structs.replace(self.choices, baseline=baseline)
+
+    def _selection(self) -> Selection:
+        """Keep a baseline on show until something newer is recorded, rather than an older one."""
+        selection = self.choices.selection
+        pinned = at_or_under(self._recordings, selection.baseline)
+        taken = {recording.kind for recording in at_or_under(self._recordings, selection.chosen)}
+        newest = {r.kind: r for r in reversed(self._recordings) if not r.is_fallback}
+        kept = [r.path for kind, r in newest.items() if r in pinned and kind not in taken]
+        return structs.replace(selection, chosen=(*selection.chosen, *kept))
+
+    def _overwritten_baseline(self) -> list[Problem]:
+        dates = {recording.path: recording.date for recording in self._recordings}
+        return [
+            Problem(
+                f"the baseline {relative_to(self.root, path)} has been overwritten",
+                "pin it again, and record to another file",
+            )
+            for path, date in self.choices.baseline
+            if date and dates.get(path, date) != date
+        ]
+
+    def _save(self) -> None:
+        try:
+            save_choices(self.root, self.choices)
+        except (OSError, UnicodeError, HotlensError) as error:
+            raise HotlensError(f"this choice will not survive a restart: {error}") from None
+
+    def _whole_setup(self) -> Setup:
+        return self._setup._replace(others=(*self._setup.others, *self.choices.opened))
+
+    def _new_worker(self) -> Worker:
+        return Worker(self._whole_setup(), self._on_progress, self._is_stale.set)
