@@ -16,7 +16,8 @@ import numpy as np
 
 from benchmarks.harness import DATA, HOTLENS, measure
 from hotlens.analysis.calls.clusters import Limits, find_behaviours
-from hotlens.formats.calls.table import Calls, write_table
+from hotlens.formats.calls.table import write_table
+from hotlens.model.calls import Calls
 from hotlens.workflows.calls import time_calls
 from hotlens.workflows.tracing.tracer import Subject
 

@@ -10,6 +10,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from hotlens.cli import _hotlens
+from hotlens.model.answers import Selection
+from hotlens.model.problems import HotlensError
+from hotlens.model.questions import Overview
+from hotlens.workspace.core import Setup, Workspace
 
 REPOSITORY = Path(__file__).parent.parent
 DATA = REPOSITORY / "tests" / "data"
@@ -35,6 +42,21 @@ def run(root, *arguments, status=0, env=None):
 def ask(root, command, *arguments, status=0):
     """Return a command's JSON."""
     return json.loads(run(root, command, "--json", *arguments, status=status).stdout)
+
+
+def document_of(arguments):
+    """Return a command's JSON from this process, which is quicker than starting one."""
+    result = CliRunner().invoke(_hotlens, list(map(str, arguments)), catch_exceptions=False)
+    if result.exit_code and not result.stdout:
+        raise HotlensError(result.stderr.partition("Error: ")[2].strip())
+    return json.loads(result.stdout)
+
+
+def overview(root, *recordings, **selection):
+    """Return a workspace, and its snapshot of some recordings or of the newest."""
+    only = tuple(str(root / path) for path in recordings)
+    workspace = Workspace(Setup(str(root), only))
+    return workspace, workspace.answer(Overview(Selection(only=only, **selection)))
 
 
 def status_of(root, recording):

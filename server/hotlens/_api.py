@@ -1,10 +1,10 @@
-"""The Python API. Each method runs the command of its name, so the two cannot disagree."""
+"""The Python API. Each method shares its command's code, so the two cannot disagree."""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from hotlens.model.problems import HotlensError
+from hotlens.model.problems import HotlensError, unforeseen
 
 _Path = str | os.PathLike[str]
 _Document = dict[str, Any]
@@ -57,12 +57,52 @@ class Workspace:
     def _run(
         self, command: str, arguments: list[_Path | None], options: dict[str, Any]
     ) -> _Document:
-        from hotlens.cli import document_of
+        # Importing the package loads nothing, for the sake of the command line and the workers.
+        import logging
+        from inspect import signature
+        from pkgutil import resolve_name
 
-        words = [command, "--json", "--root", self._root]
-        words += [f"--only={os.fspath(path)}" for path in self._only]
-        for name, value in options.items():
-            if value is not None and value is not False:
-                values = value if isinstance(value, tuple) else () if value is True else (value,)
-                words += ["--" + name.rstrip("_").replace("_", "-"), *map(str, values)]
-        return document_of([*words, "--", *(os.fspath(each) for each in arguments if each)])
+        from msgspec import ValidationError, convert
+
+        from hotlens.commands.request import Request, SharedOptions
+
+        function = resolve_name(f"hotlens.commands.{command}:{command}")
+        given = {
+            "from_" if name.rstrip("_") == "from" else name.rstrip("_").replace("-", "_"): _plain(v)
+            for name, v in options.items()
+            if v is not None and v is not False and name != "json"
+        }
+        only = given.pop("only", ())
+        shared = {
+            "root": self._root,
+            "only": _plain([*self._only, *([only] if isinstance(only, str) else only)]),
+        }
+        shared |= {
+            name: given.pop(name) for name in SharedOptions.__struct_fields__ if name in given
+        }
+        try:
+            request = Request(
+                convert(shared, SharedOptions, strict=False),
+                True,
+                logging.getLogger("hotlens").warning,
+            )
+            bound = signature(function).bind(request, *map(_plain, arguments), **given).arguments
+            for name in list(bound)[1:]:
+                bound[name] = convert(bound[name], function.__annotations__[name], strict=False)
+        except (TypeError, ValidationError) as error:
+            raise HotlensError(f"{command}: wrong options: {error}") from None
+        try:
+            document: _Document = function(**bound)
+        except HotlensError:
+            raise
+        except Exception as error:
+            raise HotlensError(unforeseen(error)) from None
+        if request.failures:
+            raise HotlensError("\n".join(request.failures))
+        return document
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

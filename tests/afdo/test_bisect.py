@@ -13,9 +13,7 @@ import pytest
 
 from benchmarks.bisection import make, score
 from hotlens.formats.afdo import read_profile
-from hotlens.model.answers import Selection
-from hotlens.workspace.core import Workspace
-from tests.support import DATA, HOTLENS, program, run
+from tests.support import DATA, HOTLENS, overview, program, run
 
 STATE = "afdo_analysis_state.json"
 SAMPLES = Path(__file__).parent / "samples"
@@ -61,7 +59,7 @@ def calls(folder):
 
 
 def findings(root, file):
-    (shown,) = Workspace(root).snapshot(Selection(only=(str(root / "result.json"),))).shown
+    (shown,) = overview(root, "result.json")[1].shown
     found = shown.summary.files[str(root / file)].findings
     return [(its.line, its.severity, its.label) for its in found]
 

@@ -133,7 +133,7 @@ def test_gcov_is_written_in_both_versions(tmp_path):
     [
         SMALL.replace("\n", "\r\n").encode("utf-8-sig"),
         SMALL.encode("utf-16"),
-        gzip.compress(SMALL.encode()),
+        gzip.compress(SMALL.encode(), mtime=0),
         "# A comment.\n\n" + SMALL.replace("\n", "  \n \n # more\n"),
         SMALL.replace(": ", ":   ").rstrip(),
     ],

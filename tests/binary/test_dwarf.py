@@ -11,7 +11,7 @@ from hotlens.binary.dwarf.encoding import Encoding
 from hotlens.binary.dwarf.line_table import SET_ADDRESS, LineTable
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import demangle
-from hotlens.binary.parallel import map_shares
+from hotlens.children import map_shares
 from tests.binary.building import (
     PROGRAMS,
     assert_agrees,

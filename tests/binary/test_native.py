@@ -1,7 +1,8 @@
 import shutil
 from types import SimpleNamespace
 
-from hotlens.index.native import codes_at_line, codes_in_binary, locate_addresses
+from hotlens.index.code import CompiledCode
+from hotlens.index.native import locate_addresses
 from hotlens.model.facts import FactsBuilder
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress, Module, Site, SourceLine
 from hotlens.model.recordings import FoundBinary
@@ -97,9 +98,7 @@ def test_what_the_recording_knows_stands():
 
 
 def test_functions_without_samples():
-    library = binary("build/libdistance.so")
-    (code,) = codes_in_binary(library, name="edit_distance")
+    library = CompiledCode(binary("build/libdistance.so"))
+    (code,) = library.named("edit_distance")
     assert code.symbol == "_Z13edit_distancePKciS0_i"
-    assert codes_at_line(library, lambda path: path.endswith(".cpp"), code.definition.line) == [
-        code
-    ]
+    assert library.at_lines(lambda path: path.endswith(".cpp"), [code.definition.line]) == [code]

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from hotlens.analysis.calls.clusters import Limits, find_behaviours
-from hotlens.formats.calls.table import Calls, read_calls
-from hotlens.model.answers import Selection
-from hotlens.workspace.core import Workspace
+from hotlens.formats.calls.table import read_calls
+from hotlens.model.calls import Calls
+from hotlens.render.lines.findings import worded
 from tests.lsp.client import Client, eventually
-from tests.support import DATA, ask, run, table
+from tests.support import DATA, ask, overview, run, table
 
 LEDGER = DATA / "chopstix-ledger"
 CLASSES = [row["class"] for row in table(LEDGER / "expected/invocations.tsv")]
@@ -144,10 +144,10 @@ def test_the_lens_the_hover_and_the_report(workspace):
         assert "45.5%    60 calls" in client.hover(file, 25)
     finally:
         client.stop()
-    shown = Workspace(root).snapshot(Selection()).shown
+    shown = overview(root)[1].shown
     (calls,) = [each for each in shown if each.recording.format == "calls"]
     (finding,) = calls.summary.files[str(root / file)].findings
-    command, function, option, call, rest = finding.action
+    command, function, option, call, rest = worded(finding)[0].action
     assert (command, function, option, rest) == ("extract", "settle", "--call", "--")
     assert int(call) in TRUE[0]
     run(root, "report", "-o", "report.html")

@@ -4,10 +4,9 @@ import re
 
 import pytest
 
-from hotlens.model.answers import Selection
-from hotlens.workspace.code import flame_graph
-from hotlens.workspace.core import Workspace
-from tests.support import run
+from hotlens.model.answers import Filter, Waiting
+from hotlens.model.questions import Details, Flames
+from tests.support import overview, run
 
 STACKS = """\
 main (a.py:2);work (a.py:5) 10
@@ -20,25 +19,26 @@ main (a.py:3);__kmpc_barrier (/lib/omp.c:1);__kmp_wait_4 (/lib/omp.c:2);yield (/
 def opened(tmp_path):
     (tmp_path / "a.py").write_text("def main():\n  work()\n  work()\ndef work():\n  sin()\n")
     (tmp_path / "stacks.folded").write_text(STACKS)
-    workspace = Workspace(tmp_path)
-    return workspace, workspace.snapshot(Selection(), with_details=True).shown[0]
+    workspace, snapshot = overview(tmp_path)
+    return workspace, snapshot.shown[0]
 
 
 def test_callers_and_callees(opened):
-    (details,) = opened[1].details.values()
+    workspace, shown = opened
+    details = workspace.answer(Details(shown.recording, Filter(), *shown.sources, (3, 5)))
     assert {(c.line, c.values) for c in details[5].callers} == {(2, (10,)), (3, (20,)), (5, (20,))}
-    assert [(c.name, c.values, c.is_waiting) for c in details[3].callees] == [
-        ("waiting in OpenMP", (30,), True),
-        ("work", (20,), False),
+    assert [(c.name, c.values, c.waiting) for c in details[3].callees] == [
+        ("OpenMP", (30,), Waiting("OpenMP")),
+        ("work", (20,), None),
     ]
 
 
 def test_flames(opened):
     workspace, shown = opened
-    graph = flame_graph(workspace, shown, Selection().filter, shown.summary.metrics[0])
+    graph = workspace.answer(Flames(shown.recording, Filter(), shown.summary.metrics[0]))
     assert [(f.depth, f.name, f.start, f.value, f.line) for f in graph.flames if f.depth < 2] == [
         (0, "main", 0, 60, 3),
-        (1, "waiting in OpenMP", 0, 30, None),
+        (1, "OpenMP", 0, 30, None),
         (1, "work", 30, 30, 5),
     ]
 
@@ -63,7 +63,7 @@ def test_functions_are_found_where_the_format_does_not_say(opened, workspace):
     }
     root = workspace("callgrind-c")
     rows = (root / "src/table.c").read_text().splitlines()
-    files = Workspace(root).snapshot(Selection()).shown[0].summary.files
+    files = overview(root)[1].shown[0].summary.files
     definitions = files[str(root / "src/table.c")].definitions
     assert definitions
     assert all(f"{each.name}(" in rows[each.line - 1] for each in definitions)

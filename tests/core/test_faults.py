@@ -71,7 +71,7 @@ def test_unreadable_folders_and_files_are_named(root):
 def test_a_later_releases_entry_is_left_alone(root, private_folders):
     check(root)
     (entry,) = (private_folders / "state").rglob("*.hotlens")
-    later = entry.read_bytes()[:8] + (2).to_bytes(4, "little") + b"of another layout"
+    later = entry.read_bytes()[:8] + (99).to_bytes(4, "little") + b"of another layout"
     entry.write_bytes(later)
     assert "a newer Hotlens stored" in run(root, "lines", "--only", RECORDING).stderr
     check(root)
@@ -80,7 +80,7 @@ def test_a_later_releases_entry_is_left_alone(root, private_folders):
 
 def test_an_unforeseen_failure_is_a_message(root, monkeypatch):
     monkeypatch.delenv("HOTLENS_DEBUG", raising=False)
-    monkeypatch.setattr("hotlens.cli.lines.lines_document", lambda *_: 1 / 0)
+    monkeypatch.setattr("hotlens.commands.lines.lines_document", lambda *_: 1 / 0)
     with pytest.raises(hotlens.HotlensError, match=r"has a bug \(ZeroDivisionError"):
         hotlens.open(root).lines()
 

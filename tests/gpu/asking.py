@@ -1,31 +1,26 @@
 """The commands' answers, without starting a process for each."""
 
-from hotlens.model.answers import Selection
+from hotlens.model.answers import Filter
+from hotlens.model.questions import RankKernels
 from hotlens.render.jit.kernels import kernels_document
-from hotlens.render.lines.documents import lines_document, status_document
-from hotlens.workspace.core import Workspace
-from hotlens.workspace.kernels import ranking
-
-
-def opened(root, *recordings):
-    selection = Selection(only=tuple(str(root / path) for path in recordings))
-    workspace = Workspace(root, others=selection.only)
-    return workspace, workspace.snapshot(selection)
+from hotlens.render.lines.documents import lines_document
+from hotlens.render.lines.status import status_document
+from tests.support import overview
 
 
 def lines(root, *recordings):
-    return lines_document(opened(root, *recordings)[1])
+    return lines_document(overview(root, *recordings)[1])
 
 
 def status(root, recording):
-    statuses = status_document(opened(root, recording)[1])["recordings"]
+    statuses = status_document(overview(root, recording)[1])["recordings"]
     (entry,) = [entry for entry in statuses if entry["state"] != "unread"]
     return entry
 
 
 def kernels(root, *recordings):
-    workspace, snapshot = opened(root, *recordings)
-    return kernels_document(snapshot.root, ranking(workspace, snapshot), None)
+    workspace, snapshot = overview(root, *recordings)
+    return kernels_document(snapshot.root, workspace.answer(RankKernels(snapshot.selection)), None)
 
 
 def costs(root, recording, metric="executed"):
@@ -42,3 +37,8 @@ def said(root, recording, line, severity=None):
         if finding["line"] == line and severity in (None, finding["severity"])
         if finding["file"] == "src/kernels.cu"
     )
+
+
+def listings(root, recording, question, *arguments):
+    workspace, snapshot = overview(root, recording)
+    return workspace.answer(question(snapshot.recordings, Filter(), "intel", *arguments))

@@ -10,17 +10,17 @@ import pytest
 
 from hotlens.binary.cuda.cubin import Cubin
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm
-from hotlens.workspace.code import listings_at, listings_named
+from hotlens.model.questions import CodeAtLine, CodeNamed
 from tests.gpu import writers
-from tests.gpu.asking import costs, kernels, lines, opened, status
+from tests.gpu.asking import costs, kernels, lines, listings, status
 from tests.gpu.writers import CUBIN, CUDA
-from tests.support import ask, assert_lines_match, program, run, table
+from tests.support import ask, assert_lines_match, overview, program, run, table
 
 ALONE = "build/kernels.sm_90.cubin"
 
 
 def shown(root, *only):
-    return [os.path.relpath(s.recording.path, root) for s in opened(root, *only)[1].shown]
+    return [os.path.relpath(s.recording.path, root) for s in overview(root, *only)[1].shown]
 
 
 @pytest.mark.parametrize("compression", [None, "zstd", "lz4"])
@@ -53,13 +53,13 @@ def test_identical_code_is_shown_once(cuda):
 
 def test_tritons_variants_are_all_shown_and_ordinary_programs_are_not(workspace):
     assert len([path for path in shown(workspace("triton-kernel")) if "cache" in path]) == 3
-    formats = {r.format for r in opened(workspace("perf-cpp"), "absent")[0].recordings()}
+    formats = {r.format for r in overview(workspace("perf-cpp"), "absent")[0].recordings()}
     assert "fatbin" not in formats
 
 
 def test_inlined_functions_have_definitions(cuda, workspace):
     def definitions(root, recording, file):
-        (only,) = opened(root, recording)[1].shown
+        (only,) = overview(root, recording)[1].shown
         found = only.summary.files[str(root / file)].definitions
         return {definition.name.partition("(")[0]: definition.line for definition in found}
 
@@ -89,8 +89,8 @@ def test_sass_and_ptx_of_a_line(cuda, nvdisasm):
 
 def test_sass_is_that_of_nvdisasms_own_listing(cuda, nvdisasm):
     def texts(recording):
-        listings = listings_named(*opened(cuda, recording), "*")
-        return {each.name: [(i.text, i.target) for i in each.instructions] for each in listings}
+        found = listings(cuda, recording, CodeNamed, "*")
+        return {each.name: [(i.text, i.target) for i in each.instructions] for each in found}
 
     assert texts(ALONE) == texts("build/kernels.sass")
     assert sum(map(len, texts(ALONE).values())) == 592
@@ -101,7 +101,7 @@ def test_sass_is_that_of_nvdisasms_own_listing(cuda, nvdisasm):
 
 def test_counts_show_without_nvdisasm(cuda, no_nvdisasm):
     source = str(cuda / "src/kernels.cu")
-    (listing,) = listings_at(*opened(cuda, "profiles/kernels.ncu-rep"), source, 24)
+    (listing,) = listings(cuda, "profiles/kernels.ncu-rep", CodeAtLine, source, 24)
     assert "hotlens[gpu]" in listing.notes[0]
     expected = [r for r in table(CUDA / "expected/instructions.tsv") if "strided" in r["kernel"]]
     counts = {instruction.offset: instruction.values[0] for instruction in listing.instructions}

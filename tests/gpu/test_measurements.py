@@ -13,9 +13,9 @@ import pytest
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm
 from hotlens.formats.ncu.messages import MESSAGES
 from tests.gpu import writers
-from tests.gpu.asking import costs, kernels, lines, opened, status
+from tests.gpu.asking import costs, kernels, lines, status
 from tests.gpu.writers import CUBIN, CUDA, TRACE_HEADER
-from tests.support import ask, assert_lines_match, table
+from tests.support import ask, assert_lines_match, overview, table
 
 REPORT, TRACES = "profiles/kernels.ncu-rep", "traces/kernelslist"
 SASS_CSV, SOURCE_CSV = "profiles/kernels.sass.csv", "profiles/kernels.source.csv"
@@ -43,7 +43,7 @@ def test_a_report_has_its_own_date_and_outranks_its_exports(cuda):
     for folder in ("nvbit", "traces"):
         shutil.rmtree(cuda / folder)
     assert {row["recording"] for row in lines(cuda)["lines"]} == {REPORT, "build/kernels"}
-    dates = {r.path: r.date for r in opened(cuda)[0].recordings()}
+    dates = {r.path: r.date for r in overview(cuda)[0].recordings()}
     assert dates[str(cuda / REPORT)] == 1798200578
 
 

@@ -8,7 +8,7 @@ from hotlens.formats.pack import Header
 from hotlens.formats.pack.codec import write_pack
 from hotlens.model.facts import FactsBuilder, Remark, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
-from hotlens.model.metrics import Metric
+from hotlens.model.metrics import AFDO, EXECUTED, Metric
 from hotlens.model.recordings import SourceVersion
 from tests.lsp.client import EXTENDED, eventually
 from tests.support import REPOSITORY
@@ -36,8 +36,8 @@ def pack(root, kind, file, weights, remarks=()):
 
 
 def test_counts_gpu_metrics_and_findings(serve, tmp_path):
-    pack(tmp_path, "afdo", "a.c", {Metric("afdo", "count"): [3000, 1000]})
-    metrics = {Metric("pc-samples", "samples"): [1, 3], Metric("executed", "count"): [2e6, 64]}
+    pack(tmp_path, "afdo", "a.c", {AFDO: [3000, 1000]})
+    metrics = {Metric("pc-samples", "samples"): [1, 3], EXECUTED: [2e6, 64]}
     remarks = [("Each access touches 32 lines.", "uncoalesced", "warning"), (HOSTILE, HOSTILE)]
     pack(tmp_path, "gpu", "k.cu", metrics, remarks)
     pack(tmp_path, "cpu", "u.c", {Metric("odd", "![a](b)"): [3, 1]})

@@ -10,12 +10,12 @@ import pytest
 from click.testing import CliRunner
 from msgspec import Struct, structs
 
-from hotlens.cli import _hotlens, document_of
+from hotlens.cli import _hotlens
 from hotlens.formats.pack import read_header
 from hotlens.formats.pack.codec import read_facts, write_pack
 from hotlens.render.common.graphviz import svg_of
 from tests.lsp.client import EXTENDED, eventually, path_of
-from tests.support import DATA
+from tests.support import DATA, document_of
 
 HOSTILE = "=1\x1b[2J\u202e<b>[e](command:e)`$(e)|\"'\\\n,@1;+1,-1/../"
 NAMED = {"function", "name", "names", "module", "symbol", "sentence", "label", "labels", "threads"}
@@ -42,7 +42,7 @@ def hostile_copy(root, name, recording):
     pack = root / "run.hotlens"
     document_of(["pack", "--json", "--root", str(DATA / name), recording, "-o", str(pack)])
     with pack.open("rb") as file:
-        header, facts = read_header(file), renamed(read_facts(file))
+        facts = renamed(read_facts(file, header := read_header(file)))
     if facts.spans:
         facts.spans.counters[HOSTILE] = facts.spans.end - facts.spans.start
     with pack.open("wb") as file:

@@ -59,7 +59,7 @@ def test_uris_with_drive_letters(monkeypatch):
     file = "C:\\My Work\\src\\a.c"
     for uri in ("file:///c%3A/My%20Work/src/a.c", "file:///C:/My%20Work/src/a.c"):
         assert session.document(uri).file == file
-    assert session.live_of(file).root == "C:\\My Work"
-    assert session.live_of("D:\\My Work\\src\\a.c") is None
+    assert session.folder_of(file).root == "C:\\My Work"
+    assert session.folder_of("D:\\My Work\\src\\a.c") is None
     assert session.uri_of(file) == "file:///c:/My%20Work/src/a.c"
     assert session.uri_of("D:\\lib\\b.h") == "file:///D:/lib/b.h"

@@ -1,16 +1,13 @@
 """Running a reader on its own, and reducing its facts to something to compare."""
 
-import json
 import os
 from collections import Counter
 
-from click.testing import CliRunner
-
 from hotlens import formats
-from hotlens.cli import lines as command
 from hotlens.formats import all_formats
 from hotlens.formats._input import make_recording, read_head
 from hotlens.model.frames import FileOffset, KnownAddress, ProcessAddress
+from tests.support import document_of
 
 
 class NoBinaries:
@@ -46,9 +43,7 @@ def read(path, sources=None, format=None):
 def lines(root, recording="perf.data"):
     """Return the rows of `hotlens lines`, without the cost of starting a process."""
     arguments = ["--json", "--root", str(root), "--only", str(root / recording)]
-    return json.loads(CliRunner().invoke(command.lines, arguments, catch_exceptions=False).stdout)[
-        "lines"
-    ]
+    return document_of(["lines", *arguments])["lines"]
 
 
 def saved(folder, content, name="recording"):

@@ -6,9 +6,9 @@ import sys
 import click
 import pytest
 
-from hotlens.cli import document_of
 from hotlens.model.problems import HotlensError
 from hotlens.render.common.terminal import Cell, place, table
+from tests.support import document_of
 
 
 @pytest.fixture

@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
-from hotlens.model.answers import Selection
-from hotlens.render.lines.documents import lines_document, status_document
-from hotlens.workspace.core import Workspace
-from tests.support import REPOSITORY, run
+from hotlens.model.answers import Filter
+from hotlens.model.questions import Details
+from hotlens.render.lines.documents import lines_document
+from hotlens.render.lines.status import status_document
+from tests.support import REPOSITORY, overview, run
 
 TRITON = "triton-cache/DLLWZFM7JSNJDENQQZZGS4GWZJ7R7SLV5CR5R4O6FZS4YR7CDVVQ"
 
@@ -83,8 +84,10 @@ def supply(root, recording):
 
 def read(root, recording):
     """Return the state, the message and {(metric, unit, file, line, column): value}."""
-    selection = Selection(only=(str(root / recording),))
-    snapshot = Workspace(root, others=selection.only).snapshot(selection, with_details=True)
+    workspace, snapshot = overview(root, recording)
+    for shown in snapshot.shown:
+        for file, costs in shown.summary.files.items():
+            workspace.answer(Details(shown.recording, Filter(), file, tuple(costs.lines)))
     statuses = [r for r in status_document(snapshot)["recordings"] if r["state"] != "unread"]
     values = {
         (row["metric"], row["unit"], row["file"], row["line"], column): row[column]

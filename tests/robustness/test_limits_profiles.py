@@ -16,11 +16,12 @@ from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Remark, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
-from hotlens.model.launches import ACCESSES, GpuRun, Launch, MeasuredKernel
+from hotlens.model.kernels import ACCESSES
+from hotlens.model.launches import GpuRun, Launch, MeasuredKernel
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Run
-from hotlens.model.spans import Spans
+from hotlens.model.spans import Tasks
 from tests.profiles.perf_writer import PerfData
 from tests.profiles.reading import causes, read, saved, totals
 from tests.support import ask, run
@@ -113,12 +114,12 @@ def test_a_pack_may_not_claim_more_than_its_size_allows(tmp_path):
         ("frames", {"sites": [Site(code=0)]}),
         ("codes", {"codes": [Code(name="f", kind="jit", offsets=[0], lengths=[1], origins=[3])]}),
         ("codes", {"codes": [Code(name="f", kind="jit", offsets=[-1], lengths=[1])]}),
-        ("spans", {"spans": Spans(frame=ZERO, thread=ZERO, start=ZERO - 2**62, end=ZERO + 2**62)}),
-        ("spans", {"spans": Spans(**dict.fromkeys(COLUMNS, ZERO), busy=ZERO + 2**62)}),
+        ("spans", {"spans": Tasks(frame=ZERO, thread=ZERO, start=ZERO - 2**62, end=ZERO + 2**62)}),
+        ("spans", {"spans": Tasks(**dict.fromkeys(COLUMNS, ZERO), busy=ZERO + 2**62)}),
         ("kernels", {"gpu": GpuRun(kernels=[KERNEL], launches=[Launch(0, (), 9, 2**62)])}),
         ("kernels", {"gpu": GpuRun(kernels=[], launches=[], counters={"stall:wait": ZERO - 1})}),
         ("remarks", {"remarks": [Remark(1, "")]}),
-        ("spans", {"spans": Spans(**dict.fromkeys(COLUMNS, ZERO + 1))}),
+        ("spans", {"spans": Tasks(**dict.fromkeys(COLUMNS, ZERO + 1))}),
     ],
 )
 def test_a_pack_with_an_index_out_of_range_is_refused(tmp_path, part, changes):

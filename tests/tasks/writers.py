@@ -2,8 +2,8 @@
 
 import struct
 
-import hotlens.cli
 from hotlens.model.problems import HotlensError
+from tests.support import document_of
 
 EPOCH = 1_700_000_000_123_456_789
 HEADER = "Resource, Numa, Start, End, Duration, Explicit, Aff, Strict, Tag, Name"
@@ -11,7 +11,7 @@ HEADER = "Resource, Numa, Start, End, Duration, Explicit, Aff, Strict, Tag, Name
 
 def answer(root, command, *arguments):
     """Return a command's JSON from this process, which is quicker than starting one."""
-    return hotlens.cli.document_of([command, "--json", "--root", str(root), *map(str, arguments)])
+    return document_of([command, "--json", "--root", str(root), *map(str, arguments)])
 
 
 def lines(root, recording, metric="time"):

@@ -3,6 +3,7 @@
 import os
 import re
 
+from hotlens.model.answers import Waiting
 from hotlens.model.frames import Site
 
 _WAITS = {
@@ -18,13 +19,13 @@ _WAITS = {
 _RUNTIMES = {"OpenMP": re.compile(r"lib(g|i)?omp[\d.-]"), "TBB": re.compile(r"libtbb[\d.-]")}
 
 
-def waiting_label(site: Site) -> str | None:
-    """Name the wait that a frame is part of, if it is."""
+def waiting_in(site: Site) -> Waiting | None:
+    """Return the wait that a frame is part of, if it is."""
     names = [site.function, *(line.function for line in site.lines)]
     for runtime, wait in _WAITS.items():
         if any(map(wait.search, names)):
-            return f"waiting in {runtime}"
+            return Waiting(runtime)
     for runtime, library in _RUNTIMES.items():
         if not site.function and library.match(os.path.basename(site.module)):
-            return f"waiting or scheduling in {runtime} (its runtime has no symbols)"
+            return Waiting(runtime, is_certain=False)
     return None

@@ -58,7 +58,7 @@ def attribute(costs: Costs, table: Ragged, innermost: np.ndarray, size: int) -> 
 def self_keys(group: Group, stacks: Ragged, table: Ragged, innermost: np.ndarray) -> np.ndarray:
     """Return, per stack, the key that its self cost goes to, or -1."""
     if group.meaning != "stack":
-        return np.asarray(np.append(innermost, -1)[stacks.firsts()])
+        return np.asarray(innermost[stacks.firsts()])
     firsts = table.firsts()[stacks.items]
     found = np.flatnonzero(firsts >= 0)[::-1]
     keys = np.full(len(stacks), -1, np.int32)

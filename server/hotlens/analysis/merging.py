@@ -57,17 +57,8 @@ def with_paths(facts: Facts, paths: Mapping[str, str]) -> Facts:
     def renamed(line: SourceLine) -> SourceLine:
         return structs.replace(line, file=paths.get(line.file, line.file))
 
-    codes = [
-        structs.replace(
-            code,
-            stacks=[tuple(map(renamed, stack)) for stack in code.stacks],
-            definition=code.definition and renamed(code.definition),
-        )
-        for code in facts.codes
-    ]
-    sites = [structs.replace(site, lines=tuple(map(renamed, site.lines))) for site in facts.sites]
     sources = {paths.get(path, path): version for path, version in facts.sources.items()}
-    return structs.replace(facts, codes=codes, sites=sites, sources=sources)
+    return structs.replace(facts.with_lines(renamed), sources=sources)
 
 
 def _added(group: list[tuple[np.ndarray, Samples]], size: int) -> Samples:

@@ -9,7 +9,7 @@ import numpy as np
 from hotlens.model import limits
 from hotlens.model.columns import Ragged, add_up, changes
 from hotlens.model.problems import HotlensError
-from hotlens.model.spans import LATEST
+from hotlens.model.spans import LATEST, Intervals, Tasks, TracedCalls
 
 #: Spans that overlap without nesting may make this many parts each, on average.
 _MOST_PARTS = 16
@@ -38,13 +38,15 @@ class Nesting:
     def times(self) -> np.ndarray:
         """Return the starts and the ends of the parts."""
         times = np.stack([column[self.row] for column in self.span_times])
-        for first, its in self.cut_times.items():
-            times[:, first : first + its.shape[1]] = its
+        for first, cut in self.cut_times.items():
+            times[:, first : first + cut.shape[1]] = cut
         return times
 
 
-def nest(thread: np.ndarray, start: np.ndarray, end: np.ndarray) -> Nesting:
-    order = _outer_first(thread, start, end)
+def nest(spans: Intervals) -> Nesting:
+    """Spans that a time range has clipped to one start nest as they did before."""
+    thread, start, end = spans.thread, spans.start, spans.end
+    order = _outer_first(thread, *spans.recorded_times())
     threads, cut_times, size = [], {}, 0
     for rows in np.split(order, np.flatnonzero(changes(thread[order]))[1:]):
         if not (parts := _nested(rows, start, end)):
@@ -55,6 +57,28 @@ def nest(thread: np.ndarray, start: np.ndarray, end: np.ndarray) -> Nesting:
     columns = map(np.concatenate, zip(*threads, strict=True)) if threads[1:] else threads[0]
     row, parent, depth, own_time = columns
     return Nesting(row, parent, depth, own_time, (start, end), cut_times)
+
+
+def nest_with_waits(tasks: Tasks) -> Nesting:
+    """Nest the tasks and, as further rows, their waits."""
+    parts = [tasks, *([tasks.waits] if tasks.waits else [])]
+    thread, start, end = map(
+        np.concatenate, zip(*((p.thread, p.start, p.end) for p in parts), strict=True)
+    )
+    unclipped = None if tasks.unclipped is None else np.hstack([p.recorded_times() for p in parts])
+    return nest(Intervals(thread=thread, start=start, end=end, unclipped=unclipped))
+
+
+def launch_stacks(calls: TracedCalls, nesting: Nesting | None = None) -> tuple[Ragged, np.ndarray]:
+    """Return some stacks and, per row, the one that launched it, or -1."""
+    assert calls.launcher is not None
+    if calls.launch_stacks is not None:
+        return calls.launch_stacks, calls.launcher
+    nesting = nesting or nest(calls)
+    stacks, stack = stacks_of(calls.frame, nesting)
+    stack_of_row = np.full(len(calls.frame) + 1, -1)
+    stack_of_row[nesting.row] = stack
+    return stacks, stack_of_row[calls.launcher]
 
 
 def stacks_of(frame: np.ndarray, nesting: Nesting) -> tuple[Ragged, np.ndarray]:
@@ -151,10 +175,10 @@ def _nested(rows: np.ndarray, start: np.ndarray, end: np.ndarray) -> list[np.nda
     """
     parent, depth = np.empty((2, len(rows)), np.int32)
     own_time = np.zeros(len(rows) + 1, np.int64)  # The extra entry takes the parent -1.
-    around = np.zeros(0, np.int64)
+    enclosing = np.zeros(0, np.int64)
     for first in range(0, len(rows), _BLOCK):
         block = np.arange(first, min(first + _BLOCK, len(rows)))
-        parts, size = np.append(around, block), len(around) + len(block)
+        parts, size = np.append(enclosing, block), len(enclosing) + len(block)
         starts, ends = start[rows[parts]], end[rows[parts]]
         closing = np.maximum(ends, starts + 1)
         level = np.arange(size) - np.searchsorted(np.sort(closing), starts, "right")
@@ -164,11 +188,11 @@ def _nested(rows: np.ndarray, start: np.ndarray, end: np.ndarray) -> list[np.nda
         outer[by_level] = by_level[np.searchsorted(keys, keys - size) - 1]
         if ((closing > closing[outer]) & (level > 0)).any():
             return None
-        new = slice(len(around), None)
+        new = slice(len(enclosing), None)
         parent[block], depth[block] = np.where(level > 0, parts[outer], -1)[new], level[new]
         own_time[block] = duration = (ends - starts)[new]
         np.subtract.at(own_time, parent[block], duration)
-        around = parts[closing > starts[-1]]
+        enclosing = parts[closing > starts[-1]]
     return [rows, parent, depth, own_time[:-1]]
 
 
@@ -177,18 +201,18 @@ def _swept(
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Like ``_nested``, with the parts' times: a span that outlasts its parent goes on anew."""
     parts = array("q")
-    around: list[tuple[int, int, int, int]] = []  # Where it closes, its end, its row, the part.
+    enclosing: list[tuple[int, int, int, int]] = []  # Where it closes, its end, its row, the part.
 
     def begin(row: int, time: int, end: int) -> None:
-        limit, _, _, parent = around[-1] if around else (LATEST, 0, 0, -1)
-        around.append((min(end, limit), end, row, len(parts) // 5))
-        parts.extend((row, time, min(end, limit), parent, len(around) - 1))
+        limit, _, _, parent = enclosing[-1] if enclosing else (LATEST, 0, 0, -1)
+        enclosing.append((min(end, limit), end, row, len(parts) // 5))
+        parts.extend((row, time, min(end, limit), parent, len(enclosing) - 1))
 
     def close_until(time: int) -> None:
-        while around and (now := around[-1][0]) <= time:
+        while enclosing and (now := enclosing[-1][0]) <= time:
             closed = []
-            while around and around[-1][0] == now:
-                closed.append(around.pop())
+            while enclosing and enclosing[-1][0] == now:
+                closed.append(enclosing.pop())
             for _, end, row, _ in reversed(closed):
                 if end > now:
                     begin(row, now, end)

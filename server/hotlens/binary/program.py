@@ -1,7 +1,6 @@
 """An executable or library with its debug information: addresses to functions, lines and code."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
@@ -11,6 +10,7 @@ from hotlens.binary.dwarf.debug_info import DebugInfo, Stack
 from hotlens.binary.elf import Elf, ElfError, address_of_offset
 from hotlens.binary.names import demangle
 from hotlens.binary.symbols import Symbol, SymbolTable
+from hotlens.children import cores, map_shares
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
@@ -109,12 +109,9 @@ class Program:
         return self._ask(lambda: DebugInfo(debug, path, self._name_at, self.problems), None)
 
     def _shared_lines(self, dwarf: DebugInfo, addresses: Sequence[int]) -> dict[int, Stack]:
-        n_cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        shares = dwarf.shares(addresses, min(n_cores, _MOST_PROCESSES))
+        shares = dwarf.shares(addresses, min(cores(), _MOST_PROCESSES))
         if len(shares) == 1:
             return dwarf.lines_at(addresses)
-        from hotlens.binary.parallel import map_shares
-
         stacks = {}
         elsewhere = partial(_look_up_anew, self._found)
         for found, checksums, problems in map_shares(self._look_up, elsewhere, shares):

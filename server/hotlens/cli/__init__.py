@@ -1,65 +1,40 @@
 """The command line: a thin shell over an open workspace. Private."""
 
 import gc
-import importlib
 import io
 import sys
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from hotlens.model.problems import HotlensError, unforeseen
+from hotlens.cli.asking import PARAMETERS, asking_command
+from hotlens.model import limits
+from hotlens.model.problems import HotlensError, UsageError, unforeseen
 from hotlens.render.common.plain import printable
 
-_OBJECTS_PER_COLLECTION = 100_000
-
 #: Each is the click command of that name in the module of that name, imported when it is run.
-_COMMANDS = (
-    "status",
-    "lines",
-    "annotate",
-    "code",
-    "functions",
-    "kernels",
-    "tasks",
-    "diff",
-    "record",
-    "bisect",
-    "calls",
-    "cluster",
-    "extract",
-    "report",
-    "pack",
-    "merge",
-    "export",
-    "cache",
-    "demo",
-    "serve",
-)
+_OWN = "record bisect calls cluster extract report pack merge export cache demo serve".split()
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [*PARAMETERS, *_OWN]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = getattr(
-            importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
-        )
-        return command
+        if cmd_name in PARAMETERS:
+            return asking_command(cmd_name)
+        return resolve_name(f"{__name__}.{cmd_name}:{cmd_name}") if cmd_name in _OWN else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(printable(str(error))) from None
         except HotlensError as error:
             raise click.ClickException(printable(str(error), keep="\n")) from None
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(printable(f"{where}{error.strerror or error}")) from None
         except Exception as error:
             raise click.ClickException(printable(unforeseen(error))) from None
 
@@ -70,19 +45,8 @@ def _hotlens() -> None:
     """Show profiles, traces and generated code on the source lines they belong to."""
 
 
-def document_of(arguments: list[str]) -> dict[str, Any]:
-    """Run a command in this process, and return the JSON that it would print."""
-    documents: list[dict[str, Any]] = []
-    try:
-        _hotlens.main(arguments, "hotlens", standalone_mode=False, obj=documents)
-    except click.ClickException as error:
-        raise HotlensError(error.format_message()) from None
-    return documents[0]
-
-
 def main() -> None:
-    # Each collection walks a recording's frames or a snapshot, and finds next to no cycles.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -66,10 +66,7 @@ def warn(message: str) -> None:
 
 def print_json(document: object) -> None:
     _progress.clear()
-    if (documents := click.get_current_context().obj) is not None:  # The Python API is asking.
-        documents.append(document)
-    else:
-        click.echo(json.dumps(document))
+    click.echo(json.dumps(document))
 
 
 def print_lines(lines: Iterable[str]) -> None:

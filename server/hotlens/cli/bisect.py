@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from hotlens.cli._console import print_lines, warn
-from hotlens.cli._output import output_file
+from hotlens.commands.output import output_file
 from hotlens.model.problems import HotlensError
 from hotlens.render.common.plain import printable
 

@@ -29,7 +29,7 @@ def cache(clear: bool, prune: bool, clear_store: bool, as_json: bool) -> None:
     if clear_store:
         clear_folder(store.folder)
     cached, stored = folder_size(cache_folder()), folder_size(store.folder)
-    entries = len(store.entries())
+    entries = len(store.keys())
     if as_json:
         print_json(
             {

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from hotlens.cli._console import print_json, warn
-from hotlens.cli._output import check_folder, output_file, unlinked
 from hotlens.cli._request import running_json_option
 from hotlens.cli._tracing import Tracing, module_option
+from hotlens.commands.output import check_folder, output_file, unlinked
 from hotlens.formats._input import read_head
 from hotlens.formats.calls import details_path, is_table
 from hotlens.model.metrics import counted, format_value

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 import click
 
 from hotlens.cli._console import print_json, print_lines, warn
-from hotlens.cli._output import output_file
 from hotlens.cli._request import FILE, json_option
+from hotlens.commands.output import output_file
 from hotlens.formats._input import read_head
 from hotlens.formats.calls import details_path, is_clusters
 from hotlens.model.problems import HotlensError, Problem
 
 if TYPE_CHECKING:
-    from hotlens.analysis.calls.clusters import Limits, Measure
+    from hotlens.analysis.calls.clusters import Limits
+    from hotlens.model.calls import Measure
 
 _PERCENT = click.FloatRange(0, 100)
 

@@ -10,6 +10,7 @@ import click
 from hotlens.cli._console import print_lines
 from hotlens.model.answers import Selection
 from hotlens.model.problems import HotlensError
+from hotlens.model.questions import Overview
 from hotlens.render.common.terminal import styled
 from hotlens.render.lines.tables import lines_text
 from hotlens.workspace.core import Workspace
@@ -28,7 +29,7 @@ _HOT_SPOTS = 5
 def demo(folder: Path) -> None:
     """Unpack a small workspace of real recordings, and show its hot spots."""
     _unpack(folder)
-    snapshot = Workspace(folder).snapshot(Selection())
+    snapshot = Workspace(folder).answer(Overview(Selection()))
     quoted = shlex.quote(str(folder))
     print_lines(
         [

@@ -9,12 +9,14 @@ from typing import BinaryIO
 import click
 
 from hotlens.cli._console import print_json
-from hotlens.cli._output import unlinked
-from hotlens.cli._request import Request, metric_option, workspace_options
+from hotlens.cli._request import metric_option, workspace_options
+from hotlens.commands.output import unlinked
+from hotlens.commands.request import Request
 from hotlens.formats import folded, pprof
 from hotlens.model.answers import ShownRecording, Snapshot
 from hotlens.model.problems import HotlensError
-from hotlens.workspace.tables import columns_named
+from hotlens.model.questions import ExportProfile
+from hotlens.workspace.tables import chosen_trace, columns_named
 
 _TRACE_FORMATS = ("csv", "dot", "counters", "paje", "chrome")
 _ENDINGS = {
@@ -46,8 +48,6 @@ def export(
     A task trace can also be written as katracereader's three CSV files (--output names their
     folder), as a DOT graph, a table of counters, Paje for ViTE, or Chrome's JSON for Perfetto.
     """
-    from hotlens.workspace.export import exported
-
     if output == "-" and request.as_json:
         raise click.UsageError("--json needs --output to name a file")
     if recording:
@@ -59,8 +59,10 @@ def export(
     shown = _chosen(request, request.snapshot(metric=metric), metric)
     metrics = [shown.summary.metrics[column] for column in columns_named(shown, metric)]
     if format == "folded":
-        metrics = [next((m for m in metrics if m.unit == "samples"), metrics[0])]
-    facts = exported(request.workspace.placed(shown.recording, request.selection.filter), metrics)
+        metrics = [next((m for m in metrics if m.counts_samples), metrics[0])]
+    facts = request.workspace.answer(
+        ExportProfile(shown.recording, request.selection.filter, tuple(metrics))
+    )
     with _opened(request, output) as out:
         (folded if format == "folded" else pprof).write(facts, out)
     if request.as_json:
@@ -71,9 +73,8 @@ def export(
 
 def _export_trace(request: Request, format: str, output: str) -> None:
     from hotlens.render.tasks.export import exported_files
-    from hotlens.workspace.tasks import chosen_trace
 
-    shown = chosen_trace(request.workspace, request.snapshot())
+    shown = chosen_trace(request.snapshot())
     files = exported_files(request.workspace, shown.recording, request.selection.filter, format)
     if output == "-":
         files = {"": next(iter(files.values()))}

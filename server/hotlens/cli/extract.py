@@ -11,9 +11,9 @@ import click
 
 from hotlens.binary.elf import Elf, ElfError
 from hotlens.cli._console import print_json, print_lines, warn
-from hotlens.cli._output import check_folder
 from hotlens.cli._request import running_json_option
 from hotlens.cli._tracing import Tracing, module_option
+from hotlens.commands.output import check_folder
 from hotlens.model.metrics import counted, format_value
 from hotlens.model.problems import HotlensError
 from hotlens.render.common.plain import printable

@@ -3,8 +3,9 @@
 import click
 
 from hotlens.cli._console import warn
-from hotlens.cli._output import unlinked
-from hotlens.cli._request import Request, output_option, report_written, workspace_options
+from hotlens.cli._request import output_option, report_written, workspace_options
+from hotlens.commands.output import unlinked
+from hotlens.commands.request import Request
 
 
 @click.command()
@@ -26,7 +27,9 @@ def merge(
     # An earlier merge into the same file would otherwise be counted on top of its own parts.
     inputs = [r for r in found if r.path != request.path(output) or r.path in paths]
     with request.output(output) as file:
-        facts = packing.merge(request.workspace, inputs or list(found), file, scheduler)
+        facts = packing.merge(
+            request.workspace, inputs or list(found), request.selection.filter, file, scheduler
+        )
     for problem in facts.problems:
         warn(str(problem))
     report_written(request, output, inputs)

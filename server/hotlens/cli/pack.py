@@ -4,8 +4,9 @@ import os
 
 import click
 
-from hotlens.cli._output import unlinked
-from hotlens.cli._request import Request, output_option, report_written, workspace_options
+from hotlens.cli._request import output_option, report_written, workspace_options
+from hotlens.commands.output import unlinked
+from hotlens.commands.request import Request
 from hotlens.model.problems import HotlensError
 
 
@@ -28,5 +29,11 @@ def pack(request: Request, recording: str | None, output: str | None, no_sources
         raise HotlensError(f"name one recording to pack, not {len(shown)}; see `hotlens status`")
     output = output or unlinked(f"{os.path.basename(shown[0].recording.path)}.hotlens")
     with request.output(output) as file:
-        packing.pack(request.workspace, shown[0].recording, file, with_sources=not no_sources)
+        packing.pack(
+            request.workspace,
+            shown[0].recording,
+            request.selection.filter,
+            file,
+            with_sources=not no_sources,
+        )
     report_written(request, output, [shown[0].recording])

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec.structs import replace
 
 from hotlens.cli._console import print_json, print_lines, progress_line, warn
 from hotlens.cli._request import root_option, running_json_option
-from hotlens.model.answers import Selection, Snapshot, Status
+from hotlens.model.answers import Selection
 from hotlens.model.problems import HotlensError
+from hotlens.model.questions import Overview
 from hotlens.render.lines.status import status_text
-from hotlens.workspace.core import Workspace
+from hotlens.workspace.core import Setup, Workspace
 
 if TYPE_CHECKING:
     from hotlens.workflows.destination import Recorded
@@ -117,10 +119,10 @@ def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
     """Read the recording now, so that the store has its lines before anything is rebuilt."""
     paths = tuple(str(path.resolve()) for path in (recorded.path, recorded.folder) if path)
     with progress_line() as progress:
-        workspace = Workspace(root, others=paths, progress=progress)
-        snapshot = workspace.snapshot(Selection(only=paths))
+        workspace = Workspace(Setup(str(root), paths), progress)
+        snapshot = workspace.answer(Overview(Selection(only=paths)))
     snapshot.statuses = [
-        _without_notes(status, snapshot)
+        replace(status, problems=tuple(p for p in status.problems if p.severity == "partial"))
         for status in snapshot.statuses
         if status.state != "unread" and status.recording.path.startswith(paths)
     ]
@@ -131,7 +133,7 @@ def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
     if as_json:
         shown = [s.summary for s in snapshot.shown if s.recording.path == paths[0]]
         wholes = [pair for s in shown for pair in zip(s.metrics, s.accounting, strict=True)]
-        samples = next((account.whole for m, account in wholes if m.unit == "samples"), 0)
+        samples = next((account.whole for m, account in wholes if m.counts_samples), 0)
         print_json(
             {
                 "recording": name,
@@ -146,11 +148,3 @@ def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
         )
     if recorded.status:
         raise HotlensError(f"the command ended with status {recorded.status}; {name} was kept")
-
-
-def _without_notes(status: Status, snapshot: Snapshot) -> Status:
-    for shown in snapshot.shown:
-        if shown.recording == status.recording:
-            partial = [str(p) for p in shown.summary.problems if p.severity == "partial"]
-            return Status(status.recording, status.state, "\n".join(partial))
-    return status

@@ -2,8 +2,9 @@
 
 import click
 
-from hotlens.cli._output import unlinked
-from hotlens.cli._request import Request, output_option, report_written, workspace_options
+from hotlens.cli._request import output_option, report_written, workspace_options
+from hotlens.commands.output import unlinked
+from hotlens.commands.request import Request
 from hotlens.model.problems import HotlensError
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from hotlens.model.columns import Ragged, changes, distinct_pairs
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.spans import LATEST, Spans
+from hotlens.model.spans import LATEST, Spans, Tasks
 
 #: An access that excludes every other. Neighbours of any other one mode do not order each other.
 WRITE = 0
@@ -83,11 +83,13 @@ def around_gaps(spans: Spans, gaps: list[int], series: np.ndarray) -> np.ndarray
         # Spans follow those within them. Only a later one that starts earlier can hold a lost one.
         latest = np.maximum.accumulate(np.append(spans.end, LATEST))[gaps[-1]]
         return np.asarray((np.arange(size) >= gaps[0]) & (spans.start < latest))
-    return np.ones(size, bool) if _may_nest(spans) else ~spans.explicit_rows()
+    if isinstance(spans, Tasks) and not _may_nest(spans):
+        return ~spans.explicit_rows()
+    return np.ones(size, bool)
 
 
-def _may_nest(spans: Spans) -> bool:
+def _may_nest(spans: Tasks) -> bool:
     """Tell whether explicit spans may enclose others. In most programs no task ever waits."""
     order = np.lexsort((-spans.end, spans.start, spans.thread))
     encloses = (spans.start[order[1:]] < spans.end[order[:-1]]) & ~changes(spans.thread[order])[1:]
-    return spans.meaning == "calls" or bool((encloses & spans.explicit_rows()[order[:-1]]).any())
+    return bool((encloses & spans.explicit_rows()[order[:-1]]).any())

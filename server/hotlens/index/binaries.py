@@ -3,7 +3,7 @@
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
@@ -43,11 +43,12 @@ class BinaryFinder:
         sysroot: Path | None = None,
         path_map: Mapping[str, str] = {},
         debuginfod: bool = False,
+        identify: Callable[[str], Identity | None] = read_identity,
     ) -> None:
         self._root, self._binaries, self._sysroot = root, binaries, sysroot
         self._folder = Path(recording if os.path.isdir(recording) else os.path.dirname(recording))
         self._path_map, self._debuginfod = path_map, debuginfod
-        self._identity = cache(read_identity)
+        self._identity = cache(identify)
         self._answers: dict[Module, Answer] = {}
 
     def find(self, module: Module) -> Answer:
@@ -76,7 +77,9 @@ class BinaryFinder:
                     f"{self._shown(path)} was rebuilt or replaced since the recording: "
                     f"its build id is {other.build_id[:12] or 'missing'}, not {build_id[:12]}"
                 )
-                return None, _problem(recorded, cause, f"record again, or {_COPY}", path)
+                return None, _problem(
+                    recorded, cause, f"record again, or {_COPY}", path, "binary rebuilt"
+                )
         return None, self._missing(recorded, named)
 
     def _by_path(self, recorded: str) -> Answer:
@@ -182,14 +185,16 @@ class BinaryFinder:
             if os.path.isfile(path) and not self._identity(path):
                 cause = f"{self._shown(path)} is damaged, unreadable or not an ELF binary"
                 return _problem(recorded, cause, _COPY, path)
-        return _problem(recorded, f"the binary {recorded} was not found", _COPY, recorded)
+        return _problem(
+            recorded, f"the binary {recorded} was not found", _COPY, recorded, "binary missing"
+        )
 
     def _shown(self, path: str) -> str:
         return relative_to(self._root, path)
 
 
-def _problem(recorded: str, cause: str, remedy: str, file: str) -> Problem:
-    return Problem(cause, remedy, "note" if is_system(recorded) else "partial", file)
+def _problem(recorded: str, cause: str, remedy: str, file: str, title: str = "") -> Problem:
+    return Problem(cause, remedy, "note" if is_system(recorded) else "partial", file, title)
 
 
 def _lack_of_debug_info(recorded: str, found: FoundBinary, identity: Identity) -> Problem | None:
@@ -204,7 +209,7 @@ def _lack_of_debug_info(recorded: str, found: FoundBinary, identity: Identity) -
     if is_system(recorded):
         return _problem(recorded, cause, "for its own lines, install its debug package", path)
     remedy = "build it with -g and record again, or put its debug file in the workspace"
-    return _problem(recorded, cause, remedy, path)
+    return _problem(recorded, cause, remedy, path, "no debug info")
 
 
 def _padded(build_id: str) -> str:

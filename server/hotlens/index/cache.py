@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -21,6 +21,8 @@ _SCHEMA = """CREATE TABLE IF NOT EXISTS answers
     (key TEXT PRIMARY KEY, used REAL, size INTEGER, checksum INTEGER, value BLOB)"""
 _EVICT = """DELETE FROM answers WHERE key IN (SELECT key FROM
     (SELECT key, sum(size) OVER (ORDER BY used DESC) AS kept FROM answers) WHERE kept > ?)"""
+_IS_FULL = """SELECT 1 FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+    WHERE (page_count - freelist_count) * page_size > ?"""
 #: A hit is written down at most this often, so that reading seldom takes the write lock.
 _USE_INTERVAL = 3600
 
@@ -35,7 +37,7 @@ def file_signature(path: str) -> tuple[int, ...]:
     """Return something that changes whenever a file does."""
     try:
         status = os.stat(path)
-    except OSError:
+    except (OSError, ValueError):
         return ()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
@@ -48,6 +50,12 @@ class Cache:
 
     def get(self, key: object, type: type[_T], compute: Callable[[], _T]) -> _T:
         """Return the answer under a key, whose ``repr`` must cover all that it depends on."""
+        answer = self.find(key, type)
+        if answer is None:
+            self.put(key, answer := compute())
+        return answer
+
+    def find(self, key: object, type: type[_T]) -> _T | None:
         name, now = digest(_program_signature(), key), time.time()
         query = "SELECT used, checksum, value FROM answers WHERE key = ?"
         for used, checksum, value in self._execute((query, name)):
@@ -55,13 +63,22 @@ class Cache:
                 if zlib.crc32(value) == checksum:
                     if now - used > _USE_INTERVAL:
                         self._execute(("UPDATE answers SET used = ? WHERE key = ?", now, name))
-                    return msgspec.msgpack.decode(value, type=type)
-        answer = compute()
+                    return msgspec.msgpack.decode(value, type=type, dec_hook=_as_column)
+        return None
+
+    def put(self, key: object, answer: object) -> None:
         with suppress(UnicodeEncodeError):  # A file name that is not UTF-8.
-            value = msgspec.msgpack.encode(answer)
-            row = name, now, len(value) + 100, zlib.crc32(value), value
-            self._execute(("REPLACE INTO answers VALUES (?,?,?,?,?)", *row), (_EVICT, LIMIT_BYTES))
-        return answer
+            value = msgspec.msgpack.encode(answer, enc_hook=lambda c: (c.dtype.str, c.tobytes()))
+            row = (
+                digest(_program_signature(), key),
+                time.time(),
+                len(value) + 100,
+                zlib.crc32(value),
+            )
+            if self._execute(
+                ("REPLACE INTO answers VALUES (?,?,?,?,?)", *row, value), (_IS_FULL, LIMIT_BYTES)
+            ):
+                self._execute((_EVICT, LIMIT_BYTES * 0.9))
 
     def _execute(self, *statements: tuple[Any, ...]) -> list[Any]:
         rows = []
@@ -80,6 +97,35 @@ class Cache:
             with suppress(OSError):
                 self.path.unlink()
         return rows
+
+
+class FileMemo(Generic[_T]):
+    """What was found out about each of many files, for as long as it does not change."""
+
+    def __init__(self, cache: Cache, key: object, type: Any) -> None:
+        self._cache, self._key = cache, key
+        self._known: dict[str, tuple[tuple[int, ...], _T]]
+        self._known = cache.find(key, dict[str, tuple[tuple[int, ...], type]]) or {}
+        self._is_changed = False
+
+    def get(self, path: str, find_out: Callable[[str], _T]) -> _T:
+        if not (signature := file_signature(path)):
+            return find_out(path)
+        if path not in self._known or self._known[path][0] != signature:
+            self._known[path], self._is_changed = (signature, find_out(path)), True
+        return self._known[path][1]
+
+    def save(self) -> None:
+        if self._is_changed:
+            self._known = {path: row for path, row in self._known.items() if os.path.exists(path)}
+            self._cache.put(self._key, self._known)
+            self._is_changed = False
+
+
+def _as_column(_: type, value: tuple[str, bytes]) -> object:
+    import numpy as np
+
+    return np.frombuffer(value[1], value[0])
 
 
 @cache

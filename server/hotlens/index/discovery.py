@@ -12,6 +12,7 @@ from re import Pattern
 from hotlens.binary.elf import is_program
 from hotlens.formats import all_formats, format_of
 from hotlens.formats._input import make_recording, read_head
+from hotlens.index.cache import Cache, FileMemo
 from hotlens.index.patterns import any_of, matches_any
 from hotlens.index.settings import Settings
 from hotlens.model.metrics import counted
@@ -40,8 +41,6 @@ SKIPPED_SUFFIXES = tuple(
 _QUICK_FILES = 200
 _MOST_TITLE_LINES = 100
 
-_Signature = tuple[int, int]
-
 
 @dataclass
 class Inventory:
@@ -58,6 +57,14 @@ class Inventory:
     problems: list[Problem] = field(default_factory=list)
     #: False if a quick scan left files unopened.
     is_complete: bool = True
+    is_identified: bool = False
+
+    def objects(self, root: Path) -> list[str]:
+        """Return the files that are named like a compiler's objects. A scan opens none of them."""
+        folders = self.folders.items()
+        return [
+            str(root / f / name) for f, names in folders for name in names if name.endswith(".o")
+        ]
 
     def files_named(self, names: Collection[str]) -> dict[str, list[str]]:
         """Return the relative paths of the workspace's files that have these names."""
@@ -93,39 +100,55 @@ def list_files(
 class Scanner:
     """Tells what listed files are, and opens one again only when it has changed."""
 
-    def __init__(self) -> None:
-        self._seen: dict[str, tuple[_Signature, str, Head | None]] = {}
+    def __init__(self, cache: Cache, root: Path) -> None:
+        #: A format's name, ``program``, or nothing.
+        self._verdicts = FileMemo[str](cache, ("verdicts", root), str)
+        self._heads: dict[str, Head] = {}
 
     def identify(self, inventory: Inventory) -> None:
         """Fill in the recordings and binaries."""
         heads: dict[str, list[Head]] = defaultdict(list)
-        seen, self._seen = self._seen, {}
         for path in inventory.likely:
-            try:
-                status = os.stat(path)
-            except OSError:
-                continue
-            signature = (status.st_size, status.st_mtime_ns)
-            known = seen.get(path)
-            if not known or known[0] != signature:
-                known = (signature, *(_identify(Path(path)) if status.st_size else ("", None)))
-            _, verdict, head = self._seen[path] = known
-            if head:
+            verdict = self._verdicts.get(path, self._identify)
+            if head := verdict in all_formats() and self._head(path):
                 heads[verdict].append(head)
             if verdict == "program" or (head and is_program(head.data)):
                 inventory.binaries.append(path)
-            if not head and (path in inventory.named or (not verdict and _usual_format(path))):
+            is_expected = path in inventory.named or (not verdict and _usual_format(path))
+            if not head and is_expected and os.path.exists(path):
                 usual = _usual_format(path)
                 kind = usual.kind if usual else "companion"
                 inventory.recordings.append(make_recording(path, UNKNOWN, kind, [path]))
-        for name, its_heads in heads.items():
-            inventory.recordings += _group(all_formats()[name], its_heads)
+        self._verdicts.save()
+        inventory.is_identified = True
+        self._heads = {str(head.path): head for found in heads.values() for head in found}
+        for name, found in heads.items():
+            inventory.recordings += _group(all_formats()[name], found)
         # A file without a signature, such as one of a folder-mode perf.data, may be another's part.
         parts = {f for r in inventory.recordings if r.format != UNKNOWN for f in r.files}
         inventory.recordings = sorted(
             (r for r in inventory.recordings if r.format != UNKNOWN or r.path not in parts),
             key=lambda recording: (-recording.date, recording.path),
         )
+
+    def _identify(self, path: str) -> str:
+        self._heads.pop(path, None)
+        try:
+            head = read_head(Path(path)) if os.path.getsize(path) else None
+            if head and (format := format_of(head)):
+                self._heads[path] = head
+                return format.name
+        except Exception as error:  # No one file may end the scan.
+            if os.environ.get("HOTLENS_DEBUG") and not isinstance(error, OSError | HotlensError):
+                raise
+            return ""
+        return "program" if head and is_program(head.data) else ""
+
+    def _head(self, path: str) -> Head | None:
+        try:
+            return self._heads.get(path) or read_head(Path(path))
+        except (OSError, HotlensError):
+            return None
 
 
 def why_unknown(path: str) -> str:
@@ -189,19 +212,6 @@ def _walk(
 
 def _is_worth_following(link: str, root: str) -> bool:
     return os.path.isdir(link) and not Path(root).is_relative_to(os.path.realpath(link))
-
-
-def _identify(path: Path) -> tuple[str, Head | None]:
-    """Return a recording's format and head, else ``program`` or nothing."""
-    try:
-        head = read_head(path)
-        if format := format_of(head):
-            return format.name, head
-    except Exception as error:  # No one file may end the scan.
-        if os.environ.get("HOTLENS_DEBUG") and not isinstance(error, OSError | HotlensError):
-            raise
-        return "", None
-    return "program" if is_program(head.data) else "", None
 
 
 def _group(format: Format, heads: list[Head]) -> list[Recording]:

@@ -1,25 +1,36 @@
-"""From a recording on disk to its entry in the store: read once, and again only to do better."""
+"""From a recording on disk to its facts on a workspace's files: read, locate, remap and place.
+
+What the recording says is kept apart from what this workspace makes of it. Nothing here loads
+numpy until a stage has to run.
+"""
 
 import os
-import secrets
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hotlens.formats._input import open_bytes
-from hotlens.formats.pack import Header, Requests, read_header
+from msgspec.structs import replace
+
+from hotlens.formats.pack import Header
 from hotlens.index.cache import Cache, digest, file_signature
+from hotlens.index.checkouts import Checkout, SourceSnapshot, open_checkout, save_checkout
+from hotlens.index.entries import Located, Stages, first_entry
 from hotlens.index.lookup import Environment, RecordingLookup
 from hotlens.index.paths import PathMapping
+from hotlens.index.remap import remap
 from hotlens.index.store import Store, content_key
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
+from hotlens.source import source_maps
 from hotlens.source.text import read_source
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
+    from hotlens.model.placement import Placement
 
-#: Enough function names to recognise a source file by.
-_FUNCTIONS_PER_FILE = 8
 _LOADED_RECORDINGS = 4
 
 
@@ -29,179 +40,197 @@ class Entry:
 
     recording: Recording
     key: str
+    #: Where the store has its located facts.
+    name: str
     header: Header
+    checkout: Checkout
     mapping: PathMapping
+
+    @property
+    def anchors(self) -> dict[str, str]:
+        return self.header.anchors | self.checkout.anchors
+
+    @property
+    def snapshots(self) -> dict[str, SourceSnapshot]:
+        """By recorded path, those of the files that are mapped now."""
+        pairs = ((p, self.checkout.snapshot(p, file)) for p, file in self.mapping.files.items())
+        return {path: snapshot for path, snapshot in pairs if snapshot}
+
+    @property
+    def sources(self) -> dict[str, SourceVersion]:
+        """By workspace file, the version that the recording's lines refer to."""
+        return {self.mapping.files[path]: each.version for path, each in self.snapshots.items()}
+
+    @property
+    def version(self) -> str:
+        """Differ whenever the placed facts do."""
+        mapping = self.mapping
+        return digest(self.header.token, self.checkout.token, mapping.files, mapping.ambiguous)
 
 
 class Indexer:
-    def __init__(self, environment: Environment) -> None:
-        self.environment = environment
-        self.cache = Cache()
-        self.store = Store()
-        self._loaded: dict[str, tuple[Header, Facts]] = {}
+    def __init__(self, environment: Environment, cache: Cache) -> None:
+        self.environment, self.cache, self.store = environment, cache, Store()
+        #: By the name in the store, and for as long as that cannot be written, in its stead.
+        self._loaded: dict[str, Located] = {}
+        self._checkouts: dict[str, Checkout] = {}
         self._being_read: set[str] = set()
 
     def entry(self, recording: Recording) -> Entry:
         """Bring a recording's entry up to date. Raises ``HotlensError`` if it cannot be read."""
         signature = _signature(recording)
-        key = self.cache.get(("key", signature), str, lambda: self._identify(recording))
-        header = self.store.header(key) or (self._loaded[key][0] if key in self._loaded else None)
-        lookup = self._surroundings(recording)
-        if header is None or lookup.could_improve_on(header.requests):
-            header, facts = self._read(recording, key, lookup)
-            if _signature(recording) != signature:
-                raise HotlensError("it changed while it was read; wait for the recorder to finish")
-            return self._save(self._mapped(recording, key, header), facts)
-        entry = self._mapped(recording, key, header)
-        return self._save(entry, self.facts(entry)) if _lacking_snapshots(entry) else entry
+        key = self.cache.get(("key", signature), str, lambda: content_key(recording))
+        self.store.note_place(key, recording)
+        checkout = self._checkouts.get(key)
+        checkout = checkout or open_checkout(self.store, key, self.environment.root, recording)
+        names = [checkout.name(key, ".hotlens"), f"{key}.hotlens"]
+        if not checkout.token:
+            names[1:] = filter(None, [first_entry(self.store, key, checkout)])
+        name, header = next(((n, h) for n in names if (h := self._header(n))), (names[0], None))
+        is_borrowed = name not in (names[0], f"{key}.hotlens")
+        entry = Entry(recording, key, name, header or _NO_HEADER, checkout, PathMapping())
+        if not header or is_borrowed or self._stages(recording).could_improve_on(header):
+            self._run_stages(entry, signature)
+        self._map(entry)
+        self.environment.identities.save()
+        return entry
 
     def facts(self, entry: Entry) -> "Facts":
-        """Return an entry's facts, which callers must not change."""
-        loaded = self._load(entry.key, entry.header.token)
-        if loaded is None:  # The entry is damaged, or was cleared a moment ago.
-            lookup = self._surroundings(entry.recording)
-            header, facts = self._read(entry.recording, entry.key, lookup)
-            self._save(self._mapped(entry.recording, entry.key, header), facts)
-            return facts
-        return loaded[1]
+        """Return the facts, remapped and with their snapshots. Callers must not change them."""
+        facts, snapshots = self._located(entry), entry.snapshots
+        sources = facts.sources | {path: each.version for path, each in snapshots.items()}
+        return replace(remap(facts, snapshots), sources=sources)
 
-    def _identify(self, recording: Recording) -> str:
-        key = content_key(recording)
-        self.store.note_place(key, recording)
-        return key
+    def placement(self, entry: Entry, facts: "Facts") -> "Placement":
+        from hotlens.index.place import place
+        from hotlens.model.placement import Files, Placement
 
-    def _surroundings(self, recording: Recording) -> RecordingLookup:
-        return RecordingLookup(
-            self.environment, recording, lambda other: self.facts(self.entry(other))
+        lost = {path for path, each in entry.snapshots.items() if each.version.text is None}
+        files = Files(entry.mapping.files, lost | set(entry.mapping.ambiguous))
+        return self.cache.get(("placement", entry.version), Placement, lambda: place(facts, files))
+
+    def _stages(self, recording: Recording) -> Stages:
+        def facts_of(other: Recording) -> "Facts":
+            return self.facts(self.entry(other))
+
+        return Stages(recording, partial(RecordingLookup, self.environment, recording, facts_of))
+
+    def _header(self, name: str) -> Header | None:
+        return self.store.header(name) or (
+            self._loaded[name].header if name in self._loaded else None
         )
 
-    def _mapped(self, recording: Recording, key: str, header: Header) -> Entry:
-        mapping = self.environment.mapper.map(header.source_files, recording.path, header.anchors)
-        return Entry(recording, key, header, mapping)
-
-    def _load(self, key: str, token: str | None = None) -> "tuple[Header, Facts] | None":
-        loaded = self._loaded.get(key)
-        if loaded is None or token not in (None, loaded[0].token):
-            loaded = self.store.load(key)
+    def _load(self, entry: Entry) -> Located | None:
+        loaded = self._loaded.pop(entry.name, None)
+        if loaded is None or loaded.header.token != entry.header.token:
+            loaded = (found := self.store.load(entry.name)) and Located(*found)
         if loaded:
-            self._keep(key, *loaded)
+            self._keep(entry.name, loaded)
         return loaded
 
-    def _keep(self, key: str, header: Header, facts: "Facts") -> None:
-        self._loaded.pop(key, None)
-        self._loaded[key] = header, facts
+    def _keep(self, name: str, located: Located) -> None:
+        self._loaded[name] = located
         if len(self._loaded) > _LOADED_RECORDINGS:
             del self._loaded[next(iter(self._loaded))]
 
-    def _read(
-        self, recording: Recording, key: str, lookup: RecordingLookup
-    ) -> "tuple[Header, Facts]":
-        from hotlens.index.locate import read_and_locate
+    def _located(self, entry: Entry) -> "Facts":
+        if loaded := self._load(entry):
+            entry.header = loaded.header  # Another process may have improved on it.
+            return loaded.facts
+        # The entry is damaged, or was cleared a moment ago.
+        return self._run_stages(entry, _signature(entry.recording)).facts
 
-        if key in self._being_read:
+    def _run_stages(self, entry: Entry, signature: str) -> Located:
+        if entry.key in self._being_read:
             raise HotlensError("it depends on itself")
-        old_header, old = self._load(key) or (None, None)
-        self._being_read.add(key)
+        old = None if entry.header is _NO_HEADER else self._load(entry)
+        entry.mapping = self._mapping(entry, entry.header.source_files) if old else entry.mapping
+        is_edited = any(v.text not in (None, read_source(f)) for f, v in entry.sources.items())
+        self._being_read.add(entry.key)
         try:
-            facts = read_and_locate(recording, lookup, old)
+            new = self._stages(entry.recording).run(old, is_edited)
         finally:
-            self._being_read.discard(key)
-        facts.problems = list(dict.fromkeys([*facts.problems, *lookup.problems]))
-        anchors = lookup.anchors
-        if recording.format == "pack":
-            with open_bytes(recording.path, []) as file:
-                anchors = read_header(file).anchors
-        requests = lookup.finished_requests()
-        if old and old_header:
-            anchors = anchors | old_header.anchors
-            mapping = self._mapped(recording, key, old_header).mapping
-            if not _may_replace(old_header, old, requests, facts, mapping):
-                facts = old
-            facts.sources |= {path: v for path, v in old.sources.items() if v.text is not None}
-        header = describe(recording, facts)
-        header.anchors, header.requests = anchors, requests
-        return header, facts
+            self._being_read.discard(entry.key)
+        if _signature(entry.recording) != signature:
+            raise HotlensError("it changed while it was read; wait for the recorder to finish")
+        shared = self.store.header(name := f"{entry.key}.hotlens")
+        # An entry of version 1 stays as it is, for the snapshots that another workspace may own.
+        is_own = (entry.name != name and old) or (shared and shared.version == 1)
+        if is_own or new.header.requests.is_guess or new.header.locating.is_guess:
+            name = entry.checkout.name(entry.key, ".hotlens")
+        entry.name, entry.header = name, new.header
+        self.store.save(name, *new)
+        if not self.store.problem:
+            self.store.prune_daily()
+        self._keep(name, new)
+        return new
 
-    def _save(self, entry: Entry, facts: "Facts") -> Entry:
-        """Snapshot the sources that have none yet, and write the entry."""
-        from hotlens.index.locate import lines_by_file
+    def _map(self, entry: Entry) -> None:
+        """Map the recorded paths, and snapshot the files that have none yet."""
+        checkout, root = entry.checkout, self.environment.root
+        is_changed = checkout.anchored != entry.header.token
+        if is_changed:
+            checkout.anchored, finder = (
+                entry.header.token,
+                self.environment.finder(entry.recording.path),
+            )
+            for module in (*entry.header.requests.own_modules, *entry.header.locating.own_modules):
+                with suppress(ValueError):
+                    if found := finder.find(module)[0]:
+                        checkout.anchors[module.path] = (
+                            Path(found.path).relative_to(root).as_posix()
+                        )
+        entry.mapping = self._mapping(entry, entry.header.source_files)
+        is_changed |= self._snapshot(entry)
+        generated = entry.snapshots.values()
+        if originals := {
+            path: list[str]() for each in generated for path, _ in each.originals.values()
+        }:
+            entry.mapping = self._mapping(entry, originals | entry.header.source_files)
+            is_changed |= self._snapshot(entry)
+        if is_changed:
+            save_checkout(self.store, entry.key, checkout)
+            self._checkouts = {entry.key: checkout} if self.store.problem else {}
+
+    def _mapping(self, entry: Entry, paths: Mapping[str, list[str]]) -> PathMapping:
+        return self.environment.mapper.map(paths, entry.recording.path, entry.anchors)
+
+    def _snapshot(self, entry: Entry) -> bool:
+        """Return whether there was any file to take."""
+        snapshots, taken = entry.checkout.snapshots, entry.snapshots
+        lacking = {
+            path: file
+            for path, file in entry.mapping.files.items()
+            if file not in snapshots.get(path, ())
+            or taken[path].tried not in ("", taken[path].tried and digest(file_signature(file)))
+        }
+        if not lacking:
+            return False
         from hotlens.index.versions import find_version
 
-        lines, header = lines_by_file(facts), entry.header
-        requests = header.requests = header.requests or Requests()
-        for path in _lacking_snapshots(entry):
-            file, known = entry.mapping.files[path], facts.sources.get(path, SourceVersion())
-            version = find_version(file, known, lines.get(path, ()), header.date)
-            facts.sources[path] = version
-            requests.sources[path] = digest(file_signature(file)) if version.text is None else ""
-        header.token = secrets.token_hex(8)
-        self.store.save(entry.key, header, facts)
-        self.store.prune()
-        self._keep(entry.key, header, facts)
-        return entry
+        facts = remap(self._located(entry), taken)
+        lines = facts.lines_by_file()
+        contents = {path: text for each in taken.values() for path, text in each.contents.items()}
+        for path, file in lacking.items():
+            inherited, named = snapshots.setdefault(path, {}).pop("", None), lines.get(path, ())
+            known = facts.sources.get(path) or SourceVersion(text=contents.get(path))
+            version = (
+                inherited.version
+                if inherited
+                else find_version(file, known, named, entry.header.date)
+            )
+            snapshot = snapshots[path][file] = SourceSnapshot(version=version)
+            if version.text is None:
+                snapshot.tried = digest(file_signature(file))
+            elif file.endswith(source_maps.SUFFIXES) and version.text == read_source(file):
+                numbers = {n for line in named for n in (line.line, line.function_line)}
+                found, texts = source_maps.originals(path, file, version.text, numbers)
+                if self._mapping(entry, {name: [] for name, _ in found.values()}).files:
+                    snapshot.originals, snapshot.contents = found, texts
+        return True
 
 
-def describe(recording: Recording, facts: "Facts") -> Header:
-    """Return the header of a pack of these facts."""
-    from hotlens.index.locate import lines_by_file
-
-    source_files = {
-        path: sorted({line.function for line in lines})[:_FUNCTIONS_PER_FILE]
-        if path.endswith(".py")
-        else []
-        for path, lines in lines_by_file(facts).items()
-    }
-    date = facts.run.date or recording.date
-    return Header(
-        format=recording.format, kind=recording.kind, date=date, source_files=source_files
-    )
-
-
-def _may_replace(
-    header: Header, old: "Facts", requests: Requests, new: "Facts", mapping: PathMapping
-) -> bool:
-    """Tell whether a new reading is at least as good as the stored one."""
-    from hotlens.index.locate import resolution
-
-    is_edited = _has_been_edited(old, mapping)
-    # Lines worked out from edited sources, or from a build of them, do not fit the snapshots.
-    if is_edited and (requests.source_names or header.kind in ("afdo", "result")):
-        return False
-    is_corrected = (header.requests or Requests()).revision < requests.revision and not is_edited
-    return resolution(new) >= resolution(old) and (is_corrected or not _has_shifted(old, new))
-
-
-def _has_shifted(old: "Facts", new: "Facts") -> bool:
-    """Tell whether a line that was resolved is gone from a new reading, as after a rebuild."""
-    from hotlens.index.locate import lines_by_file
-
-    before, after = (
-        {
-            (line.file, line.line)
-            for lines in lines_by_file(f).values()
-            for line in lines
-            if line.line
-        }
-        for f in (old, new)
-    )
-    return not before <= after
-
-
-def _has_been_edited(facts: "Facts", mapping: PathMapping) -> bool:
-    return any(
-        version.text not in (None, read_source(mapping.files[path]))
-        for path, version in facts.sources.items()
-        if path in mapping.files
-    )
-
-
-def _lacking_snapshots(entry: Entry) -> list[str]:
-    tried = entry.header.requests.sources if entry.header.requests else {}
-    return [
-        path
-        for path, file in entry.mapping.files.items()
-        if tried.get(path) != "" and tried.get(path) != digest(file_signature(file))
-    ]
+_NO_HEADER = Header(format="", kind="cpu", date=0)
 
 
 def _signature(recording: Recording) -> str:

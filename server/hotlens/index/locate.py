@@ -1,30 +1,16 @@
-"""Reading a recording and locating its frames."""
-
-from collections import defaultdict
+"""The second stage of indexing: from addresses to recorded paths and lines."""
 
 import numpy as np
 
-from hotlens.formats import all_formats
-from hotlens.index.discovery import UNKNOWN, why_unknown
 from hotlens.model.facts import Facts
-from hotlens.model.frames import ProcessAddress, Site, SourceLine
-from hotlens.model.problems import HotlensError
+from hotlens.model.frames import Site
 from hotlens.model.readers import Lookup
-from hotlens.model.recordings import Recording
 
 
-def read_and_locate(recording: Recording, lookup: Lookup, earlier: Facts | None) -> Facts:
-    """Return facts with a site for every frame; what ``earlier`` had resolved stays as it was."""
-    if recording.format == UNKNOWN:
-        raise HotlensError(why_unknown(recording.path))
-    lookup.progress("reading")
-    facts = all_formats()[recording.format].read(recording, lookup)
+def locate(facts: Facts, lookup: Lookup, earlier: Facts | None) -> None:
+    """Give every frame a site; what ``earlier`` had resolved stays as it was."""
     if facts.sites:
-        return facts
-    if any(isinstance(frame, ProcessAddress) for frame in facts.frames):
-        from hotlens.index.jit import bind_jit_frames
-
-        bind_jit_frames(facts, lookup)
+        return
     unlocated = Site(unresolved="not located")
     facts.sites = [frame if isinstance(frame, Site) else unlocated for frame in facts.frames]
     if any(site is unlocated for site in facts.sites):
@@ -32,7 +18,6 @@ def read_and_locate(recording: Recording, lookup: Lookup, earlier: Facts | None)
 
         lookup.progress("reading debug information")
         locate_addresses(facts, lookup, earlier)
-    return facts
 
 
 def resolution(facts: Facts) -> tuple[int, ...]:
@@ -48,14 +33,15 @@ def resolution(facts: Facts) -> tuple[int, ...]:
     )
 
 
-def lines_by_file(facts: Facts) -> dict[str, set[SourceLine]]:
-    """Return every line that the facts name, by recorded path."""
-    stacks = {site.lines for site in facts.sites}
-    for code in facts.codes:
-        stacks.update(code.stacks)
-        if code.definition:
-            stacks.add((code.definition,))
-    found = defaultdict(set)
-    for line in {line for stack in stacks for line in stack if line.file}:
-        found[line.file].add(line)
-    return dict(sorted(found.items()))
+def has_shifted(old: Facts, new: Facts) -> bool:
+    """Tell whether a line that was resolved is gone from a new reading, as after a rebuild."""
+    before, after = (
+        {
+            (line.file, line.line)
+            for lines in f.lines_by_file().values()
+            for line in lines
+            if line.line
+        }
+        for f in (old, new)
+    )
+    return not before <= after

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
+from hotlens.binary.elf import Identity, read_identity
 from hotlens.formats.pack import Requests
 from hotlens.index.binaries import BinaryFinder
-from hotlens.index.cache import digest
+from hotlens.index.cache import FileMemo, digest
 from hotlens.index.discovery import Inventory
 from hotlens.index.paths import PathMapper
 from hotlens.index.patterns import matches_any
@@ -23,9 +24,8 @@ from hotlens.source.text import C_SUFFIXES, read_source
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
-#: Raise this when a reader is corrected: stored recordings are then read again.
-REVISION = 2
-_BINARIES, _SOURCES = "binaries", "sources"
+#: The names in ``Requests.listings`` that are no formats.
+_BINARIES, _SOURCES, PATH_MAP = "binaries", "sources", "path_map"
 
 Progress = Callable[[str, float | None], None]
 
@@ -40,35 +40,36 @@ class Environment:
     sysroot: Path | None
     debuginfod: bool
     progress: Progress
+    identities: FileMemo[Identity | None]
 
     @cached_property
     def mapper(self) -> PathMapper:
         return PathMapper(self.root, self.inventory, self.settings)
 
-    def finder(self, recording: Recording) -> BinaryFinder:
+    def finder(self, recording: str) -> BinaryFinder:
         binaries, path_map = self.inventory.binaries, self.settings.path_map
+        identify = partial(self.identities.get, find_out=read_identity)
         return BinaryFinder(
-            self.root, binaries, recording.path, self.sysroot, path_map, self.debuginfod
+            self.root, binaries, recording, self.sysroot, path_map, self.debuginfod, identify
         )
 
 
 @dataclass
 class RecordingLookup:
-    """``Lookup`` for one recording."""
+    """``Lookup`` for one stage of one recording."""
 
     environment: Environment
     recording: Recording
     facts_of: "Callable[[Recording], Facts]"
-    requests: Requests = field(default_factory=lambda: Requests(revision=REVISION))
-    anchors: dict[str, str] = field(default_factory=dict)
+    requests: Requests
     problems: list[Problem] = field(default_factory=list)
     _found: dict[Module, FoundBinary | None] = field(default_factory=dict)
     _texts: dict[str, str | None] = field(default_factory=dict)
     _source_names: set[str] = field(default_factory=set)
 
-    def could_improve_on(self, earlier: Requests | None) -> bool:
+    def could_improve_on(self, earlier: Requests) -> bool:
         """Tell whether any request of an earlier reading now has another answer."""
-        if earlier is None or earlier.revision < REVISION:
+        if earlier.revision < self.requests.revision:
             return True
         for module, had_code in earlier.modules:
             found, _ = self._finder.find(module)
@@ -83,6 +84,8 @@ class RecordingLookup:
         if self._source_names:
             self.requests.source_names = sorted(self._source_names)
             self.requests.listings[_SOURCES] = self._sources_digest(self.requests)
+            self.requests.listings[PATH_MAP] = self._digest(PATH_MAP)
+            self.requests.is_guess = True
         return self.requests
 
     def binary(self, module: Module) -> FoundBinary | None:
@@ -93,17 +96,21 @@ class RecordingLookup:
                 self.problems.append(problem)
             if not found or not found.debug_path:
                 self.requests.modules.append((module, bool(found)))
-            if found and Path(found.path).is_relative_to(root := self.environment.root):
-                self.anchors[module.path] = Path(found.path).relative_to(root).as_posix()
+            if found and Path(found.path).is_relative_to(self.environment.root):
+                self.requests.own_modules.append(module)
+                self.requests.is_guess |= not found.is_verified
         return self._found[module]
 
     def binaries(self) -> Sequence[str]:
         self.requests.listings[_BINARIES] = self._digest(_BINARIES)
+        self.requests.is_guess = True
         return self.environment.inventory.binaries
 
     def recordings(self, format: str) -> Sequence[Recording]:
         self.requests.listings[format] = self._digest(format)
-        return self._recordings(format)
+        found = self._recordings(format)
+        self.requests.is_guess |= bool(found)
+        return found
 
     def facts(self, recording: Recording) -> "Facts":
         # It may lack a binary that turns up later.
@@ -133,7 +140,7 @@ class RecordingLookup:
 
     @cached_property
     def _finder(self) -> BinaryFinder:
-        return self.environment.finder(self.recording)
+        return self.environment.finder(self.recording.path)
 
     def _recordings(self, format: str) -> list[Recording]:
         own = Path(self.recording.path).parts
@@ -152,6 +159,8 @@ class RecordingLookup:
         return digest(paths, self.environment.settings)
 
     def _digest(self, name: str) -> str:
+        if name == PATH_MAP:
+            return digest(self.environment.settings.path_map)
         if name == _BINARIES:
             files = self.environment.inventory.binaries
         else:

@@ -1,11 +1,11 @@
 """Locating the frames that are addresses in compiled binaries."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from hotlens.binary.names import demangle, matches
+from hotlens.binary.names import demangle
 from hotlens.binary.program import Program, Symbol
 from hotlens.index.binaries import is_system
 from hotlens.model.code import Code
@@ -50,22 +50,6 @@ def locate_addresses(facts: Facts, lookup: Lookup, remembered: Facts | None) -> 
                 reason = _reason(module, "is missing or is not the recorded build")
                 site = Site(module=module.path, unresolved=reason)
                 facts.sites[index] = _merged(facts.frames[index], site)
-
-
-def codes_in_binary(found: FoundBinary, name: str) -> list[Code]:
-    """Return the functions that a symbol or a demangled name means, sampled or not."""
-    program = Program(found)
-    symbols = {s.address: s for s in program.symbols() if matches(name, demangle(s.name), s.name)}
-    symbols |= {symbol.address: symbol for symbol in program.symbols_named(name)}
-    return program.codes(list(symbols.values()))
-
-
-def codes_at_line(
-    found: FoundBinary, is_wanted_file: Callable[[str], bool], line: int
-) -> list[Code]:
-    """Return the functions that hold a line's code; the test is given recorded paths."""
-    program = Program(found)
-    return program.codes(program.symbols_at_line(is_wanted_file, line))
 
 
 def _locate(

@@ -34,6 +34,7 @@ _TOOLCHAIN = re.compile(
 )
 _GO_RUNTIME = re.compile(r"(.+/src/)runtime/(proc\.go|asm_\w+\.s)$")
 _MOST_NAMESAKES = 16
+AMBIGUOUS_PATH = "ambiguous path"
 
 _Parts = tuple[str, ...]
 #: A recorded prefix and the workspace folder that it stands for.
@@ -98,17 +99,17 @@ class PathMapper:
         known = sorted(self._known_roots(parts), key=lambda root: -len(root[0]))
         go_roots = tuple(found[1] for path in parts if (found := _GO_RUNTIME.match(path)))
         rest = {}
-        for path, its in parts.items():
-            spelt = "/".join(its)
-            if root := next((r for r in known if its[: len(r[0])] == r[0]), None):
-                search.accept(path, root[1] + its[len(root[0]) :], root)
+        for path, names in parts.items():
+            spelt = "/".join(names)
+            if root := next((r for r in known if names[: len(r[0])] == r[0]), None):
+                search.accept(path, root[1] + names[len(root[0]) :], root)
             elif not (
                 _TOOLCHAIN.search(spelt)
                 or _TOOLCHAIN.match(path)
                 or path.startswith(go_roots)
                 or matches_any(spelt, self._settings.libraries)
             ):
-                rest[path] = its
+                rest[path] = names
         return rest
 
     def _known_roots(self, parts: dict[str, _Parts]) -> list[_Root]:
@@ -138,11 +139,15 @@ class PathMapper:
         for path, files in mapping.ambiguous.items():
             names = " or ".join(Path(file).relative_to(self._root).as_posix() for file in files[:5])
             cause = f"the recorded path {path} is ambiguous: it could be {names}"
-            problems += [Problem(cause, remedy, file=file) for file in files]
+            problems += [Problem(cause, remedy, file=file, title=AMBIGUOUS_PATH) for file in files]
         unmapped = sorted(set(unsettled) - set(search.found))
         if unmapped and not search.found:
             cause = f"none of its source files, such as {unmapped[0]}, is in this workspace"
-            problems.append(Problem(cause, f"open the folder that holds them, or {remedy}"))
+            problems.append(
+                Problem(
+                    cause, f"open the folder that holds them, or {remedy}", title="unmapped path"
+                )
+            )
         prefixes = {prefix for prefix, _ in search.roots}
         mapped = set(mapping.files.values())
         for path in unmapped:

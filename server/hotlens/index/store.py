@@ -1,19 +1,23 @@
-"""The store: each recording's resolved frames and sources as they were when it was first read.
+"""The store: what cannot be rebuilt once a recording's binaries and sources have changed.
 
-An entry is a pack named by the recording's content. Beside it, a list of the places where that
-recording was seen tells when it is gone.
+Its files are named by a recording's content:
+
+- ``KEY.hotlens``: the located facts, where they hold in any workspace.
+- ``KEY/CHECKOUT.hotlens``: the same, where they rest on a guess of one workspace's.
+- ``KEY/CHECKOUT.sources``: that workspace's snapshots; see ``checkouts``.
+- ``KEY.seen``: the places where the recording was seen, which tell when it is gone.
 """
 
 import hashlib
 import json
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from hotlens.formats.pack import Header, NewerFormatError, read_header
-from hotlens.index.folders import store_folder
+from hotlens.index.folders import clear_folder, store_folder
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Recording
 
@@ -40,77 +44,94 @@ class Store:
         #: Set while entries cannot be written.
         self.problem: Problem | None = None
 
-    def header(self, key: str) -> Header | None:
+    def header(self, name: str) -> Header | None:
         try:
-            with self._path(key).open("rb") as file:
+            with (self.folder / name).open("rb") as file:
                 return read_header(file)
         except (OSError, HotlensError):
             return None
 
-    def load(self, key: str) -> "tuple[Header, Facts] | None":
+    def load(self, name: str) -> "tuple[Header, Facts] | None":
         from hotlens.formats.pack.codec import read_facts
 
         try:
-            with self._path(key).open("rb") as file:
-                return read_header(file), read_facts(file)
+            with (self.folder / name).open("rb") as file:
+                return (header := read_header(file)), read_facts(file, header)
         except (OSError, HotlensError):
             return None
 
-    def save(self, key: str, header: Header, facts: "Facts") -> None:
-        import safer
-
+    def save(self, name: str, header: Header, facts: "Facts") -> None:
         from hotlens.formats.pack.codec import write_pack
 
-        if self._is_newer(key):
+        self.write(name, lambda file: write_pack(file, header, facts), read_header)
+
+    def write(
+        self, name: str, write: Callable[[BinaryIO], object], read: Callable[[BinaryIO], object]
+    ) -> None:
+        """Replace a file whole, unless reading it shows that a later release wrote it."""
+        import safer
+
+        path = self.folder / name
+        try:
+            with suppress(OSError), path.open("rb") as file:
+                read(file)
+        except NewerFormatError:
             cause = "a newer Hotlens stored this recording, and its entry is left as it is"
             self.problem = Problem(cause, "upgrade to keep its lines across a rebuild", "note")
             return
+        except HotlensError:
+            pass
         try:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with safer.open(self._path(key), "wb", temp_file=True) as file:
-                write_pack(cast(BinaryIO, file), header, facts)
+            path.parent.mkdir(exist_ok=True)
+            with safer.open(path, "wb", temp_file=True) as draft:
+                write(cast(BinaryIO, draft))
             self.problem = None
         except (OSError, UnicodeEncodeError) as error:
             cause = f"the store cannot be written ({error}), so a rebuild will lose these numbers"
             self.problem = Problem(cause, "free some space, or set XDG_STATE_HOME", "note")
 
+    def places(self, key: str) -> list[tuple[str, int]]:
+        """Return the paths at which a recording was seen, the earliest first, with its size."""
+        try:
+            rows = (self.folder / f"{key}.seen").read_text().splitlines()
+            return [(str(path), int(size)) for path, size in map(json.loads, rows)]
+        except (OSError, ValueError, TypeError):
+            return []
+
     def note_place(self, key: str, recording: Recording) -> None:
         with suppress(OSError):
-            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            first = recording.files[0]
-            row = json.dumps([first, os.path.getsize(first)]) + "\n"
-            with self._path(key).with_suffix(".seen").open("a+") as file:
-                file.seek(0)
-                if row not in file.readlines():
-                    file.write(row)
+            place = recording.files[0], os.path.getsize(recording.files[0])
+            if place not in self.places(key):
+                self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+                with (self.folder / f"{key}.seen").open("a") as file:
+                    file.write(json.dumps(place) + "\n")
 
-    def entries(self) -> list[Path]:
-        return sorted(self.folder.glob("*.hotlens"))
+    def keys(self) -> set[str]:
+        files = [
+            *self.folder.glob("*.hotlens"),
+            *(f.parent for f in self.folder.glob("*/*.hotlens")),
+        ]
+        return {file.stem for file in files}
 
-    def prune(self, grace_seconds: float = GRACE_SECONDS) -> int:
-        """Drop the entries whose recordings have been gone for a while, and count them."""
-        dropped = 0
-        for entry in self.entries():
-            seen = entry.with_suffix(".seen")
-            with suppress(OSError, ValueError):
-                if any(_may_exist(*json.loads(row)) for row in seen.read_text().splitlines()):
+    def prune(self, grace_seconds: float = GRACE_SECONDS) -> None:
+        """Drop the entries whose recordings have been gone for a while."""
+        for key in self.keys():
+            seen, places = self.folder / f"{key}.seen", self.places(key)
+            with suppress(OSError):
+                if any(_may_exist(*place) for place in places):
                     seen.touch()
-                elif time.time() - seen.stat().st_mtime >= grace_seconds:
-                    entry.unlink()
+                elif places and time.time() - seen.stat().st_mtime >= grace_seconds:
+                    (self.folder / f"{key}.hotlens").unlink(missing_ok=True)
+                    clear_folder(self.folder / key)
                     seen.unlink()
-                    dropped += 1
-        return dropped
 
-    def _is_newer(self, key: str) -> bool:
-        with suppress(OSError, HotlensError), self._path(key).open("rb") as file:
-            try:
-                read_header(file)
-            except NewerFormatError:
-                return True
-        return False
-
-    def _path(self, key: str) -> Path:
-        return self.folder / f"{key}.hotlens"
+    def prune_daily(self) -> None:
+        stamp = self.folder.with_name("pruned")
+        with suppress(OSError):
+            if not stamp.exists() or time.time() - stamp.stat().st_mtime > 86400:
+                stamp.touch()
+                self.prune()
 
 
 def _may_exist(path: str, size: int) -> bool:

@@ -44,7 +44,10 @@ async def inlay_hints(session: Session, params: types.InlayHintParams) -> list[J
     snapshot, hints = found.index.snapshot, []
     columns = found.display.columns(snapshot.shown)
     is_lazy = session.editor.can("text_document.inlay_hint.resolve_support")
-    for line, view in found.index.lines(document.text, wanted).items():
+    views = found.index.lines(document.text, wanted)
+    if not is_lazy:
+        await found.watched.add_details(list(views.values()))
+    for line, view in views.items():
         if label := hint(snapshot, view, found.display, columns):
             end = session.editor.length(document.lines[line - 1])
             position = {"line": line - 1, "character": end}
@@ -57,9 +60,9 @@ async def inlay_hints(session: Session, params: types.InlayHintParams) -> list[J
     return hints
 
 
-def resolve_hint(session: Session, hint: types.InlayHint) -> types.InlayHint:
+async def resolve_hint(session: Session, hint: types.InlayHint) -> types.InlayHint:
     if isinstance(hint.data, str):
-        hint.tooltip = _markup(session, hint.data, hint.position.line)
+        hint.tooltip = await _markup(session, hint.data, hint.position.line)
     return hint
 
 
@@ -88,8 +91,8 @@ async def code_lenses(session: Session, params: types.CodeLensParams) -> list[Js
     return list(placed.values())
 
 
-def hover(session: Session, params: types.HoverParams) -> types.Hover | None:
-    markup = _markup(session, params.text_document.uri, params.position.line)
+async def hover(session: Session, params: types.HoverParams) -> types.Hover | None:
+    markup = await _markup(session, params.text_document.uri, params.position.line)
     return types.Hover(contents=markup) if markup else None
 
 
@@ -101,7 +104,7 @@ def code_actions(session: Session, params: types.CodeActionParams) -> list[types
     document = session.document(uri)
     if not (found := session.annotations(document)):
         return []
-    copies = len(found.line(document, line).copies)
+    copies = found.line(document, line).n_copies
     actions = {"showCode": "Show instructions"} if copies else {}
     actions |= {"chooseCode": "Choose a copy of the instructions…"} if copies > 1 else {}
     actions |= {} if session.editor.is_extended else _ACTIONS
@@ -130,13 +133,14 @@ class _Targets:
         return f"command:hotlens.{name}?{quote(json.dumps(arguments), safe='')}"
 
 
-def _markup(session: Session, uri: str, line: int) -> types.MarkupContent | None:
+async def _markup(session: Session, uri: str, line: int) -> types.MarkupContent | None:
     document, text = session.document(uri), ""
     if listings.is_listing(uri):
         text = listings.hover(session, uri, line)
     elif found := session.visible_annotations(document):
         session.last_place = uri, line
-        text = _hover(session, found, document, line, found.line(document, line))
+        await found.watched.add_details([view := found.line(document, line)])
+        text = _hover(session, found, document, line, view)
     return types.MarkupContent(kind=types.MarkupKind.Markdown, value=text) if text else None
 
 

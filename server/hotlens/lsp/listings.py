@@ -5,7 +5,7 @@ Each has a key beside it, so it keeps working after a restart and when its recor
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import groupby
@@ -18,13 +18,13 @@ from pygls.uris import to_fs_path
 from hotlens.lsp.editor import lines_range
 from hotlens.lsp.files import is_written, write_files
 from hotlens.lsp.session import Document, Session
-from hotlens.model.answers import ShownRecording
 from hotlens.model.listings import Listing, Origin
 from hotlens.model.paths import relative_to
 from hotlens.render.code.listing import Row, render_listing
 from hotlens.render.common import markdown
 from hotlens.render.lines.hover import name_of
-from hotlens.source.matching import Match, match_lines
+from hotlens.source.matching import match_lines
+from hotlens.workspace.edits import origin_follower
 
 _SUFFIX = ".hotasm"
 _LABEL = re.compile(r"\.L\d+\b")
@@ -50,17 +50,13 @@ def key_of(uri: str) -> Key:
 
 
 async def open_listing(
-    session: Session,
-    root: str,
-    shown: ShownRecording,
-    listing: Listing,
-    place: tuple[Document, int] | None,
+    session: Session, root: str, listing: Listing, place: tuple[Document, int] | None
 ) -> types.Location | None:
     """Show a listing with a 0-based line's instructions selected, or else its hottest."""
-    sources = {file: shown.sources[file].text or "" for file in listing.source_lines}
-    follow = _follower(session, sources)
+    texts = {file: session.document_of(file).text for file in listing.sources}
+    follow = origin_follower(listing.sources, texts.get)
     rendered = await asyncio.to_thread(render_listing, listing, root, follow)
-    key = Key(root, rendered.rows, sources)
+    key = Key(root, rendered.rows, listing.sources)
     name = re.sub(r"[^\w.-]+", "_", name_of(listing.name), flags=re.ASCII).strip("._") or "code"
     files = {name + _SUFFIX: rendered.text.encode(), f"{name}.key": msgspec.msgpack.encode(key)}
     path = write_files(files) / (name + _SUFFIX)
@@ -135,11 +131,6 @@ def _locate(session: Session, key: Key, origin: Origin) -> types.Location | None
     document = session.document_of(origin.file)
     match = match_lines(key.sources.get(origin.file, ""), document.text).forward(origin.line)
     return match and types.Location(uri=document.uri, range=lines_range(match.line - 1))
-
-
-def _follower(session: Session, sources: dict[str, str]) -> Callable[[Origin], Match | None]:
-    maps = {f: match_lines(text, session.document_of(f).text) for f, text in sources.items()}
-    return lambda origin: maps[origin.file].forward(origin.line)
 
 
 def _hottest_run(rows: Sequence[Row], wanted: list[int]) -> list[int]:

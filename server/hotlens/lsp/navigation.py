@@ -7,14 +7,14 @@ from lsprotocol import types
 from hotlens.lsp import listings
 from hotlens.lsp.editor import Option, lines_range
 from hotlens.lsp.session import Annotations, Document, Session
-from hotlens.model.listings import Listing
+from hotlens.model.answers import Copy, ShownRecording
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
+from hotlens.model.questions import CodeAtLine, CodeByIndex, CodeNamed
 from hotlens.render.common import heat
 from hotlens.render.lines import rankings
 from hotlens.render.lines.hints import SEPARATOR
 from hotlens.render.lines.hover import describe_copy, name_of
-from hotlens.workspace import worker_questions
 from hotlens.workspace.explain import explain as explanation_of
 from hotlens.workspace.live.folder import WatchedFolder
 
@@ -29,19 +29,21 @@ async def show_code(
     """``copy`` counts from the hottest, or is a name."""
     document, line = _place(session, uri, line)
     found = await _annotations(session, document)
-    watched, selection = found.watched, found.index.snapshot.selection
-    if copies := found.line(document, line).copies:
-        shown, its = copies[_position(copy, [each.name for _, each in copies])]
-        code = (shown.recording, selection.filter, its.index, watched.choices.syntax)
-        listing = await watched.worker.ask(worker_questions.listing_of_copy, *code)
+    watched, snapshot = found.watched, found.index.snapshot
+    manner = snapshot.selection.filter, watched.choices.syntax
+    if copies := await _copies(found, document, line):
+        shown, chosen = copies[_position(copy, [each.name for _, each in copies])]
+        (listing,) = await watched.worker.answer(
+            CodeByIndex((shown.recording,), *manner, chosen.index)
+        )
     else:
-        place = (document.file, line + 1, document.text, watched.choices.syntax)
-        unsampled = await watched.worker.ask(worker_questions.listings_of_line, selection, *place)
+        question = CodeAtLine(snapshot.recordings, *manner, document.file, line + 1, document.text)
+        unsampled = await watched.worker.answer(question)
         if not unsampled:
             why = "" if found.index.shown else f": {_causes(watched, document)}"
             raise HotlensError(f"no instructions are known for line {line + 1}{why}")
         listing = unsampled[_position(copy, [each.name for each in unsampled])]
-    return await _open(session, watched, listing, (document, line))
+    return await listings.open_listing(session, watched.root, listing, (document, line))
 
 
 async def choose_code(session: Session, uri: str | None = None, line: int | None = None) -> Place:
@@ -49,7 +51,7 @@ async def choose_code(session: Session, uri: str | None = None, line: int | None
     found = await _annotations(session, document)
     options = [
         Option(n, name_of(copy.name), SEPARATOR.join(describe_copy(found.display.column(s), copy)))
-        for n, (s, copy) in enumerate(found.line(document, line).copies)
+        for n, (s, copy) in enumerate(await _copies(found, document, line))
     ]
     copy = await session.editor.pick("Show which copy?", options) if len(options) > 1 else 0
     return await show_code(session, document.uri, line, copy)
@@ -58,10 +60,13 @@ async def choose_code(session: Session, uri: str | None = None, line: int | None
 async def show_function(session: Session, name: str, folder: str | None = None) -> Place:
     """Open a function's or kernel's listing at its hottest instruction."""
     watched = (folder and session.folder_of(folder)) or session.active()
-    question = (watched.snapshot.selection, name, watched.choices.syntax)
-    if not (found := await watched.worker.ask(worker_questions.listings_of_name, *question)):
+    snapshot = watched.snapshot
+    question = CodeNamed(
+        snapshot.recordings, snapshot.selection.filter, watched.choices.syntax, name
+    )
+    if not (found := await watched.worker.answer(question)):
         raise HotlensError(f"no instructions are known for {name}")
-    return await _open(session, watched, found[0], None)
+    return await listings.open_listing(session, watched.root, found[0], None)
 
 
 async def show_line(session: Session, recording: str, file: str, line: int) -> Place:
@@ -112,8 +117,8 @@ async def show_changes(session: Session, uri: str | None = None) -> Place:
 
 async def show_findings(session: Session, uri: str | None = None, line: int | None = None) -> None:
     document, line = _place(session, uri, line)
-    findings = (await _annotations(session, document)).line(document, line).findings
-    session.editor.tell("\n".join(f.sentence for _, f in findings) or "this line has no finding")
+    notes = (await _annotations(session, document)).notes(document, line)
+    session.editor.tell("\n".join(note.sentence for note in notes) or "this line has no finding")
 
 
 async def explain(session: Session, uri: str | None = None, line: int | None = None) -> object:
@@ -163,13 +168,11 @@ def _position(copy: int | str, names: Sequence[str]) -> int:
     raise HotlensError(f"this line has no copy {copy!r}; it has {', '.join(map(name_of, names))}")
 
 
-async def _open(
-    session: Session, watched: WatchedFolder, listing: Listing, place: tuple[Document, int] | None
-) -> Place:
-    for shown in watched.snapshot.shown:
-        if shown.recording.path == listing.recording:
-            return await listings.open_listing(session, watched.root, shown, listing, place)
-    raise HotlensError("the recording has just changed; try again")
+async def _copies(
+    found: Annotations, document: Document, line: int
+) -> list[tuple[ShownRecording, Copy]]:
+    await found.watched.fetch_details([view := found.line(document, line)])
+    return view.copies
 
 
 def _causes(watched: WatchedFolder, document: Document) -> str:

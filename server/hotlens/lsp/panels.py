@@ -8,12 +8,12 @@ from typing import NamedTuple
 from hotlens.lsp.editor import Option
 from hotlens.lsp.files import write_files
 from hotlens.lsp.session import Session
-from hotlens.model.metrics import AFDO, GENERATED
 from hotlens.model.problems import HotlensError
+from hotlens.model.questions import ChartTasks, Flames
+from hotlens.render.lines.flame import flame_page
 from hotlens.render.lines.hints import Column
-from hotlens.workspace import worker_questions
 from hotlens.workspace.live.folder import WatchedFolder
-from hotlens.workspace.tasks import charts_of, is_trace
+from hotlens.workspace.tables import is_trace
 
 #: One for the server's life, so that an editor can tell that a page has not changed.
 _NONCE = secrets.token_hex(16)
@@ -31,7 +31,7 @@ async def show_panel(session: Session, name: str | None = None) -> dict[str, str
     watched = session.active()
     await watched.is_ready.wait()
     columns = session.display(watched).columns(watched.snapshot.shown)
-    columns.sort(key=lambda column: column.metric == GENERATED)
+    columns.sort(key=lambda column: column.metric.role == "size")
     drawable = {n: c for n, panel in _PANELS.items() for c in reversed(columns) if panel.suits(c)}
     if name is None and len(drawable) > 1:
         options = [Option(each, _PANELS[each].title) for each in drawable]
@@ -50,25 +50,23 @@ async def show_panel(session: Session, name: str | None = None) -> dict[str, str
 
 
 async def _flame(watched: WatchedFolder, column: Column, nonce: str) -> str:
-    from hotlens.render.lines.flame import flame_page
-
-    question = (column.shown.recording, watched.snapshot.selection.filter, column.metric)
-    graph = await watched.worker.ask(worker_questions.flames, *question)
+    question = Flames(column.shown.recording, watched.snapshot.selection.filter, column.metric)
+    graph = await watched.worker.answer(question)
     return await asyncio.to_thread(flame_page, graph, watched.root, nonce)
 
 
 async def _tasks(watched: WatchedFolder, column: Column, nonce: str) -> str:
     from hotlens.render.tasks.charts import tasks_page
 
-    charts = await watched.worker.ask(
-        charts_of, column.shown.recording, watched.snapshot.selection.filter
+    charts = await watched.worker.answer(
+        ChartTasks(column.shown.recording, watched.snapshot.selection.filter)
     )
     return await asyncio.to_thread(tasks_page, charts, watched.root, nonce)
 
 
 _PANELS = {
     "flame": _Panel(
-        "Flame graph", lambda column: column.whole > 0 and column.metric != AFDO, _flame
+        "Flame graph", lambda column: column.whole > 0 and column.metric.role != "weight", _flame
     ),
     "tasks": _Panel("Task timeline", lambda column: is_trace(column.shown), _tasks),
 }

@@ -9,6 +9,7 @@ from hotlens.lsp.editor import Editor, lines_range
 from hotlens.model.answers import Snapshot
 from hotlens.model.paths import relative_to
 from hotlens.render.common.plain import printable
+from hotlens.render.lines.changes import warnings_of
 
 _MOST_MESSAGES = 3
 
@@ -31,7 +32,7 @@ class Reporter:
                 diagnostic = _warning(lines_range(0), f"{name} {verdict}: {status.message}")
                 found[Path(status.recording.path).as_uri()] = [diagnostic]
             messages += [str(p) for p in snapshot.problems if p.severity == "partial"]
-            messages += snapshot.comparison.warnings if snapshot.comparison else []
+            messages += warnings_of(snapshot.comparison) if snapshot.comparison else []
         for uri in self._recordings | found.keys():
             self._publish(uri, found.get(uri, []))
         for message in [each for each in messages if each not in self._told][:_MOST_MESSAGES]:

@@ -11,13 +11,18 @@ from cattrs import Converter
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import JsonRPCResponseMessage, LanguageServerProtocol, default_converter
+from pygls.protocol import (
+    JsonRPCResponseMessage,
+    LanguageServerProtocol,
+    default_converter,
+    lsp_method,
+)
 
+from hotlens.children import take_standard_streams
 from hotlens.lsp import annotations, choosing, listings, navigation, panels, tasks, views
 from hotlens.lsp.editor import CancelledByUserError
 from hotlens.lsp.session import Session
 from hotlens.model.problems import HotlensError
-from hotlens.workspace.live.worker import take_standard_streams
 
 _Command = Callable[..., Awaitable[object]]
 
@@ -73,11 +78,11 @@ def run() -> None:
 
 
 class _Protocol(LanguageServerProtocol):
-    def handle_message(self, message: Any) -> None:
-        # pygls 3.0 never forgets the futures of notifications, and every keystroke is one.
-        for key in [key for key, future in self._request_futures.items() if future.done()]:
-            del self._request_futures[key]
-        super().handle_message(message)
+    """The session keeps the documents. pygls's own handler leaks a future at every keystroke."""
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
+        self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE](params)
 
 
 def _initialize(session: Session, params: types.InitializeParams) -> None:

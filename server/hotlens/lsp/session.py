@@ -15,13 +15,15 @@ from hotlens.lsp.editor import Editor, ProgressBar, lines_range
 from hotlens.lsp.problems import Reporter
 from hotlens.model.answers import ShownRecording
 from hotlens.model.problems import HotlensError
+from hotlens.render.common.notes import Note
+from hotlens.render.lines.findings import worded
 from hotlens.render.lines.hints import Display
 from hotlens.render.lines.lenses import Lens
 from hotlens.source.text import read_source, split_lines
+from hotlens.workspace.core import Setup
 from hotlens.workspace.edits import line_today
 from hotlens.workspace.live.folder import WatchedFolder
 from hotlens.workspace.live.views import FileIndex, LineView
-from hotlens.workspace.live.worker import Setup
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
@@ -52,6 +54,22 @@ class Annotations:
     index: FileIndex
     display: Display
     lenses: list[Lens] | None = field(default=None)
+
+    @cached_property
+    def warnings(self) -> list[tuple[ShownRecording, int, Note]]:
+        """Each is on a recorded line."""
+        return [
+            (shown, finding.line, note)
+            for shown in self.index.shown
+            for finding in shown.summary.files[self.index.file].findings
+            for note in worded(finding)
+            if note.severity == "warning"
+        ]
+
+    def notes(self, document: Document, line: int) -> list[Note]:
+        return [
+            note for _, finding in self.line(document, line).findings for note in worded(finding)
+        ]
 
     def line(self, document: Document, line: int) -> LineView:
         """``line`` is 0-based, as in the protocol."""
@@ -181,11 +199,9 @@ class Session:
     def _report_findings(self, document: Document) -> None:
         annotations = self.visible_annotations(document)
         warnings = [
-            (match.line - 1, document.lines[match.line - 1], finding.sentence)
-            for shown in (annotations.index.shown if annotations else ())
-            for finding in shown.summary.files[document.file].findings
-            if finding.severity == "warning"
-            and (match := line_today(shown, document.file, finding.line, document.text))
+            (match.line - 1, document.lines[match.line - 1], note.sentence)
+            for shown, line, note in (annotations.warnings if annotations else ())
+            if (match := line_today(shown, document.file, line, document.text))
             and match.line <= len(document.lines)
         ]
         self._reporter.findings(document.uri, warnings)

@@ -26,8 +26,8 @@ async def run_action(session: Session, uri: str, line: int) -> None:
     """Run what a line's finding offers. The program comes from the user, never from a recording."""
     document = session.document(uri)
     found, watched = session.annotations(document), session.folder_of(document.file)
-    findings = found.line(document, line).findings if found else []
-    action = next((finding.action for _, finding in findings if finding.action), None)
+    notes = found.notes(document, line) if found else []
+    action = next((note.action for note in notes if note.action), None)
     if not (action and watched):
         raise HotlensError("this line offers no action")
     _check_subject(action[1])

@@ -5,28 +5,49 @@ those of the recorded version of the file; ``workspace.edits`` moves them to tod
 A tuple of values runs parallel to its summary's ``metrics``.
 """
 
+import math
 from typing import Literal
 
 from msgspec import Struct
 
+from hotlens.model.findings import Finding
 from hotlens.model.metrics import Metric
-from hotlens.model.problems import Problem
+from hotlens.model.problems import Problem, UsageError
 from hotlens.model.recordings import Recording, Run, SourceVersion
+from hotlens.model.task_answers import TaskStatistics
 
 Values = tuple[int, ...]
 #: None where the format cannot give a total.
 Totals = tuple[int | None, ...]
+#: ``tasks``, ``calls`` and ``timings`` are the kinds of spans. ``kernels`` are generated at run
+#: time or for a GPU, and a ``listing`` is a disassembler's text.
+Holding = Literal["tasks", "calls", "timings", "gpu run", "kernels", "log", "listing"]
 
 
 class Filter(Struct, frozen=True, kw_only=True):
     """Which samples and spans count."""
 
     thread: int | None = None
-    #: Seconds from the recording's first sample or span.
+    #: Seconds from the recording's first sample or span. The end itself is left out.
     start: float | None = None
     end: float | None = None
     #: The name of a kernel, primitive or layer; may be a glob pattern.
     kernel: str | None = None
+
+    def check(self) -> None:
+        if not all(math.isfinite(time or 0) for time in (self.start, self.end)):
+            raise UsageError("--from and --to take finite numbers of seconds")
+        if self.end is not None and self.end < (self.start or 0):
+            raise UsageError("--to must not come before --from")
+
+
+class FilterNote(Struct, frozen=True):
+    """A part of a filter that did not do what it says."""
+
+    part: Literal["thread", "time", "kernel", "all"]
+    #: ``unrecorded``: rows were kept for lack of threads or times. ``untimed lines``: samples were
+    #: kept without their lines.
+    outcome: Literal["no match", "unrecorded", "untimed lines"]
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -57,25 +78,14 @@ class Accounting(Struct, frozen=True):
         return self.placed + self.outside + self.unresolved
 
 
-class TaskStatistics(Struct, frozen=True):
-    """The durations of a line's tasks, in the unit of the ``time`` metric."""
-
-    count: int
-    total: int
-    mean: float
-    median: float
-    p95: float
-    maximum: int
-    #: Sums over the tasks.
-    counters: dict[str, float] = {}
-
-
 class LineCost(Struct, frozen=True, array_like=True, gc=False):
     self: Values
     total: Totals
     #: The instructions whose innermost workspace line this is, in the code that was kept.
     instructions: int = 0
     tasks: TaskStatistics | None = None
+    #: How many functions and kernels hold instructions of it, or of calls inlined at it.
+    copies: int = 0
 
 
 class FunctionCost(Struct, frozen=True, array_like=True):
@@ -104,28 +114,24 @@ class Definition(Struct, frozen=True, array_like=True):
     instructions: int = 0
 
 
+class Waiting(Struct, frozen=True, array_like=True):
+    """A threading runtime's spin or wait loop."""
+
+    runtime: str
+    #: False where the runtime has no symbols, so that it may as well be scheduling.
+    is_certain: bool = True
+
+
 class Unplaced(Struct, frozen=True, array_like=True):
     """Cost that reached no workspace line, by the name that it has."""
 
     name: str
-    reason: str
+    reason: Literal["outside", "withheld", "unresolved"]
+    #: What the recording lacks for it, if it is unresolved.
+    lack: str
     self: Values
     tasks: TaskStatistics | None = None
-
-
-class Finding(Struct, frozen=True, omit_defaults=True):
-    """A conclusion about a line, for its hover."""
-
-    line: int
-    sentence: str
-    #: A few words for a code lens; empty for none.
-    label: str = ""
-    #: ``warning`` also shows as a diagnostic.
-    severity: Literal["info", "warning"] = "info"
-    #: Lines of fixed-width text that follow the sentence, such as a histogram.
-    figure: tuple[str, ...] = ()
-    #: Arguments of ``hotlens`` that a click on the lens offers to run on the user's program.
-    action: tuple[str, ...] = ()
+    waiting: Waiting | None = None
 
 
 class FileCosts(Struct):
@@ -151,8 +157,8 @@ class Summary(Struct, kw_only=True):
     seconds: float | None = None
     #: The workspace files that the recorded code names, with or without numbers.
     known_files: list[str] = []
-    #: Its spans are calls of functions, not tasks.
-    counts_calls: bool = False
+    holds: frozenset[Holding] = frozenset()
+    filter_notes: list[FilterNote] = []
 
 
 class Link(Struct, frozen=True, array_like=True):
@@ -163,8 +169,7 @@ class Link(Struct, frozen=True, array_like=True):
     #: Its line, if that lies in the workspace.
     file: str | None = None
     line: int | None = None
-    #: The callee is a runtime's spin or wait loop.
-    is_waiting: bool = False
+    waiting: Waiting | None = None
 
 
 class HotInstruction(Struct, frozen=True, array_like=True):
@@ -194,9 +199,6 @@ class LineDetail(Struct, omit_defaults=True):
     copies: list[Copy] = []
 
 
-Details = dict[str, dict[int, LineDetail]]
-
-
 class ShownRecording(Struct, kw_only=True):
     """A recording that was read, with its answers."""
 
@@ -204,20 +206,24 @@ class ShownRecording(Struct, kw_only=True):
     summary: Summary
     #: By workspace file, the version that the line numbers refer to.
     sources: dict[str, SourceVersion]
-    #: Empty unless the snapshot was taken with details.
-    details: Details = {}
+    #: What the filter did not do here. They are among the summary's problems too.
+    filter_problems: list[Problem] = []
 
     @property
     def span_noun(self) -> str:
-        """What its ``tasks`` metric counts."""
-        return "call" if self.summary.counts_calls else "task"
+        """What its spans are."""
+        return "task" if "tasks" in self.summary.holds else "call"
 
 
 class Status(Struct, frozen=True):
     recording: Recording
     state: Literal["ok", "partial", "error", "unread"]
-    #: Every cause with its remedy; empty if there is nothing to say.
-    message: str = ""
+    #: The most serious first.
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def message(self) -> str:
+        return "\n".join(map(str, self.problems))
 
 
 class Snapshot(Struct, kw_only=True):
@@ -235,6 +241,10 @@ class Snapshot(Struct, kw_only=True):
     compared: str = ""
     #: About the workspace itself: its settings, unreadable folders, the cache.
     problems: list[Problem] = []
+
+    @property
+    def recordings(self) -> tuple[Recording, ...]:
+        return tuple(shown.recording for shown in self.shown)
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -260,6 +270,12 @@ class Comparison(Struct, kw_only=True):
     lines: list[Change]
     #: The same for each metric's whole; ``file`` is empty.
     totals: list[Change]
-    warnings: list[str]
+    #: The commands, and the CPUs, of the runs that name one; each once.
+    commands: list[str]
+    cpus: list[str]
+    #: The files that are left out, since a recorded version of each is lost.
+    lost_files: list[str]
+    #: What is wrong with each run, after its name.
+    problems: list[Problem] = []
     #: Values are percentages of each run's total.
     is_share: bool = False

@@ -1,6 +1,7 @@
 """The Code fact: a named range of machine code and the lines that generated it."""
 
 from bisect import bisect_right
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from msgspec import Struct
@@ -37,11 +38,19 @@ class Code(Struct, kw_only=True, omit_defaults=True):
     texts: list[str] = []
     #: Per instruction, the PTX statement that it was compiled from; empty if none is known.
     ptx: list[str] = []
-    #: Names for the targets of calls and jumps that leave the code, by target address.
+    #: Names for the targets of calls and jumps that leave the code, by target address. In an object
+    #: file, whose bytes are not yet patched, a relocation's name is at its instruction's address.
     targets: dict[int, str] = {}
     definition: SourceLine | None = None
     #: What else is known, such as ``layer``, ``primitive``, ``implementation`` and ``shape``.
     labels: dict[str, str] = {}
+
+    def is_kernel_named(self, pattern: str) -> bool:
+        """Match a name or a glob pattern with its own names, its primitive's and its layers'."""
+        names = [self.name, self.name.rpartition(".")[0], self.name.partition("(")[0], self.symbol]
+        names += [self.labels.get(label, "") for label in ("layer", "primitive", "implementation")]
+        names += map(str.strip, self.labels.get("other_layers", "").split(","))
+        return any(name == pattern or fnmatchcase(name, pattern) for name in names if name)
 
     def instruction_at(self, offset: int) -> int | None:
         """Return the index of the instruction that holds a byte."""

@@ -64,6 +64,11 @@ class Ragged(Struct):
         taken.items = self.items[positions]
         return taken
 
+    def inverted(self, size: int) -> "Ragged":
+        """Return, for each of so many items, the rows that hold it."""
+        items, rows = distinct_pairs(self.items, self.owners())
+        return Ragged.from_lengths(np.bincount(items, minlength=size), rows)
+
     def expand(self, table: "Ragged") -> "Ragged":
         """Replace each item by the row of ``table`` that it names."""
         inner = table.take(self.items)

@@ -4,20 +4,22 @@ These types are written into the store by field name. Add fields with a default;
 one or change its meaning without a migration.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged, add_up
-from hotlens.model.frames import Frame, Site
+from hotlens.model.frames import Frame, Site, SourceLine
 from hotlens.model.launches import GpuRun
 from hotlens.model.metrics import Metric
+from hotlens.model.primitives import PrimitiveLog
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import Run, SourceVersion
-from hotlens.model.spans import Spans
+from hotlens.model.spans import Tasks, TimedCalls, TracedCalls
 
 
 class Weights(Struct):
@@ -37,6 +39,11 @@ class Samples(Struct, kw_only=True, omit_defaults=True):
     thread: np.ndarray | None = None
     #: Per row, nanoseconds (int64) on the recording's own clock.
     time: np.ndarray | None = None
+    #: Whether a row lasts from its time for as long as its first weight says.
+    is_interval: bool = False
+    #: Per row, a stack without the innermost line. Rows that share one share their times too: the
+    #: recording does not say which of those times is whose. Such rows weigh 1 each.
+    pool: np.ndarray | None = None
     #: ``stack``: self goes to the innermost workspace line, and total to all of them.
     #: ``leaf``: only the first frame's first line counts, as self; lines get no total.
     #: ``call``: the inclusive cost of a call, with the stack (callee, call site). It adds to the
@@ -44,6 +51,11 @@ class Samples(Struct, kw_only=True, omit_defaults=True):
     #: lines have totals too.
     #: ``recursive call``: like ``call``, but counted more than once, so the line gets no total.
     meaning: Literal["stack", "leaf", "call", "recursive call"] = "stack"
+
+    def ends(self) -> np.ndarray:
+        """Return when each row of intervals ends."""
+        assert self.time is not None
+        return np.asarray(self.time + self.weights[0].values)
 
 
 class Remark(Struct, frozen=True, omit_defaults=True):
@@ -65,18 +77,58 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     #: Indexes into ``frames``, innermost first. A stack may be empty.
     stacks: Ragged = field(default_factory=lambda: Ragged.from_rows([]))
     samples: list[Samples] = []
-    spans: Spans | None = None
+    spans: Tasks | TracedCalls | TimedCalls | None = None
     codes: list[Code] = []
     #: Whether ``codes`` are the recording's subject, and so give the ``generated`` metric.
     is_code: bool = False
+    #: Whether they were read from a disassembler's text, which knows less than the code itself.
+    is_listing: bool = False
+    #: The indexes of the codes that a selection has left out. Sites may still name them.
+    excluded_codes: frozenset[int] = frozenset()
     remarks: list[Remark] = []
     gpu: GpuRun | None = None
+    log: PrimitiveLog | None = None
     run: Run = field(default_factory=Run)
     problems: list[Problem] = []
-    #: By recorded path: what the recording knows of a source, then the index's snapshot of it.
+    #: By recorded path: what the recording knows of a source; once placed, its snapshot.
     sources: dict[str, SourceVersion] = {}
     #: Parallel to ``frames``; filled by the index.
     sites: list[Site] = []
+
+    def selected_codes(self) -> list[tuple[int, Code]]:
+        return [pair for pair in enumerate(self.codes) if pair[0] not in self.excluded_codes]
+
+    def extent(self) -> tuple[int, int] | None:
+        """Return the first and the last time of the samples and spans, in nanoseconds."""
+        columns = [samples.time for samples in self.samples]
+        columns += [s.ends() for s in self.samples if s.is_interval and s.time is not None]
+        if self.spans and self.spans.unit == "ns":
+            columns += [self.spans.start, self.spans.end]
+        ends = [int(f(c)) for c in columns if c is not None and len(c) for f in (np.min, np.max)]
+        return (min(ends), max(ends)) if ends else None
+
+    def lines_by_file(self) -> dict[str, set[SourceLine]]:
+        """Return every line that the facts name, by recorded path."""
+        stacks = {site.lines for site in self.sites}
+        for code in self.codes:
+            stacks.update(code.stacks, [(code.definition,)] if code.definition else [])
+        found: dict[str, set[SourceLine]] = {}
+        for line in {line for stack in stacks for line in stack if line.file}:
+            found.setdefault(line.file, set()).add(line)
+        return dict(sorted(found.items()))
+
+    def with_lines(self, change: Callable[[SourceLine], SourceLine]) -> "Facts":
+        """Return a copy in which every line of the sites and the codes is replaced."""
+        codes = [
+            replace(
+                code,
+                stacks=[tuple(map(change, stack)) for stack in code.stacks],
+                definition=code.definition and change(code.definition),
+            )
+            for code in self.codes
+        ]
+        sites = [replace(site, lines=tuple(map(change, site.lines))) for site in self.sites]
+        return replace(self, codes=codes, sites=sites)
 
     def frame_uses(self) -> np.ndarray:
         """Return, per frame, how often the rows of samples have it on their stacks."""

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from hotlens.model.answers import Waiting
 from hotlens.model.metrics import Metric
 
 
@@ -16,7 +17,7 @@ class Flame(Struct, frozen=True, array_like=True):
     #: The function's hottest line under these callers, in the file's recorded version.
     file: str | None
     line: int | None
-    is_waiting: bool = False
+    waiting: Waiting | None = None
 
 
 class FlameGraph(Struct, frozen=True):

@@ -3,6 +3,8 @@
 These types are written into the store. Add fields at the end, with a default.
 """
 
+import os
+
 from msgspec import Struct
 
 
@@ -66,6 +68,13 @@ class Site(Struct, frozen=True, array_like=True, tag="site", gc=False):
     offset: int = 0
     #: Why the frame has no line although it may be the user's; empty if nothing is missing.
     unresolved: str = ""
+
+    @property
+    def name(self) -> str:
+        """Name a frame by its symbol or, lacking one, by its module."""
+        name = self.function or (self.lines[-1].function if self.lines else "")
+        module = os.path.basename(self.module)
+        return name or (module if module.startswith("[") else f"[{module or 'unknown'}]")
 
 
 class KnownAddress(Struct, frozen=True, array_like=True, tag="known", gc=False):

@@ -5,16 +5,6 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-#: The names of counters. Instructions count once per warp; ``THREADS`` once per thread.
-WARPS, THREADS, SAMPLES = "warps", "threads", "samples"
-#: Executions of a branch that split the warp.
-SPLITS = "splits"
-#: Warp-level accesses to global memory, and the 128-byte lines and 32-byte sectors that they touch.
-ACCESSES, LINES, SECTORS, IDEAL_SECTORS = "accesses", "lines", "sectors", "ideal sectors"
-NANOSECONDS = "nanoseconds"
-#: Followed by a reason as Nsight Compute names it: the samples that found a warp waiting for it.
-STALL = "stall:"
-
 
 class Launch(Struct, frozen=True, array_like=True, gc=False):
     #: An index into ``GpuRun.kernels``.
@@ -37,7 +27,7 @@ class MeasuredKernel(Struct, kw_only=True, omit_defaults=True):
     code: int = -1
     #: It came compiled: it is in no source and no cubin of the workspace.
     is_library: bool = False
-    #: Only those that were measured.
+    #: Only those that were measured; ``model.kernels`` has their names.
     counters: dict[str, int] = {}
     #: Executed instructions by opcode, up to its first dot; empty if the recording has none.
     opcodes: dict[str, int] = {}

@@ -8,6 +8,8 @@ from hotlens.model.answers import Values
 from hotlens.model.metrics import Metric
 
 Syntax = Literal["intel", "att"]
+#: ``indirect`` is a jump through a register: a tail call or a switch, which cannot be told apart.
+Exit = Literal["return", "tail call", "indirect"]
 
 
 class Origin(Struct, frozen=True, array_like=True):
@@ -30,14 +32,39 @@ class Instruction(Struct, frozen=True, kw_only=True):
     values: Values
     #: The offset that it jumps to within the code.
     target: int | None = None
-    #: As ``binary.disassembly`` names it: ``next``, ``jump``, ``branch``, ``call``, ``return``...
-    flow: str = "next"
     #: The PTX statement that a GPU instruction was compiled from.
     ptx: str = ""
 
-    @property
-    def falls_through(self) -> bool:
-        return self.flow in ("next", "branch", "call")
+
+class Block(Struct, frozen=True):
+    """Instructions that run one after the other. A call does not end a block."""
+
+    #: Indexes into the code's instructions: the first, and the one after the last.
+    start: int
+    stop: int
+    #: The indexes of the blocks that may run next.
+    successors: tuple[int, ...]
+    #: How its last instruction may leave the function.
+    exit: Exit | None
+    #: It holds only the instructions that assemblers align code with.
+    is_padding: bool
+
+
+class Loop(Struct, frozen=True):
+    """The blocks that can get back to a header, which every way into them passes."""
+
+    header: int
+    #: Ascending, with the header and with the blocks of inner loops.
+    blocks: tuple[int, ...]
+    #: The index of the loop directly around it, which comes earlier.
+    parent: int | None
+
+
+class FlowGraph(Struct, frozen=True):
+    """It is empty for code whose jumps are not known."""
+
+    blocks: list[Block] = []
+    loops: list[Loop] = []
 
 
 class Gap(Struct, frozen=True):
@@ -54,7 +81,7 @@ class Listing(Struct, kw_only=True):
     """One function or kernel."""
 
     name: str
-    #: The path of the recording that it comes from.
+    #: The path of the recording that it comes from; empty if it was read from a binary alone.
     recording: str
     kind: str
     architecture: str
@@ -66,8 +93,8 @@ class Listing(Struct, kw_only=True):
     wholes: Values
     instructions: list[Instruction]
     gaps: list[Gap]
-    #: By file and recorded line, the text of the lines that ``frames`` name.
-    source_lines: dict[str, dict[int, str]] = {}
+    #: Empty where only some of the instructions are listed.
+    flow: FlowGraph
+    #: The versions of the files that ``frames`` name.
+    sources: dict[str, str] = {}
     notes: list[str] = []
-    #: Only some of the instructions are listed.
-    is_excerpt: bool = False

@@ -1,22 +1,50 @@
 """Metrics, their units, and how values are spelt."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+#: ``cost``: what a profiler charged. ``size``: generated instructions. ``weight``: the counts that
+#: guide a compiler. ``executions``: how often instructions ran. ``duration``: the time within
+#: spans. ``spans``: their number.
+Role = Literal["cost", "size", "weight", "executions", "duration", "spans"]
 
-class Metric(Struct, frozen=True, array_like=True):
+
+class Metric(Struct, frozen=True, array_like=True, omit_defaults=True):
     """What is measured. Values of different metrics are never added up."""
 
+    #: As JSON and ``--metric`` spell it.
     name: str
     #: ``samples``, ``ns``, ``cycles``, ``bytes``, ``instructions`` or ``count``.
     unit: str
+    role: Role = "cost"
+    #: What people call it, where that is not its name.
+    title: str = ""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.unit})"
 
+    @property
+    def label(self) -> str:
+        return self.title or self.name
 
-GENERATED = Metric("generated", "instructions")
-AFDO = Metric("afdo", "count")
-TASKS = Metric("tasks", "count")
+    @property
+    def has_share(self) -> bool:
+        """Sizes and weights are not time, which is what a share on a line is taken for."""
+        return self.role not in ("size", "weight")
+
+    @property
+    def counts_samples(self) -> bool:
+        return self.unit == "samples"
+
+    def is_called(self, name: str | None) -> bool:
+        """Apply ``--metric``, where None stands for any."""
+        return name in (None, self.name, self.unit, str(self))
+
+
+GENERATED = Metric("generated", "instructions", "size")
+AFDO = Metric("afdo", "count", "weight", "AFDO counts")
+EXECUTED = Metric("executed", "count", "executions")
 
 _SCALES = {
     "ns": ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns")),

@@ -13,6 +13,10 @@ class HotlensError(Exception):
     """
 
 
+class UsageError(HotlensError):
+    """Options that make no sense, whatever the workspace holds."""
+
+
 class Problem(Struct, frozen=True, omit_defaults=True):
     """Something that could not be read or placed, or that was assumed."""
 
@@ -22,6 +26,8 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     severity: Literal["partial", "note"] = "partial"
     #: The source file or binary that this is about, if it is about one.
     file: str = ""
+    #: A few words for a status bar, where this is why a file has no numbers.
+    title: str = ""
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
@@ -29,6 +35,8 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 
 def unforeseen(error: Exception) -> str:
     """Word a failure that nothing expected; with ``HOTLENS_DEBUG`` set, raise it instead."""
+    if isinstance(error, OSError):
+        return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
     if os.environ.get("HOTLENS_DEBUG"):
         raise error
     what = f"{type(error).__name__}: {error}"

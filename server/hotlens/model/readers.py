@@ -66,3 +66,5 @@ class Format:
     usual_names: tuple[str, ...] = ()
     #: Formats with a weak signature are tried after the others.
     is_weak: bool = False
+    #: Raise it when the reader is corrected: stored recordings of this format are then read again.
+    revision: int = 1

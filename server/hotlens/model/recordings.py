@@ -37,6 +37,8 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     jitdumps: dict[int, list[str]] = {}
     #: Sentences that every hover repeats, such as a warning of skid.
     caveats: list[str] = []
+    #: What a user who picks a time range must know about its clock.
+    clock_caveat: str = ""
 
 
 class SourceVersion(Struct, kw_only=True, omit_defaults=True):

@@ -3,7 +3,9 @@
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
+
+from hotlens.model.columns import Ragged, add_up
 
 #: Readers take a later time or a longer span for damage, so that sums stay within 64 bits.
 LATEST, LONGEST = 1 << 62, 1 << 52
@@ -17,12 +19,19 @@ class Regions(Struct):
     end: np.ndarray
 
 
-class Waits(Struct):
-    """Barriers and taskwaits. Each lies within a span, and encloses the tasks run meanwhile."""
+class Intervals(Struct, kw_only=True, omit_defaults=True):
+    """Stretches of time on threads, one row each."""
 
     thread: np.ndarray
+    #: int64, in the spans' unit.
     start: np.ndarray
     end: np.ndarray
+    #: Where a time range has clipped them: two rows, with the starts and ends as recorded.
+    unclipped: np.ndarray | None = None
+
+    def recorded_times(self) -> tuple[np.ndarray, np.ndarray]:
+        whole = self.unclipped
+        return (self.start, self.end) if whole is None else (whole[0], whole[1])
 
 
 class Strands(Struct):
@@ -30,32 +39,47 @@ class Strands(Struct):
 
     #: Per strand, its task's row, or -1. A task's strands are adjacent and in order.
     row: np.ndarray
-    #: How long it ran.
-    time: np.ndarray
+    #: How long it ran; None if each task is one strand.
+    time: np.ndarray | None
     #: Two rows of strands: each of the first precedes the one below it.
     edges: np.ndarray
 
 
-class Spans(Struct, kw_only=True, omit_defaults=True):
-    """Timed tasks or calls, one row each. A column that is None was not recorded."""
+class Spans(Intervals, kw_only=True, tag=True):
+    """What all timed spans have. A column that is None was not recorded."""
 
     #: Per row, an index into ``Facts.frames``.
     frame: np.ndarray
-    thread: np.ndarray
-    #: int64, in ``unit``.
-    start: np.ndarray
-    end: np.ndarray
     unit: Literal["ns", "cycles"] = "ns"
-    #: Per row, whether the program created the task itself. None means that all are explicit.
-    explicit: np.ndarray | None = None
-    #: Per-task counters by name.
+    #: Per-span counters by name.
     counters: dict[str, np.ndarray] = {}
-    #: A span within a ``tasks`` span interrupts it. One within a ``calls`` span was called by it,
-    #: so time outside the workspace goes to the innermost caller inside. ``timings`` are counted
-    #: like tasks, but say nothing of scheduling.
-    meaning: Literal["tasks", "calls", "timings"] = "timings"
     #: Per row, whether spans within it may have been lost, which leaves its self time unknown.
     is_doubtful: np.ndarray | None = None
+    #: Per row, whether it began outside the selection: its time counts, but it is not counted.
+    is_continued: np.ndarray | None = None
+    #: For exports: the frames' names as recorded, and columns that mean nothing to Hotlens.
+    names: list[str] = []
+    attributes: dict[str, np.ndarray] = {}
+
+    def as_tasks(self) -> "Tasks":
+        """See any spans as explicit tasks, of whose scheduling nothing is known."""
+        return Tasks(**{name: getattr(self, name) for name in Spans.__struct_fields__})
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Return the fields that have an entry per row."""
+        fields = structs.asdict(self).items()
+        return {
+            name: value
+            for name, value in fields
+            if isinstance(value, np.ndarray) and name not in ("edges", "unclipped")
+        }
+
+
+class Tasks(Spans, kw_only=True):
+    """Scheduled tasks. A span within another interrupts it."""
+
+    #: Per row, whether the program created the task itself. None means that all are explicit.
+    explicit: np.ndarray | None = None
     #: Per row, the row of its task's first piece: an untied task runs in several.
     task: np.ndarray | None = None
     #: Per row, whether it counts as work. By default the explicit tasks do.
@@ -66,19 +90,16 @@ class Spans(Struct, kw_only=True, omit_defaults=True):
     #: Per row, an index into ``regions``, or -1.
     region: np.ndarray | None = None
     regions: Regions | None = None
-    #: Per row, the row of the task that created it or of the call that launched it, or -1.
+    #: Per row, the row of the task that created it, or -1.
     parent: np.ndarray | None = None
-    #: Per row, whether it ran on a GPU. That time is a metric of its own.
-    is_on_gpu: np.ndarray | None = None
     #: The dependences, as two rows of rows: each of the first precedes the one below it.
     edges: np.ndarray | None = None
     strands: Strands | None = None
-    waits: Waits | None = None
-    #: Per row of call timings, the number of the call, from 0.
-    call: np.ndarray | None = None
-    #: For exports: the frames' names as recorded, and columns that mean nothing to Hotlens.
-    names: list[str] = []
-    attributes: dict[str, np.ndarray] = {}
+    #: Barriers and taskwaits. Each lies within a span, and encloses the tasks run meanwhile.
+    waits: Intervals | None = None
+
+    def as_tasks(self) -> "Tasks":
+        return self
 
     def explicit_rows(self) -> np.ndarray:
         return np.ones(len(self.frame), bool) if self.explicit is None else self.explicit
@@ -90,6 +111,28 @@ class Spans(Struct, kw_only=True, omit_defaults=True):
         """Return, per row, whether it stands for its task."""
         size = len(self.frame)
         return np.ones(size, bool) if self.task is None else self.task == np.arange(size)
+
+    def by_task(self, values: np.ndarray) -> np.ndarray:
+        """Move the values of a task's pieces to its first."""
+        return values if self.task is None else add_up(self.task, values, len(values))
+
+
+class TracedCalls(Spans, kw_only=True):
+    """A span within another was called by it, so time outside the workspace goes to its caller."""
+
+    #: Per row, whether it ran on a GPU. That time is a metric of its own.
+    is_on_gpu: np.ndarray | None = None
+    #: Per row, the row of the call that launched it, or -1.
+    launcher: np.ndarray | None = None
+    #: In a selection, which may lack those calls: their stacks, which ``launcher`` then indexes.
+    launch_stacks: Ragged | None = None
+
+
+class TimedCalls(Spans, kw_only=True):
+    """The calls of one function, which say nothing of each other."""
+
+    #: Per row, the number of the call, from 0.
+    call: np.ndarray
 
 
 def is_plausible(start: np.ndarray, end: np.ndarray) -> np.ndarray:

@@ -2,10 +2,23 @@
 
 from msgspec import Struct
 
-from hotlens.model.answers import TaskStatistics
-
 #: The speed-up that a what-if assumes unless the user names another.
 SPEEDUP = 2.0
+#: The levels of a call stack that get a lane.
+DEEPEST = 40
+
+
+class TaskStatistics(Struct, frozen=True):
+    """The durations of a line's tasks, in the unit of their trace."""
+
+    count: int
+    total: int
+    mean: float
+    median: float
+    p95: float
+    maximum: int
+    #: Sums over the tasks.
+    counters: dict[str, int | float] = {}
 
 
 class TaskName(Struct, frozen=True):

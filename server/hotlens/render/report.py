@@ -1,6 +1,5 @@
 """One offline page with a workspace's hottest lines, charts, annotated sources and listings."""
 
-import functools
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
@@ -9,26 +8,30 @@ from markupsafe import Markup
 
 from hotlens.binary.names import short_name
 from hotlens.model.answers import FunctionCost, LineCost, ShownRecording, Snapshot
-from hotlens.model.metrics import AFDO, GENERATED, format_share
-from hotlens.render.call_report import call_report
+from hotlens.model.metrics import format_share
+from hotlens.model.questions import ChartTasks, Flames, GroupCalls, HottestCode
+from hotlens.render.calls.clusters import clusters_plot
 from hotlens.render.code.listing import render_listing
-from hotlens.render.common.amounts import bare, has_shares, metric_name, self_heading
+from hotlens.render.common.amounts import bare, self_heading
 from hotlens.render.common.heat import level
 from hotlens.render.common.templating import page, render
-from hotlens.render.gpu_report import gpu_report
+from hotlens.render.gpu import kernels as gpu
+from hotlens.render.gpu.wording import amounts
+from hotlens.render.lines.findings import worded
 from hotlens.render.lines.flame import flame_figure
 from hotlens.render.lines.status import accounts, origin_of
 from hotlens.render.lines.tables import cost_cells
-from hotlens.render.task_report import task_report
+from hotlens.render.tasks.charts import tasks_figure
 from hotlens.source.text import read_source, split_lines
-from hotlens.workspace.code import flame_graph, hottest_listings
 from hotlens.workspace.core import Workspace
 from hotlens.workspace.edits import FileView, LineNumbers, origin_follower, view_file
-from hotlens.workspace.tables import definition_today, hottest_functions, line_rows
+from hotlens.workspace.kernels import kernels_in
+from hotlens.workspace.tables import definition_today, hottest_functions, is_trace, line_rows
 
 _MOST_ROWS = 15
 _MOST_SOURCES = 200
 _MOST_LISTINGS = 20
+_MOST_KERNELS = 30
 
 _Values = dict[str, object]
 
@@ -88,10 +91,54 @@ def _functions(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
 
 def _flames(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
     for shown in _measured(snapshot):
-        if (metric := shown.summary.metrics[0]) not in (GENERATED, AFDO):
-            graph = flame_graph(workspace, shown, snapshot.selection.filter, metric)
+        if (metric := shown.summary.metrics[0]).has_share:
+            graph = workspace.answer(Flames(shown.recording, snapshot.selection.filter, metric))
             if len(graph.flames) > 1:
                 yield flame_figure(graph, snapshot.root, is_relative=True)
+
+
+def _tasks(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
+    for shown in filter(is_trace, snapshot.shown):
+        charts = workspace.answer(ChartTasks(shown.recording, snapshot.selection.filter))
+        yield tasks_figure(charts, snapshot.root)
+
+
+def _gpu_runs(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
+    for shown in (shown for shown in snapshot.shown if "gpu run" in shown.summary.holds):
+        if run := kernels_in(workspace, shown, snapshot.selection.filter).gpu:
+            rows = [
+                {
+                    "cells": gpu.cells(k, run),
+                    "file": k.file and workspace.relative(k.file),
+                    "line": k.line,
+                }
+                for k in run.kernels[:_MOST_KERNELS]
+            ]
+            yield render(
+                "gpu.html",
+                recording=workspace.relative(shown.recording.path),
+                amounts=amounts(run.work, run),
+                headings=gpu.HEADINGS,
+                rows=rows,
+                n_more=len(run.kernels) - len(rows),
+                opcodes=run.work.top_opcodes,
+                sentences=list(gpu.sentences(run, _MOST_KERNELS)),
+            )
+
+
+def _timed_calls(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
+    for shown in (shown for shown in snapshot.shown if "timings" in shown.summary.holds):
+        if behaviours := workspace.answer(GroupCalls(shown.recording, snapshot.selection.filter)):
+            function = shown.summary.functions[0]
+            yield render(
+                "calls.html",
+                function=function.name,
+                file=function.file and workspace.relative(function.file),
+                line=function.line,
+                recording=workspace.relative(shown.recording.path),
+                measure=behaviours.measure,
+                plot=clusters_plot(behaviours),
+            )
 
 
 #: Each section's title and parts; one without parts is left out.
@@ -99,9 +146,9 @@ _SECTIONS: list[tuple[str, Callable[[Workspace, Snapshot], Iterable[Markup]]]] =
     ("Hottest lines", _lines),
     ("Functions", _functions),
     ("Flame graph", _flames),
-    ("Tasks", task_report),
-    ("GPU kernels", gpu_report),
-    ("Calls", call_report),
+    ("Tasks", _tasks),
+    ("GPU kernels", _gpu_runs),
+    ("Calls", _timed_calls),
 ]
 _SCRIPTS = ("flame.js", "gantt.js")
 
@@ -116,7 +163,7 @@ def _tables(
     tables = [
         {
             "recording": workspace.relative(shown.recording.path),
-            "metric": metric_name(shown, shown.summary.metrics[0]),
+            "metric": shown.summary.metrics[0].label,
             "headings": _headings(shown),
             "rows": rows,
         }
@@ -152,13 +199,15 @@ def _source(workspace: Workspace, snapshot: Snapshot, file: str) -> _Values:
                 "cells": [c.text for s in having for c in cost_cells(numbers.get(s.recording), 0)],
                 "heat": level(shares[0] if shares else 0),
                 "recorded": " ".join(map(str, _recorded_lines(view, line))),
-                "findings": [finding for _, finding in view.findings.get(line, ())],
+                "findings": [
+                    note for _, each in view.findings.get(line, ()) for note in worded(each)
+                ],
             }
         )
     headings = [
         heading
         for shown in having
-        for heading in (metric_name(shown, shown.summary.metrics[0]), *_headings(shown)[1:])
+        for heading in (shown.summary.metrics[0].label, *_headings(shown)[1:])
     ]
     return {"path": workspace.relative(file), "headings": headings, "rows": rows}
 
@@ -176,15 +225,17 @@ def _share(numbers: LineNumbers) -> float:
 def _headings(shown: ShownRecording) -> tuple[str, str, str]:
     """A column that will stay empty gets none."""
     metric = shown.summary.metrics[0]
-    totals = [cost.total[0] for its in shown.summary.files.values() for cost in its.lines.values()]
+    totals = [
+        cost.total[0] for file in shown.summary.files.values() for cost in file.lines.values()
+    ]
     totals += [function.total[0] for function in shown.summary.functions]
     has_totals = any(total is not None for total in totals)
-    return self_heading(metric), "share" * has_shares(metric), "total" * has_totals
+    return self_heading(metric), "share" * metric.has_share, "total" * has_totals
 
 
 def _cells(shown: ShownRecording, cost: LineCost | FunctionCost) -> tuple[str, str, str]:
     metric, whole = shown.summary.metrics[0], shown.summary.accounting[0].whole
-    share = format_share(cost.self[0], whole) if has_shares(metric) else ""
+    share = format_share(cost.self[0], whole) if metric.has_share else ""
     return bare(cost.self[0], metric.unit), share, bare(cost.total[0], metric.unit)
 
 
@@ -199,8 +250,8 @@ def _highlighted(file: str, text: str) -> list[Markup]:
 
 
 def _listings(workspace: Workspace, snapshot: Snapshot) -> Iterator[_Values]:
-    follow = origin_follower(snapshot)
-    for listing in hottest_listings(workspace, snapshot, _MOST_LISTINGS):
+    scope = snapshot.recordings, snapshot.selection.filter
+    for listing in workspace.answer(HottestCode(*scope, "intel", _MOST_LISTINGS)):
         rows = [
             {
                 "text": row.text,
@@ -209,8 +260,6 @@ def _listings(workspace: Workspace, snapshot: Snapshot) -> Iterator[_Values]:
                 "file": workspace.relative(row.origins[0].file) if row.origins else None,
                 "line": row.origins[0].line if row.origins else None,
             }
-            for row in render_listing(
-                listing, snapshot.root, functools.partial(follow, listing)
-            ).rows
+            for row in render_listing(listing, snapshot.root, origin_follower(listing.sources)).rows
         ]
         yield {"name": short_name(listing.name), "rows": rows}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hotlens.formats.calls.table import Calls, Origin
+from hotlens.model.calls import Calls, Origin
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.running import handling_signals

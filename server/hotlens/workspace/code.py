@@ -1,180 +1,211 @@
-"""Questions about generated code, and the flame graph: those that need a recording's facts."""
+"""Questions about code. The recordings are asked first, then their binaries, then any others."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import PureWindowsPath
 
 from hotlens.analysis.code.listing import list_code
-from hotlens.analysis.costs import costs_of, is_kernel_named
-from hotlens.analysis.lines.details import instruction_costs
-from hotlens.analysis.lines.flame import flames
-from hotlens.analysis.placed import Place, Placed
-from hotlens.binary import names
+from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
-from hotlens.index.native import codes_at_line, codes_in_binary
-from hotlens.model.answers import Filter, ShownRecording, Snapshot
+from hotlens.index.code import CodeSource, CompiledCode, RecordedCode
+from hotlens.index.place import place
 from hotlens.model.code import Code
-from hotlens.model.flames import FlameGraph
+from hotlens.model.facts import Facts
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress
-from hotlens.model.listings import Listing, Syntax
-from hotlens.model.metrics import Metric
-from hotlens.model.recordings import FoundBinary, Recording
-from hotlens.source.text import split_lines
+from hotlens.model.listings import Listing
+from hotlens.model.placement import Files
+from hotlens.model.problems import HotlensError
+from hotlens.model.questions import (
+    AboutCode,
+    CodeAtLine,
+    CodeByIndex,
+    CodeInFile,
+    CodeNamed,
+    HottestCode,
+    Summarise,
+)
+from hotlens.model.recordings import FoundBinary, Recording, SourceVersion
+from hotlens.source.matching import match_lines
+from hotlens.source.text import read_source
 from hotlens.workspace.core import Workspace
-from hotlens.workspace.edits import line_map
 
 
-def listings_at(
-    workspace: Workspace,
-    snapshot: Snapshot,
-    file: str,
-    line: int,
-    syntax: Syntax = "intel",
-    text: str | None = None,
-    limit: int | None = None,
-) -> list[Listing]:
-    """List the copies of one of today's lines, hottest first; ``text`` is an editor's buffer."""
-    listings: list[Listing] = []
-    for search_binaries in (False, True):
-        for shown in snapshot.shown:
-            places = {Place(file, n) for n in line_map(shown, file, text).backward(line)}
-            if file in shown.sources and places:
-                placed = workspace.placed(shown.recording, snapshot.selection.filter)
-                if search_binaries:
-                    codes = _unsampled_at(workspace, shown.recording, placed, places)
-                    listings += _list(
-                        workspace, placed, shown.recording, [(-1, c) for c in codes], syntax
-                    )
-                else:
-                    indexes = _copies(placed, places)[:limit]
-                    found = [(index, placed.facts.codes[index]) for index in indexes]
-                    listings += _list(workspace, placed, shown.recording, found, syntax)
-        if listings:
-            break
-    return _once_each(listings)[:limit]
+def at_line(workspace: Workspace, question: CodeAtLine) -> list[Listing]:
+    file = question.file
+    today = (read_source(file) or "") if question.text is None else question.text
+    recordings = [r for r in question.recordings if file in workspace.entry(r).sources]
+
+    def from_recording(source: CodeSource, selected: SelectedFacts) -> list[Code]:
+        files = selected.placement.files
+        paths = {path for path, to in files.mapped.items() if to == file} - files.withheld
+        texts = {selected.facts.sources[path].text or "" for path in paths}
+        lines = {n for text in texts for n in match_lines(text, today).backward(question.line)}
+        return source.at_lines(paths.__contains__, lines) if lines else []
+
+    def from_binary(source: CodeSource, binary: str) -> list[Code]:
+        @cache
+        def is_file(path: str) -> bool:
+            is_namesake = PureWindowsPath(path).name == os.path.basename(file)
+            return is_namesake and _files(workspace, binary, [path]).mapped.get(path) == file
+
+        lines = match_lines(read_source(file) or "", today).backward(question.line)
+        return [] if _is_newer(file, binary) else source.at_lines(is_file, lines)
+
+    def cost(listing: Listing) -> tuple[int, int]:
+        lines = match_lines(listing.sources.get(file, ""), today).backward(question.line)
+        own = [
+            i
+            for i in listing.instructions
+            if any(o.file == file and o.line in lines for o in i.frames)
+        ]
+        return -sum(sum(instruction.values[:1]) for instruction in own), -len(own)
+
+    found = _from_recordings(workspace, question, recordings, from_recording, cost)
+    return found if recordings else _from_binaries(workspace, question, from_binary)
 
 
-def listings_named(
-    workspace: Workspace, snapshot: Snapshot, name: str, syntax: Syntax = "intel"
-) -> list[Listing]:
-    """List the functions and kernels that a symbol or a demangled name stands for."""
+def named(workspace: Workspace, question: CodeNamed) -> list[Listing]:
+    def find(source: CodeSource, _: object) -> list[Code]:
+        return source.named(question.name)
 
-    def is_named(code: Code) -> bool:
-        is_kernel = code.kind != "function" and is_kernel_named(code, name)
-        return is_kernel or names.matches(name, code.name, code.symbol)
+    def size(listing: Listing) -> tuple[int, int]:
+        costs = (sum(instruction.values[:1]) for instruction in listing.instructions)
+        return -sum(costs), -len(listing.instructions)
 
-    if listings := _listings_where(workspace, snapshot, is_named, syntax):
-        return listings
-    for shown in snapshot.shown:
-        placed = workspace.placed(shown.recording, snapshot.selection.filter)
-        for found in _binaries(workspace, shown.recording, placed):
-            codes = [(-1, code) for code in codes_in_binary(found, name=name)]
-            listings += _list(workspace, placed, shown.recording, codes, syntax)
-    return sorted(_once_each(listings), key=lambda listing: -len(listing.instructions))
+    found = _from_recordings(workspace, question, question.recordings, find, size)
+    return found or _from_binaries(workspace, question, find)
 
 
-def listings_of(
-    workspace: Workspace, snapshot: Snapshot, recording: Recording, path: str, syntax: Syntax
-) -> list[Listing]:
-    """List the code in one of a recording's files, with the shown profiles' samples."""
-    placed = workspace.placed(recording, Filter())
-    codes = list(enumerate(placed.facts.codes))
-    name = os.path.basename(path)
-    codes = [(i, code) for i, code in codes if os.path.basename(code.module) == name] or codes
-    identities = {(code.name, code.data) for _, code in codes}
-    sampled = _listings_where(workspace, snapshot, lambda c: (c.name, c.data) in identities, syntax)
-    own = _list(workspace, placed, recording, codes, syntax)
+def in_file(workspace: Workspace, question: CodeInFile) -> list[Listing]:
+    selected, name = (
+        workspace.select(question.holder, question.filter),
+        os.path.basename(question.path),
+    )
+    codes = [code for _, code in selected.facts.selected_codes()]
+    codes = [code for code in codes if os.path.basename(code.module) == name] or codes
+    identities = {(code.name, code.data) for code in codes}
+    sampled = _where(workspace, question, lambda code: (code.name, code.data) in identities)
     better = {listing.name: listing for listing in reversed(sampled) if listing.metrics}
     return [
-        other if (other := better.get(mine.name)) and _traced(other) >= _traced(mine) else mine
-        for mine in own
+        other if (other := better.get(own.name)) and _traced(other) >= _traced(own) else own
+        for own in _list(workspace, question, selected, question.holder.path, codes)
     ]
 
 
-def hottest_listings(workspace: Workspace, snapshot: Snapshot, count: int) -> list[Listing]:
-    """List each recording's hottest functions and kernels, hottest first."""
+def by_index(workspace: Workspace, question: CodeByIndex) -> list[Listing]:
+    recording = question.recordings[0]
+    if recording not in workspace.recordings():
+        raise HotlensError(f"{workspace.relative(recording.path)} has just changed; try again")
+    selected = workspace.select(recording, question.filter)
+    return _list(
+        workspace, question, selected, recording.path, [selected.facts.codes[question.index]]
+    )
+
+
+def hottest(workspace: Workspace, question: HottestCode) -> list[Listing]:
     ranks: dict[str, int] = {}
-    for shown in snapshot.shown:
-        functions = [f for f in shown.summary.functions if f.instructions and any(f.self)]
-        for function in functions[:count]:
+    for recording in question.recordings:
+        functions = workspace.answer(Summarise(recording, question.filter)).functions
+        for function in [f for f in functions if f.instructions and any(f.self)][: question.count]:
             ranks.setdefault(function.name, len(ranks))
-    listings = _listings_where(workspace, snapshot, lambda code: code.name in ranks, "intel")
+    listings = _where(workspace, question, lambda code: code.name in ranks)
     return sorted(listings, key=lambda listing: ranks[listing.name])
 
 
-def listing_by_index(
-    workspace: Workspace, recording: Recording, filter: Filter, index: int, syntax: Syntax = "intel"
-) -> Listing:
-    """List the code that a ``Copy`` names."""
-    placed = workspace.placed(recording, filter)
-    return _list(workspace, placed, recording, [(index, placed.facts.codes[index])], syntax)[0]
+def _from_recordings(
+    workspace: Workspace,
+    question: AboutCode,
+    recordings: Sequence[Recording],
+    find: Callable[[CodeSource, SelectedFacts], list[Code]],
+    rank: Callable[[Listing], tuple[int, int]],
+) -> list[Listing]:
+    for sources_of in (_recorded, _unchanged_binaries):
+        listings = []
+        for recording in recordings:
+            selected = workspace.select(recording, question.filter)
+            codes = [
+                c for s in sources_of(workspace, recording, selected) for c in find(s, selected)
+            ]
+            listings += sorted(
+                _list(workspace, question, selected, recording.path, codes), key=rank
+            )
+        if listings:
+            return _once_each(listings)
+    return []
 
 
-def flame_graph(
-    workspace: Workspace, shown: ShownRecording, filter: Filter, metric: Metric
-) -> FlameGraph:
-    column = shown.summary.metrics.index(metric)
-
-    def analyse(placed: Placed) -> FlameGraph:
-        whole = shown.summary.accounting[column].whole
-        boxes = flames(placed, costs_of(placed), column)
-        return FlameGraph(shown.recording.path, metric, whole, boxes)
-
-    question = ("flames", metric, shown.recording.path)
-    return workspace.ask(shown.recording, filter, question, FlameGraph, analyse)
+def _recorded(_: Workspace, __: Recording, selected: SelectedFacts) -> Iterator[CodeSource]:
+    yield RecordedCode([code for _, code in selected.facts.selected_codes()])
 
 
-def _copies(placed: Placed, places: set[Place]) -> list[int]:
-    """Return the codes that hold instructions of some lines, hottest first."""
-    sampled = instruction_costs(placed, costs_of(placed))
-    ranked = []
-    for index, code in enumerate(placed.facts.codes):
-        origins = {o for o, its in enumerate(placed.code_places[index]) if places.intersection(its)}
-        if origins and is_kernel_named(code, placed.filter.kernel or "*"):
-            offsets = [at for at, o in zip(code.offsets, code.origins, strict=True) if o in origins]
-            its = sampled.get(index, {})
-            cost = sum(int(its[offset][0]) for offset in offsets if offset in its)
-            ranked.append((-cost, -len(offsets), index))
-    return [index for _, _, index in sorted(ranked)]
+def _unchanged_binaries(
+    workspace: Workspace, recording: Recording, selected: SelectedFacts
+) -> Iterator[CodeSource]:
+    finder = workspace.indexer.environment.finder(recording.path)
+    frames = (f.address if isinstance(f, KnownAddress) else f for f in selected.facts.frames)
+    for module in dict.fromkeys(f.module for f in frames if isinstance(f, FileOffset | ElfAddress)):
+        found = finder.find(module)[0]
+        if found and (found.is_verified or os.path.getmtime(found.path) <= recording.date):
+            yield CompiledCode(found)
 
 
-def _listings_where(
-    workspace: Workspace, snapshot: Snapshot, is_wanted: Callable[[Code], bool], syntax: Syntax
+def _from_binaries(
+    workspace: Workspace, question: AboutCode, find: Callable[[CodeSource, str], list[Code]]
+) -> list[Listing]:
+    """Ask the workspace's programs and libraries or, if they have nothing, its object files."""
+    inventory, listings = workspace.indexer.environment.inventory, list[Listing]()
+    for binaries in (inventory.binaries, inventory.objects(workspace.root)):
+        for binary in () if listings else binaries:
+            codes = find(CompiledCode(FoundBinary(binary, binary, False)), binary)
+            facts = Facts(codes=[code for code in codes if code.data])
+            files = _files(workspace, binary, facts.lines_by_file())
+            facts.sources = {p: SourceVersion(text=read_source(f)) for p, f in files.mapped.items()}
+            selected = SelectedFacts(facts, place(facts, files), facts)
+            listings += _list(workspace, question, selected, "", facts.codes)
+    return listings
+
+
+def _files(workspace: Workspace, binary: str, paths: Iterable[str]) -> Files:
+    """A binary comes with no snapshot, so the lines of a source that is newer are withheld."""
+    mapping = workspace.indexer.environment.mapper.map({path: [] for path in paths}, binary, {})
+    newer = {path for path, file in mapping.files.items() if _is_newer(file, binary)}
+    return Files(mapping.files, newer | mapping.ambiguous.keys())
+
+
+def _is_newer(file: str, binary: str) -> bool:
+    return os.path.getmtime(file) > os.path.getmtime(binary)
+
+
+def _where(
+    workspace: Workspace, question: AboutCode, is_wanted: Callable[[Code], bool]
 ) -> list[Listing]:
     listings = []
-    for shown in snapshot.shown:
-        placed = workspace.placed(shown.recording, snapshot.selection.filter)
-        codes = [(i, code) for i, code in enumerate(placed.facts.codes) if is_wanted(code)]
-        listings += _list(workspace, placed, shown.recording, codes, syntax)
+    for recording in question.recordings:
+        selected = workspace.select(recording, question.filter)
+        codes = list(filter(is_wanted, selected.facts.codes))
+        listings += _list(workspace, question, selected, recording.path, codes)
     return _once_each(listings)
 
 
 def _list(
     workspace: Workspace,
-    placed: Placed,
-    recording: Recording,
-    codes: Sequence[tuple[int, Code]],
-    syntax: Syntax,
+    question: AboutCode,
+    selected: SelectedFacts,
+    recording: str,
+    codes: list[Code],
 ) -> list[Listing]:
-    if not codes:
-        return []
-    costs = costs_of(placed)
-    sampled = instruction_costs(placed, costs)
-    rows = {
-        file: split_lines(version.text or "")
-        for path, file in placed.files.items()
-        if (version := placed.facts.sources.get(path))
-    }
-    spelt, note = [code for _, code in codes], ""
-    if any(code.kind == "gpu" for code in spelt):
-        spelt, note = with_sass(spelt, find_nvdisasm(workspace.root))
+    indexes = {id(code): index for index, code in enumerate(selected.facts.codes)}
+    has_sass = any(code.kind == "gpu" for code in codes)
+    spelt, note = with_sass(codes, find_nvdisasm(workspace.root)) if has_sass else (codes, "")
     listings = []
-    for (index, _), code in zip(codes, spelt, strict=True):
-        listings.append(listing := list_code(placed, costs, code, sampled.get(index, {}), syntax))
-        listing.recording = recording.path
-        listing.notes += [note] if note and not code.texts else []
-        for origin in {o for instruction in listing.instructions for o in instruction.frames}:
-            text = "".join(rows.get(origin.file, [])[origin.line - 1 : origin.line])
-            listing.source_lines.setdefault(origin.file, {})[origin.line] = text
+    for code, with_text in zip(codes, spelt, strict=True):
+        listing = list_code(selected, with_text, indexes.get(id(code), -1), question.syntax)
+        listing.recording = recording
+        listing.notes += [note] if note and not with_text.texts else []
+        if not (code.data or code.offsets):
+            listing.notes.append("The recording does not hold this code's bytes.")
+        listings.append(listing)
     return listings
 
 
@@ -193,27 +224,3 @@ def _once_each(listings: Iterable[Listing]) -> list[Listing]:
 
 def _traced(listing: Listing) -> int:
     return sum(bool(instruction.frames) for instruction in listing.instructions)
-
-
-def _binaries(workspace: Workspace, recording: Recording, placed: Placed) -> list[FoundBinary]:
-    """Return the recording's binaries that are still as they were, for unsampled functions."""
-    finder = workspace.indexer.environment.finder(recording)
-    frames = (f.address if isinstance(f, KnownAddress) else f for f in placed.facts.frames)
-    modules = dict.fromkeys(f.module for f in frames if isinstance(f, FileOffset | ElfAddress))
-    return [
-        found
-        for module in modules
-        if (found := finder.find(module)[0])
-        and (found.is_verified or os.path.getmtime(found.path) <= recording.date)
-    ]
-
-
-def _unsampled_at(
-    workspace: Workspace, recording: Recording, placed: Placed, places: set[Place]
-) -> list[Code]:
-    codes = []
-    for place in places:
-        paths = {path for path, file in placed.files.items() if file == place.file}
-        for found in _binaries(workspace, recording, placed):
-            codes += codes_at_line(found, paths.__contains__, place.line)
-    return codes

@@ -1,90 +1,123 @@
 """An open workspace: every question of the CLI, the server, the report and the API ends here."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, get_args
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from msgspec import structs
-
-from hotlens.analysis.lines.comparison import compare
-from hotlens.index.binaries import is_system
-from hotlens.index.discovery import UNKNOWN, Inventory, Scanner, list_files, why_unknown
+from hotlens.binary.elf import Identity
+from hotlens.index.cache import Cache, FileMemo
+from hotlens.index.discovery import Inventory, Scanner, list_files
 from hotlens.index.indexer import Entry, Indexer
 from hotlens.index.lookup import Environment, Progress
 from hotlens.index.settings import read_settings
-from hotlens.model.answers import (
-    Comparison,
-    Details,
-    Filter,
-    Selection,
-    ShownRecording,
-    Snapshot,
-    Status,
-)
+from hotlens.model import questions
+from hotlens.model.answers import Filter
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError, Problem, unforeseen
-from hotlens.model.recordings import Kind, Recording, SourceVersion
-from hotlens.workspace.selection import choices, named_by, without_copies
+from hotlens.model.questions import AboutRecording, Answer, Question
+from hotlens.model.recordings import Recording
+from hotlens.workspace.selection import named_by
 
 if TYPE_CHECKING:
-    from hotlens.analysis.placed import Placed
+    from hotlens.analysis.selected import SelectedFacts
 
-#: When the newest recording of a kind cannot be read, this many older ones are tried.
-_FALLBACKS = 3
+#: Who answers what. They are imported when needed, so that a cached answer loads no numpy.
+#: A function of ``analysis`` is given the selected facts, and one of ``workspace`` the workspace.
+ANSWERERS: dict[type, str] = {
+    questions.Overview: "workspace.snapshots:overview",
+    questions.Compare: "workspace.snapshots:compare_runs",
+    questions.RankKernels: "workspace.kernels:rank_kernels",
+    questions.DescribeKernels: "workspace.kernels:describe_kernels",
+    questions.CodeAtLine: "workspace.code:at_line",
+    questions.CodeNamed: "workspace.code:named",
+    questions.CodeInFile: "workspace.code:in_file",
+    questions.CodeByIndex: "workspace.code:by_index",
+    questions.HottestCode: "workspace.code:hottest",
+    questions.Summarise: "analysis.lines.summary:summarise",
+    questions.Details: "analysis.lines.details:line_details",
+    questions.Flames: "analysis.lines.flame:flame_graph",
+    questions.ExportProfile: "analysis.lines.export:export_profile",
+    questions.ReportTasks: "analysis.tasks.report:report_tasks",
+    questions.ChartTasks: "analysis.tasks.charts:chart_tasks",
+    questions.ExportGraph: "analysis.tasks.charts:export_graph",
+    questions.ExportTimeline: "analysis.tasks.export:export_timeline",
+    questions.GroupCalls: "analysis.calls.findings:group_calls",
+}
+#: So many recordings keep their latest selection in memory.
+_KEPT_SELECTIONS = 4
 
-_T = TypeVar("_T")
+
+class Setup(NamedTuple):
+    """What a workspace is made from."""
+
+    root: str
+    #: Recordings, and folders of recordings or binaries, outside the root.
+    others: tuple[str, ...] = ()
+    sysroot: str = ""
+    debuginfod: bool = False
+
+    def list_files(self, *, is_quick: bool = False) -> Inventory:
+        root, others = Path(self.root).resolve(), [Path(path).resolve() for path in self.others]
+        return list_files(root, others, read_settings(root)[0], is_quick=is_quick)
 
 
 class Workspace:
-    """A folder's recordings. Not for use from several threads at once."""
+    """A folder's recordings, as of its last scan. Not for use from several threads at once."""
 
-    def __init__(
-        self,
-        root: Path,
-        *,
-        others: Sequence[str | Path] = (),
-        sysroot: Path | None = None,
-        debuginfod: bool = False,
-        progress: Progress | None = None,
-    ) -> None:
-        """``others`` are recordings, and folders of recordings or binaries, outside the root."""
-        self.root = root.resolve()
-        self.others = [Path(path).resolve() for path in others]
-        self._sysroot, self._debuginfod, self._progress = sysroot, debuginfod, progress
-        self._scanner = Scanner()
+    def __init__(self, setup: Setup | Path, progress: Progress | None = None) -> None:
+        self.setup = setup if isinstance(setup, Setup) else Setup(str(setup))
+        self.root = Path(self.setup.root).resolve()
+        #: Why recordings that were selected since the last scan could not be read.
+        self.failures: dict[Recording, str] = {}
+        self._progress, self._cache = progress or (lambda message, fraction: None), Cache()
+        self._scanner = Scanner(self._cache, self.root)
         self._indexer: Indexer | None = None
         self._settings_problems: list[Problem] = []
-        self._failures: dict[Recording, str] = {}
+        self._entries: dict[Recording, Entry] = {}
+        self._selections: dict[str, tuple[Filter, SelectedFacts]] = {}
 
-    def scan(self, listed: Inventory | None = None) -> bool:
-        """Look at the files again, or at those just listed; return whether that was all of them."""
+    def answer(self, question: Question[Answer]) -> Answer:
+        """Raises ``HotlensError``, which names the recording if the question is about one."""
+        if not isinstance(question, AboutRecording):
+            return cast(Answer, self._compute(question))
+        with explained(self.relative(question.recording.path)):
+            if not question.cached_as:
+                return cast(Answer, self._compute(question))
+            key = question, self.entry(question.recording).version
+            return cast(
+                Answer, self._cache.get(key, question.cached_as, lambda: self._compute(question))
+            )
+
+    def scan(self, listed: Inventory | None = None) -> None:
+        """Look at the files again, or at those just listed."""
         settings, self._settings_problems = read_settings(self.root)
-        inventory = listed or list_files(self.root, self.others, settings)
-        self._scanner.identify(inventory)
+        inventory = listed or self.setup.list_files()
+        if not inventory.is_identified:
+            self._scanner.identify(inventory)
+        sysroot = Path(self.setup.sysroot) if self.setup.sysroot else None
+        identities = FileMemo[Identity | None](
+            self._cache, ("identities", self.root), Identity | None
+        )
         environment = Environment(
             self.root,
             settings,
             inventory,
-            self._sysroot,
-            self._debuginfod,
-            self._progress or _quiet,
+            sysroot,
+            self.setup.debuginfod,
+            self._progress,
+            identities,
         )
-        self._indexer = self._indexer or Indexer(environment)
+        self._indexer = self._indexer or Indexer(environment, self._cache)
         self._indexer.environment = environment
-        self._failures.clear()
-        return inventory.is_complete
-
-    def twin(self) -> "Workspace":
-        """Return the same workspace, not yet scanned, for another process."""
-        return Workspace(
-            self.root, others=self.others, sysroot=self._sysroot, debuginfod=self._debuginfod
-        )
+        self.failures.clear()
+        self._entries.clear()
 
     def add(self, paths: Sequence[str]) -> None:
         """Also search these files and folders."""
-        self.others += map(Path, paths)
+        self.setup = self.setup._replace(others=(*self.setup.others, *paths))
         self.scan()
 
     @property
@@ -93,6 +126,15 @@ class Workspace:
             self.scan()
         assert self._indexer
         return self._indexer
+
+    def problems(self) -> list[Problem]:
+        """Return those of the workspace itself: its settings, its folders, the cache, the store."""
+        found, failures = self.indexer.environment.inventory, (self._cache, self.indexer.store)
+        return [
+            *self._settings_problems,
+            *found.problems,
+            *(f.problem for f in failures if f.problem),
+        ]
 
     def recordings(self) -> list[Recording]:
         """Return all that were found, newest first."""
@@ -105,201 +147,62 @@ class Workspace:
         cause = "it holds no recording" if os.path.exists(path) else "no such file or folder"
         raise HotlensError(f"{self.relative(str(path))}: {cause}")
 
-    def has_failed(self, recording: Recording) -> bool:
-        """Tell whether a recording was selected since the last scan, and could not be read."""
-        return recording in self._failures
+    def entry(self, recording: Recording) -> Entry:
+        if recording not in self._entries:
+            with explained(self.relative(recording.path)):
+                self._entries[recording] = self.indexer.entry(recording)
+        return self._entries[recording]
 
-    def snapshot(self, selection: Selection, *, with_details: bool = False) -> Snapshot:
-        """Read the selected recordings. One that cannot be read is reported in its status."""
-        snapshot = Snapshot(root=str(self.root), selection=selection)
-        for candidates in choices(self.recordings(), selection):
-            readable = self._readable(candidates[: 1 + _FALLBACKS], selection.filter, with_details)
-            snapshot.shown += [shown] if (shown := next(readable, None)) else []
-        baseline = named_by(self.recordings(), selection.baseline)
-        snapshot.baseline = list(self._readable(baseline, selection.filter, False))
-        read = {shown.recording: shown for shown in (*snapshot.baseline, *snapshot.shown)}
-        snapshot.statuses = [self._status(r, read.get(r)) for r in self.recordings()]
-        snapshot.shown = without_copies(snapshot.shown, selection)
-        failures = (self.indexer.cache.problem, self.indexer.store.problem)
-        snapshot.problems = [
-            *self._settings_problems,
-            *self.indexer.environment.inventory.problems,
-            *filter(None, failures),
-        ]
-        _compare_with_baseline(snapshot)
-        return snapshot
+    def select(self, recording: Recording, filter: Filter) -> "SelectedFacts":
+        """Place a recording once, and apply a filter to it."""
+        from hotlens.analysis.select import select
+        from hotlens.analysis.selected import SelectedFacts
 
-    def shown(
-        self, recording: Recording, filter: Filter, *, with_details: bool = False
-    ) -> ShownRecording:
-        """Return one recording's answers, or raise ``HotlensError``."""
-        with _explained():
-            entry = self.indexer.entry(recording)
-            shown = self._ask(entry, filter, "summary", ShownRecording, lambda p: _show(entry, p))
-            if with_details:
-                shown.details = self._ask(entry, filter, "details", Details, _details)
-        summary = structs.replace(shown.summary)
-        summary.problems = [*summary.problems, *entry.mapping.problems]
-        return structs.replace(shown, recording=recording, summary=summary)
-
-    def compare(self, before: str, after: str, selection: Selection) -> Comparison:
-        """Compare two recordings, or two folders of repeated runs, of one kind."""
-        sides = [self.recordings_at(path) for path in (before, after)]
-        kinds = [{recording.kind for recording in side} for side in sides]
-        kind = next((kind for kind in get_args(Kind) if kind in kinds[0] & kinds[1]), None)
-        runs: list[list[ShownRecording]] = []
-        for side in sides:
-            runs.append([])
-            for recording in side:
-                with _explained(self.relative(recording.path)):
-                    if kind in (None, recording.kind):
-                        runs[-1].append(self.shown(recording, selection.filter))
-        comparison = compare(runs[0], runs[1], selection)
-        comparison.warnings += [
-            f"{self.relative(run.recording.path)}: {problem}"
-            for run in runs[0] + runs[1]
-            for problem in run.summary.problems
-            if problem.severity == "partial"
-        ]
-        return comparison
-
-    def placed(self, recording: Recording, filter: Filter) -> "Placed":
-        """Return a recording's facts for an analysis. This loads numpy; ``ask`` may not need to."""
-        with _explained(self.relative(recording.path)):
-            return self._placed(self.indexer.entry(recording), filter)
-
-    def ask(
-        self,
-        recording: Recording,
-        filter: Filter,
-        question: object,
-        type: type[_T],
-        analyse: "Callable[[Placed], _T]",
-    ) -> _T:
-        """Return an analysis's answer, cached under ``question``, which includes its arguments."""
-        with _explained(self.relative(recording.path)):
-            return self._ask(self.indexer.entry(recording), filter, question, type, analyse)
+        entry = self.entry(recording)
+        last_filter, last = self._selections.pop(entry.version, (None, None))
+        if not last or last_filter != filter:
+            with explained(self.relative(recording.path)):
+                recorded = last.recorded if last else self.indexer.facts(entry)
+                placement = last.placement if last else self.indexer.placement(entry, recorded)
+                facts, notes = select(recorded, filter)
+            last = SelectedFacts(facts, placement, recorded, notes)
+        self._selections[entry.version] = filter, last
+        if len(self._selections) > _KEPT_SELECTIONS:
+            del self._selections[next(iter(self._selections))]
+        return last
 
     def relative(self, path: str) -> str:
         return relative_to(self.root, path)
 
-    def _readable(
-        self, recordings: Sequence[Recording], filter: Filter, with_details: bool
-    ) -> Iterator[ShownRecording]:
-        for recording in recordings:
-            try:
-                if recording not in self._failures:
-                    yield self.shown(recording, filter, with_details=with_details)
-            except HotlensError as error:
-                self._failures[recording] = str(error)
-
-    def _ask(
-        self,
-        entry: Entry,
-        filter: Filter,
-        question: object,
-        type: type[_T],
-        analyse: "Callable[[Placed], _T]",
-    ) -> _T:
-        mapping = entry.mapping
-        key = (question, entry.key, entry.header.token, mapping.files, mapping.ambiguous, filter)
-        return self.indexer.cache.get(key, type, lambda: analyse(self._placed(entry, filter)))
-
-    def _placed(self, entry: Entry, filter: Filter) -> "Placed":
-        from hotlens.analysis.placed import Placed
-
-        facts = self.indexer.facts(entry)
-        files = entry.mapping.files
-        lost = {path for path in files if facts.sources.get(path, SourceVersion()).text is None}
-        return Placed(facts, files, lost | set(entry.mapping.ambiguous), filter)
-
-    def _status(self, recording: Recording, shown: ShownRecording | None) -> Status:
-        if recording in self._failures:
-            return Status(recording, "error", self._failures[recording])
-        if recording.format == UNKNOWN:
-            return Status(recording, "error", why_unknown(recording.path))
-        if shown is None:
-            return Status(recording, "unread")
-        problems = sorted(shown.summary.problems, key=lambda problem: problem.severity == "note")
-        is_partial = bool(problems) and problems[0].severity == "partial"
-        message = "\n".join(dict.fromkeys(map(str, _with_system_notes_as_one(problems))))
-        return Status(recording, "partial" if is_partial else "ok", message)
+    def _compute(self, question: Question[Any]) -> object:
+        answerer = ANSWERERS[type(question)]
+        if isinstance(question, AboutRecording) and answerer.startswith("analysis."):
+            selected = self.select(question.recording, question.filter)
+            return resolve_name(f"hotlens.{answerer}")(selected, question)
+        return resolve_name(f"hotlens.{answerer}")(self, question)
 
 
-def quick_listing(root: str, others: Sequence[str]) -> Inventory:
-    """List a workspace for its first scan, which opens few files however many there are."""
-    paths = [Path(path).resolve() for path in others]
-    return list_files(Path(root), paths, read_settings(Path(root))[0], is_quick=True)
+class RecordingError(HotlensError):
+    """A failure on one recording, which the message names."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"{name}: {cause}")
+        self.cause = cause
 
 
 @contextmanager
-def _explained(name: str = "") -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
     """Turn any failure on one recording into a message, so that the others keep working."""
-    prefix = f"{name}: " if name else ""
     try:
         yield
+    except RecordingError:
+        raise
     except HotlensError as error:
-        raise HotlensError(f"{prefix}{error}") from None
+        raise RecordingError(name, str(error)) from None
     except OSError as error:
         file = f" {error.filename}" if error.filename else ""
-        raise HotlensError(f"{prefix}cannot read{file}: {error.strerror or error}") from None
+        raise RecordingError(name, f"cannot read{file}: {error.strerror or error}") from None
     except MemoryError:
-        raise HotlensError(f"{prefix}it does not fit in memory; record a shorter run") from None
+        raise RecordingError(name, "it does not fit in memory; record a shorter run") from None
     except Exception as error:
-        raise HotlensError(prefix + unforeseen(error)) from None
-
-
-def _with_system_notes_as_one(problems: list[Problem]) -> list[Problem]:
-    """System libraries are seldom the recorded ones, and that changes no line's numbers."""
-    system = [p for p in problems if p.severity == "note" and is_system(p.file)]
-    if len(system) < 2:
-        return problems
-    names = ", ".join(sorted({os.path.basename(problem.file) for problem in system}))
-    cause = f"system libraries that are missing, stripped or perhaps other builds: {names}"
-    note = Problem(cause, "`hotlens status --json` has the details", "note")
-    return [*(problem for problem in problems if problem not in system), note]
-
-
-def _quiet(message: str, fraction: float | None) -> None:
-    pass
-
-
-def _show(entry: Entry, placed: "Placed") -> ShownRecording:
-    from hotlens.analysis.costs import costs_of
-    from hotlens.analysis.lines.summary import summarise
-
-    summary = summarise(placed, costs_of(placed))
-    sources = {f: placed.facts.sources.get(p, SourceVersion()) for p, f in placed.files.items()}
-    for file, version in sources.items():
-        name = os.path.basename(file)
-        if version.text is None:
-            why = version.note or "it cannot be read"
-            cause = f"{name} has changed since the recording ({why}), so its numbers are withheld"
-            remedy = "the recorded version was not found in git: restore it, or record again"
-            summary.problems.append(Problem(cause, remedy, file=file))
-        elif version.note:
-            summary.problems.append(Problem(f"{name}: {version.note}", "", "note", file))
-    return ShownRecording(recording=entry.recording, summary=summary, sources=sources)
-
-
-def _details(placed: "Placed") -> Details:
-    from hotlens.analysis.costs import costs_of
-    from hotlens.analysis.lines.details import line_details
-
-    return line_details(placed, costs_of(placed))
-
-
-def _compare_with_baseline(snapshot: Snapshot) -> None:
-    if not snapshot.baseline:
-        if snapshot.selection.baseline:
-            snapshot.problems.append(Problem("the baseline is gone or unreadable", "pick another"))
-        return
-    kind = snapshot.baseline[0].recording.kind
-    before = [shown for shown in snapshot.baseline if shown.recording.kind == kind]
-    after = [shown for shown in snapshot.shown if shown.recording.kind == kind][:1]
-    if after and after[0].recording not in [shown.recording for shown in before]:
-        try:
-            snapshot.comparison = compare(before, after, snapshot.selection)
-            snapshot.compared = after[0].recording.path
-        except HotlensError as error:
-            snapshot.problems.append(Problem(str(error), "pick another baseline"))
+        raise RecordingError(name, unforeseen(error)) from None

@@ -1,22 +1,19 @@
 """A snapshot's numbers on today's text. Edits are applied here, when a question is asked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-
-from msgspec import structs
 
 from hotlens.model.answers import (
     Change,
     Definition,
     FileCosts,
-    Finding,
     LineCost,
-    LineDetail,
     ShownRecording,
     Snapshot,
 )
-from hotlens.model.listings import Listing, Origin
+from hotlens.model.findings import Finding
+from hotlens.model.listings import Origin
 from hotlens.source.matching import LineMap, Match, match_lines
 from hotlens.source.text import read_source
 
@@ -34,11 +31,6 @@ class LineNumbers:
     cost: LineCost
     #: The line has been edited since the recording.
     is_old: bool
-
-    @property
-    def detail(self) -> LineDetail:
-        details = self.shown.details.get(self.file, {})
-        return next((details[n] for n in self.recorded_lines if n in details), LineDetail())
 
 
 @dataclass
@@ -94,15 +86,12 @@ def line_today(
     return line_map(shown, file, text).forward(line)
 
 
-def origin_follower(snapshot: Snapshot) -> Callable[[Listing, Origin], Match | None]:
-    """Return a function that finds the lines that listings name in today's saved files."""
-    shown = {each.recording.path: each for each in snapshot.shown}
-
-    @cache
-    def matched(recording: str, file: str) -> LineMap:
-        return line_map(shown[recording], file) if recording in shown else LineMap("", "")
-
-    return lambda listing, origin: matched(listing.recording, origin.file).forward(origin.line)
+def origin_follower(
+    sources: Mapping[str, str], text_of: Callable[[str], str | None] = read_source
+) -> Callable[[Origin], Match | None]:
+    """Return a function that finds the lines that a listing names in today's files."""
+    matched = cache(lambda file: match_lines(sources.get(file, ""), text_of(file) or ""))
+    return lambda origin: matched(origin.file).forward(origin.line)
 
 
 def _moved_lines(shown: ShownRecording, file: str, matched: LineMap) -> Iterator[LineNumbers]:
@@ -130,4 +119,4 @@ def _joined(first: LineCost, second: LineCost) -> LineCost:
     instructions = first.instructions + second.instructions
     # Percentiles cannot be added.
     tasks = None if first.tasks and second.tasks else first.tasks or second.tasks
-    return structs.replace(first, self=own, total=total, instructions=instructions, tasks=tasks)
+    return LineCost(own, total, instructions, tasks, max(first.copies, second.copies))

@@ -1,15 +1,20 @@
-"""Why a file shows no numbers, and what to do about it."""
+"""Why numbers are missing, and what to do about it."""
 
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
+from hotlens.index.paths import AMBIGUOUS_PATH
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import read_settings
-from hotlens.model.answers import ShownRecording, Snapshot
+from hotlens.model.answers import Filter, ShownRecording, Snapshot, Summary
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import Problem
+from hotlens.model.recordings import SourceVersion
 
 Reason = Literal[
     "shown",
@@ -22,7 +27,7 @@ Reason = Literal[
     "not-recorded",
 ]
 
-_UNMAPPED = "unmapped path"
+SOURCE_CHANGED = "source changed"
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,7 @@ class Explanation:
 def explain(snapshot: Snapshot, file: str) -> Explanation:
     name = relative_to(snapshot.root, file)
     problems = [
-        Problem(
-            f"{relative_to(snapshot.root, s.recording.path)}: {p.cause}",
-            p.remedy,
-            p.severity,
-            p.file,
-        )
+        replace(p, cause=f"{relative_to(snapshot.root, s.recording.path)}: {p.cause}")
         for s in snapshot.shown
         for p in s.summary.problems
     ]
@@ -64,9 +64,11 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
         problem = Problem("no recording was found in this workspace", remedy)
         return Explanation("no-recording", "no recording", [problem, *snapshot.problems])
     if about_file:
-        return Explanation("source", _source_title(about_file[0]), about_file)
+        return Explanation("source", about_file[0].title or "unmapped path", about_file)
     if outside := _why_outside(snapshot.root, name):
         return Explanation("outside", "outside the workspace", [outside])
+    if unmatched := [p for s in snapshot.shown for p in s.filter_problems if p.title]:
+        return Explanation("no-samples", unmatched[0].title, unmatched)
     if any(file in shown.summary.known_files for shown in snapshot.shown):
         remedy = "record a longer run, or one that uses this code, and clear any filter"
         return Explanation(
@@ -77,11 +79,49 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
         "record a run that uses this code, built with -g, or choose another recording",
     )
     # Problems with other source files say nothing about this one.
-    sources = {p.file for p in problems if _source_title(p) != _UNMAPPED}
+    sources = {p.file for p in problems if p.title in (SOURCE_CHANGED, AMBIGUOUS_PATH)}
     gaps = [p for p in problems if p.severity == "partial" and p.file not in sources] + errors
     if gaps:
-        return Explanation("incomplete", _gap_title(gaps[0]), [*gaps, unsampled])
+        return Explanation("incomplete", gaps[0].title or "partly read", [*gaps, unsampled])
     return Explanation("not-recorded", "no samples", [unsampled])
+
+
+def filter_problems(summary: Summary, filter: Filter) -> Iterator[Problem]:
+    threads = ", ".join([*map(str, summary.threads[:8]), *["…"] * (len(summary.threads) > 8)])
+    unmatched = {
+        "thread": (f"it has no thread {filter.thread}", f"its threads are {threads}"),
+        "time": ("nothing lies in this time range", f"it lasts {summary.seconds or 0:.6g} s"),
+        "kernel": (f"it has no cost in a kernel called {filter.kernel}", "see `hotlens kernels`"),
+        "all": ("nothing matches all of the filters together", "leave one out"),
+    }
+    for note in summary.filter_notes:
+        if note.outcome == "no match":
+            yield Problem(*unmatched[note.part], "note", title="the filter matches nothing")
+        elif note.outcome == "unrecorded":
+            is_thread = note.part == "thread"
+            lack = f"it records no {'threads' if is_thread else 'times'}"
+            has_some = bool(summary.threads) if is_thread else summary.seconds is not None
+            kept = " for some samples, so all of those are" if has_some else ", so all of it is"
+            yield Problem(f"{lack}{kept} shown", "", "note")
+        else:
+            cause = (
+                "it has times for functions, not for lines, so in a time range a line keeps only"
+            )
+            yield Problem(f"{cause} the samples that must be its own", "", "note")
+    if summary.run.clock_caveat and (filter.start, filter.end) != (None, None):
+        yield Problem(summary.run.clock_caveat, "", "note")
+
+
+def source_problems(sources: Mapping[str, SourceVersion]) -> Iterator[Problem]:
+    for file, version in sources.items():
+        name = os.path.basename(file)
+        if version.text is None:
+            why = version.note or "it cannot be read"
+            cause = f"{name} has changed since the recording ({why}), so its numbers are withheld"
+            remedy = "the recorded version was not found in git: restore it, or record again"
+            yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
+        elif version.note:
+            yield Problem(f"{name}: {version.note}", "", "note", file)
 
 
 def _has_numbers(shown: ShownRecording, file: str) -> bool:
@@ -97,18 +137,3 @@ def _why_outside(root: str, name: str) -> Problem | None:
         cause = f"{name} counts as a library, so its cost is shown on the lines that call it"
         return Problem(cause, "change `libraries` in hotlens.toml")
     return None
-
-
-def _source_title(problem: Problem) -> str:
-    titles = {"is ambiguous": "ambiguous path", "has changed": "source changed"}
-    return next((t for words, t in titles.items() if words in problem.cause), _UNMAPPED)
-
-
-def _gap_title(problem: Problem) -> str:
-    titles = {
-        "build id": "binary rebuilt",
-        "debug info": "no debug info",
-        "none of its source": _UNMAPPED,
-        "not found": "binary missing",
-    }
-    return next((t for words, t in titles.items() if words in problem.cause), "partly read")

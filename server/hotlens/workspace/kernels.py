@@ -1,59 +1,66 @@
 """The kernels of the recordings that are shown."""
 
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
-from hotlens.analysis.jit.kernels import Kernels, Ranking, kernels_of, rank
-from hotlens.binary.cuda.nvdisasm import find_nvdisasm
-from hotlens.formats.onednn.files import latest_log
-from hotlens.formats.onednn.log import Log
-from hotlens.model.answers import Filter, Snapshot
+from hotlens.analysis.jit.kernels import kernels_of, rank
+from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
+from hotlens.model.answers import Filter, ShownRecording
+from hotlens.model.kernels import Kernels, Ranking
+from hotlens.model.primitives import PrimitiveLog
 from hotlens.model.problems import HotlensError
-from hotlens.model.recordings import Recording
+from hotlens.model.questions import DescribeKernels, Overview, RankKernels
 from hotlens.workspace.core import Workspace
+from hotlens.workspace.snapshots import show
 
 
-def ranking(workspace: Workspace, snapshot: Snapshot) -> Ranking:
-    filter = snapshot.selection.filter
-    shown = [shown.recording for shown in snapshot.shown]
-    sampled = {r: kernels_in(workspace, r, filter) for r in shown if r.kind == "cpu"}
-    profiles = {recording: found for recording, found in sampled.items() if found.kernels}
-    measured = [recording for recording in shown if recording.kind == "gpu"]
-    logged = [recording for recording in shown if recording.format == "onednn"]
+def rank_kernels(workspace: Workspace, question: RankKernels) -> Ranking:
+    filter, shown = question.selection.filter, workspace.answer(Overview(question.selection)).shown
+    measured = [each for each in shown if "gpu run" in each.summary.holds]
+    logged = [each for each in shown if "log" in each.summary.holds]
+    holders = [each for each in shown if "kernels" in each.summary.holds and each not in measured]
+    generated = [each for each in holders if any(m.role == "size" for m in each.summary.metrics)]
+    profiles = [each for each in holders if each not in generated]
     if len(profiles) > 1 or len(logged) > 1 or len(measured) > 1:
-        names = ", ".join(workspace.relative(r.path) for r in (*profiles, *logged, *measured))
-        raise HotlensError(f"different runs are not added up ({names}); pick one with --only")
-    if not logged and not snapshot.selection.only:
-        logged = _lone_log(workspace, shown)
-    generated = dict.fromkeys([*logged, *(r for r in shown if r.kind in ("jit", "gpu", "code"))])
-    return rank(
-        next(iter(profiles.values()), Kernels([])),
-        [kernels_in(workspace, recording, filter) for recording in generated],
-        latest_log(logged[0], []) if logged else Log(),
-        filter.kernel,
-    )
+        names = (
+            workspace.relative(each.recording.path) for each in (*profiles, *logged, *measured)
+        )
+        raise HotlensError(
+            f"different runs are not added up ({', '.join(names)}); pick one with --only"
+        )
+    if not logged and not question.selection.only:
+        logged = _lone_log(workspace, generated)
+    others = {each.recording: each for each in (*logged, *measured, *generated)}.values()
+    described = [kernels_in(workspace, each, filter) for each in others]
+    profile = kernels_in(workspace, profiles[0], filter) if profiles else Kernels([])
+    return rank(profile, described, next((k.log for k in described if k.log), PrimitiveLog()))
 
 
-def kernels_in(workspace: Workspace, recording: Recording, filter: Filter) -> Kernels:
-    nvdisasm = find_nvdisasm(workspace.root) if recording.kind in ("gpu", "code") else []
-    found = workspace.ask(
-        recording, filter, ("kernels", nvdisasm), Kernels, partial(kernels_of, nvdisasm=nvdisasm)
-    )
-    for kernel in found.kernels:
-        kernel.recording = recording.path
-    if found.gpu:
-        found.gpu.recording = recording.path
+def kernels_in(workspace: Workspace, shown: ShownRecording, filter: Filter) -> Kernels:
+    has_sass = any(function.kind == "gpu" for function in shown.summary.functions)
+    programs = find_nvdisasm(workspace.root) if has_sass or "gpu run" in shown.summary.holds else []
+    return workspace.answer(DescribeKernels(shown.recording, filter, tuple(programs)))
+
+
+def describe_kernels(workspace: Workspace, question: DescribeKernels) -> Kernels:
+    selected = workspace.select(question.recording, question.filter)
+    codes, note = with_sass(selected.facts.codes, question.disassemblers)
+    found = kernels_of(selected, codes)
+    found.note = note
+    for part in filter(None, [*found.kernels, found.gpu]):
+        part.recording = question.recording.path
     return found
 
 
-def _lone_log(workspace: Workspace, shown: list[Recording]) -> list[Recording]:
+def _lone_log(workspace: Workspace, generated: list[ShownRecording]) -> list[ShownRecording]:
     """Find the log of a jitdump that is shown in its place, as after a run with no dumps."""
-    jitdumps = {recording.path for recording in shown if recording.format == "jitdump"}
-    for recording in workspace.recordings() if jitdumps else ():
-        if recording.format == "onednn":
+    fallbacks = [each.recording for each in generated if each.recording.is_fallback]
+    names, formats = {Path(r.path).name for r in fallbacks}, {r.format for r in fallbacks}
+    for recording in workspace.recordings() if fallbacks else ():
+        if recording.kind == "jit" and recording.format not in formats:
             with suppress(HotlensError):
-                codes = workspace.placed(recording, Filter()).facts.codes
-                if {Path(code.module).name for code in codes} & {Path(p).name for p in jitdumps}:
-                    return [recording]
+                shown = show(workspace, recording, Filter())
+                modules = {Path(function.module).name for function in shown.summary.functions}
+                if "log" in shown.summary.holds and modules & names:
+                    return [shown]
     return []

@@ -45,14 +45,14 @@ def choices(recordings: Sequence[Recording], selection: Selection) -> list[list[
         chosen = named_by(recordings, selection.chosen)
         found = []
         for kind in _KINDS:
-            its = [r for r in recordings if r.kind == kind]
+            of_kind = [r for r in recordings if r.kind == kind]
             if kind in _ALL_SHOWN:
-                found += [[recording] for recording in its]
+                found += [[recording] for recording in of_kind]
             elif picked := [recording for recording in chosen if recording.kind == kind]:
                 found.append(picked[:1])
-            elif its and kind != "companion":
-                found.append(sorted(its, key=lambda r: (r in baseline, r.is_fallback)))
-    return sorted(found, key=lambda its: (_IN_ORDER[its[0].kind], its[0].format == UNKNOWN))
+            elif of_kind and kind != "companion":
+                found.append(sorted(of_kind, key=lambda r: (r in baseline, r.is_fallback)))
+    return sorted(found, key=lambda c: (_IN_ORDER[c[0].kind], c[0].format == UNKNOWN))
 
 
 def without_copies(
@@ -85,15 +85,19 @@ def _kernels(shown: ShownRecording) -> set[tuple[str, int | None]]:
 def _authority(shown: ShownRecording) -> tuple[bool, bool, int, str]:
     """A listing comes last: it lacks the sizes of sources, and may have stale outer frames."""
     is_lost = any(version.text is None for version in shown.sources.values())
-    recording = shown.recording
-    return recording.format == "sass", is_lost, -len(shown.summary.functions), recording.path
+    return (
+        "listing" in shown.summary.holds,
+        is_lost,
+        -len(shown.summary.functions),
+        shown.recording.path,
+    )
 
 
 def _has_lines_of(original: ShownRecording, copy: ShownRecording) -> bool:
     """Tell whether a recording has all of another's numbers, in the same versions of the files."""
     if not copy.sources.keys() <= original.sources.keys():
         return False
-    if copy.recording.format == "sass":
+    if "listing" in copy.summary.holds:
         return True
     for file, costs in copy.summary.files.items():
         lines = original.summary.files.get(file, FileCosts()).lines

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hotlens.model.answers import FunctionCost, ShownRecording, Snapshot
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
 from hotlens.workspace.edits import LineNumbers, line_today, saved_lines
 
@@ -15,8 +16,7 @@ def line_rows(shown: ShownRecording, file: str | None = None) -> Iterator[LineNu
 
 def columns_named(shown: ShownRecording, name: str | None) -> list[int]:
     """Return the metrics that have a name or a unit; all of them for None."""
-    metrics = shown.summary.metrics
-    return [i for i, m in enumerate(metrics) if name in (None, m.name, m.unit, str(m))]
+    return [i for i, metric in enumerate(shown.summary.metrics) if metric.is_called(name)]
 
 
 def check_metric(snapshot: Snapshot, name: str | None) -> None:
@@ -33,3 +33,18 @@ def definition_today(shown: ShownRecording, function: FunctionCost) -> int | Non
 def hottest_functions(shown: ShownRecording, column: int) -> list[FunctionCost]:
     functions = [f for f in shown.summary.functions if f.self[column] or f.total[column]]
     return sorted(functions, key=lambda f: (-f.self[column], -(f.total[column] or 0)))
+
+
+def is_trace(shown: ShownRecording) -> bool:
+    return bool(shown.summary.holds & {"tasks", "calls"})
+
+
+def chosen_trace(snapshot: Snapshot) -> ShownRecording:
+    traces = list(filter(is_trace, snapshot.shown))
+    if not traces:
+        remedy = "make one with `hotlens record --tasks -- COMMAND`"
+        raise HotlensError(f"there is no task trace here; {remedy}")
+    if len(traces) > 1:
+        names = ", ".join(relative_to(snapshot.root, shown.recording.path) for shown in traces)
+        raise HotlensError(f"name one trace: {names}")
+    return traces[0]

@@ -6,15 +6,12 @@ linear time, and an even spread stays one group.
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hotlens.formats.calls.clusters import Cluster
-from hotlens.formats.calls.table import Calls
+from hotlens.model.calls import Behaviours, Calls, Cluster, Measure
 from hotlens.model.problems import HotlensError
-
-Measure = Literal["instructions", "cycles", "time"]
 
 #: The width of a bin, and of the smoothing, in natural logarithms.
 _BIN, _BLUR = 0.02, 0.1
@@ -38,24 +35,6 @@ class Limits:
     count: int | None = None
     least_weight: float = 0.0
     coverage: float = 1.0
-
-
-@dataclass(kw_only=True)
-class Behaviours:
-    #: Heaviest first.
-    clusters: list[Cluster]
-    #: The calls that are in no cluster.
-    noise: np.ndarray
-    measure: Measure
-    #: Per call, its cost in that measure.
-    cost: np.ndarray
-
-    @property
-    def unit(self) -> str:
-        return "ns" if self.measure == "time" else self.measure
-
-    def median(self, cluster: Cluster) -> float:
-        return float(np.median(self.cost[cluster.calls]))
 
 
 class _Peak(NamedTuple):
@@ -83,12 +62,14 @@ def find_behaviours(calls: Calls, measure: Measure | None, limits: Limits) -> Be
     group = _groups(size, cost[rows], is_exact=measure == "instructions")
     clusters = [
         Cluster(
-            calls=its,
-            weight=float(cost[its].sum(dtype=float)) / total if total else len(its) / len(rows),
-            representative=_representative(its, cost),
+            calls=members,
+            weight=float(cost[members].sum(dtype=float)) / total
+            if total
+            else len(members) / len(rows),
+            representative=_representative(members, cost),
         )
         for number in np.flatnonzero(np.bincount(group))
-        for its in [rows[group == number]]
+        for members in [rows[group == number]]
     ]
     clusters = within(sorted(clusters, key=lambda cluster: -cluster.weight), limits)
     return Behaviours(

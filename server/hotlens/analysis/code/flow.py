@@ -1,79 +1,122 @@
-"""The basic blocks of a listing, and the ways into and out of its code."""
+"""A code's basic blocks, and its loops by dominators."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
 
-from hotlens.model.answers import Values
-from hotlens.model.listings import Instruction, Listing
-
-#: ``indirect`` is a jump through a register: a tail call or a switch, which cannot be told apart.
-Exit = Literal["return", "tail call", "indirect"]
+from hotlens.binary.disassembly import Described
+from hotlens.model.code import Code
+from hotlens.model.listings import Block, Exit, FlowGraph, Loop
 
 _TRAPS = ("ud", "int3", "hlt", "brk", "ebreak")
 
 
-@dataclass(frozen=True)
-class Block:
-    """Instructions that run one after the other. A call does not end a block."""
-
-    instructions: list[Instruction]
-    #: The offsets of the blocks that may run next.
-    successors: list[int]
-    #: Parallel to the listing's metrics.
-    values: Values
-    #: How its last instruction may leave the function.
-    exit: Exit | None
-
-    @property
-    def offset(self) -> int:
-        return self.instructions[0].offset
-
-    @property
-    def end(self) -> int:
-        return _end(self.instructions[-1])
-
-
-def basic_blocks(listing: Listing) -> list[Block]:
-    """Return the blocks in order; none for an excerpt, or for code whose jumps are not known."""
-    instructions = listing.instructions
-    if listing.is_excerpt or all(instruction.flow == "next" for instruction in instructions):
-        return []
-    targets = {instruction.target for instruction in instructions}
+def flow_graph(code: Code, steps: Sequence[Described]) -> FlowGraph:
+    """``steps`` describe the code's instructions."""
+    if all(step.flow == "next" for step in steps):
+        return FlowGraph()
+    offsets, targets = code.offsets, {step.target for step in steps if step.flow != "call"}
+    ends = [offset + length for offset, length in zip(offsets, code.lengths, strict=True)]
     starts = [
-        index
-        for index, (before, instruction) in enumerate(pairwise(instructions), 1)
-        if before.flow not in ("next", "call")
-        or instruction.offset in targets
-        or instruction.offset != _end(before)
+        at
+        for at in range(len(steps))
+        if not at
+        or steps[at - 1].flow not in ("next", "call")
+        or offsets[at] in targets
+        or offsets[at] != ends[at - 1]
     ]
-    runs = [instructions[start:end] for start, end in pairwise([0, *starts, len(instructions)])]
-    offsets = {run[0].offset for run in runs}
+    numbers = {offsets[start]: number for number, start in enumerate(starts)}
     blocks = []
-    for run in runs:
-        last = run[-1]
-        following = dict.fromkeys([_end(last) if last.falls_through else None, last.target])
-        values = tuple(map(sum, zip(*(instruction.values for instruction in run), strict=True)))
-        successors = [offset for offset in following if offset is not None and offset in offsets]
-        blocks.append(Block(run, successors, values, _exit(last)))
-    # Padding between blocks never runs.
-    reached = {0} | {offset for block in blocks for offset in block.successors}
-    return [b for b in blocks if b.offset in reached or any(b.values) or not _is_padding(b)]
+    for start, stop in pairwise([*starts, len(steps)]):
+        last = steps[stop - 1]
+        following = [ends[stop - 1]] if last.flow in ("next", "branch", "call") else []
+        following += [last.target] if last.target is not None and last.flow != "call" else []
+        successors = tuple(dict.fromkeys(numbers[at] for at in following if at in numbers))
+        is_padding = all(map(_is_padding, steps[start:stop]))
+        blocks.append(Block(start, stop, successors, _exit(last), is_padding))
+    return FlowGraph(blocks, _loops(_edges(blocks)))
 
 
-def _end(instruction: Instruction) -> int:
-    return instruction.offset + instruction.length
-
-
-def _exit(last: Instruction) -> Exit | None:
+def _exit(last: Described) -> Exit | None:
     if last.flow == "return":
-        return None if last.text.startswith(_TRAPS) else "return"
+        return None if last.mnemonic.startswith(_TRAPS) else "return"
     if last.flow == "indirect":
         return "tail call" if "#" in last.text else "indirect"  # It names the slot's function.
     is_leaving = last.flow in ("jump", "branch") and last.target is None
     return "tail call" if is_leaving and ".cold" not in last.text else None
 
 
-def _is_padding(block: Block) -> bool:
-    texts = (instruction.text.replace(" ", "") for instruction in block.instructions)
-    return all("nop" in text or text in ("xchgax,ax", "xchg%ax,%ax", "int3") for text in texts)
+def _is_padding(step: Described) -> bool:
+    text = step.text.replace(" ", "")
+    return "nop" in step.mnemonic or text in ("xchgax,ax", "xchg%ax,%ax", "int3")
+
+
+def _edges(blocks: list[Block]) -> list[Sequence[int]]:
+    """A switch may lead to any block that nothing else leads to; one more node joins them."""
+    reached = {0, *(at for block in blocks if not block.is_padding for at in block.successors)}
+    reached |= {at for n in list(reached) for at in blocks[n].successors}
+    cases = [n for n, block in enumerate(blocks) if n not in reached and not block.is_padding]
+    switch = (len(blocks),)
+    return [*(switch if b.exit == "indirect" else b.successors for b in blocks), cases]
+
+
+def _loops(edges: list[Sequence[int]]) -> list[Loop]:
+    order = _postorder(edges)
+    rank = {node: at for at, node in enumerate(order)}
+    before: dict[int, list[int]] = {node: [] for node in order}
+    for node in order:
+        for target in edges[node]:
+            before[target].append(node)
+    dominator = _dominators(order, rank, before)
+    loops: list[Loop] = []
+    innermost: dict[int, int] = {}
+    for header in reversed(order):  # Outer loops come first.
+        latches = (node for node in before[header] if rank[node] <= rank[header])
+        pending = [node for node in latches if _common(node, header, dominator, rank) == header]
+        body = {header} if pending else set()
+        while pending:
+            if (node := pending.pop()) not in body:
+                body.add(node)
+                pending += before[node]
+        if body and header != len(edges) - 1:
+            blocks = tuple(sorted(body - {len(edges) - 1}))
+            loops.append(Loop(header, blocks, innermost.get(header)))
+            innermost |= dict.fromkeys(blocks, len(loops) - 1)
+    return loops
+
+
+def _postorder(edges: list[Sequence[int]]) -> list[int]:
+    order, seen, path = [], {0}, [(0, iter(edges[0]))]
+    while path:
+        target = next((node for node in path[-1][1] if node not in seen), None)
+        if target is None:
+            order.append(path.pop()[0])
+        else:
+            seen.add(target)
+            path.append((target, iter(edges[target])))
+    return order
+
+
+def _dominators(
+    order: list[int], rank: dict[int, int], before: dict[int, list[int]]
+) -> dict[int, int]:
+    """Return each node's immediate dominator, by Cooper, Harvey and Kennedy's iteration."""
+    dominator, is_changed = {0: 0}, True
+    while is_changed:
+        is_changed = False
+        for node in reversed(order[:-1]):
+            found, *others = (other for other in before[node] if other in dominator)
+            for other in others:
+                found = _common(found, other, dominator, rank)
+            is_changed |= dominator.get(node) != found
+            dominator[node] = found
+    return dominator
+
+
+def _common(first: int, second: int, dominator: dict[int, int], rank: dict[int, int]) -> int:
+    """Return the nearest node that dominates both."""
+    while first != second:
+        if rank[first] < rank[second]:
+            first = dominator[first]
+        else:
+            second = dominator[second]
+    return first

@@ -1,40 +1,44 @@
 """A function's or kernel's instructions, with their origins and costs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from hotlens.analysis.costs import Costs
-from hotlens.analysis.placed import WITHHELD, Placed
+from hotlens.analysis.code.flow import flow_graph
+from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.disassembly import describe
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
 from hotlens.model.listings import Gap, Instruction, Listing, Origin, Syntax
-from hotlens.model.metrics import GENERATED
+from hotlens.model.placement import WITHHELD, Files
 
 
-def list_code(
-    placed: Placed, costs: Costs, code: Code, sampled: Mapping[int, np.ndarray], syntax: Syntax
-) -> Listing:
-    """List one code, given its entry in ``instruction_costs``."""
-    columns = [i for i, metric in enumerate(costs.metrics) if metric != GENERATED]
+def list_code(selected: SelectedFacts, code: Code, index: int, syntax: Syntax) -> Listing:
+    """List a code, and lay over it the costs of the selection's code with that index, if any."""
+    costs, files, sampled = (
+        selected.costs,
+        selected.placement.files,
+        selected.instruction_costs.get(index, {}),
+    )
+    columns = [i for i, metric in enumerate(costs.metrics) if metric.role != "size"]
     zeros = np.zeros(len(costs.metrics), np.int64)
-    origins = [_origins(placed, stack) for stack in code.stacks] + [((), "")]
+    origins = [_origins(files, stack) for stack in code.stacks] + [((), "")]
+    named = {line.file for stack in code.stacks for line in stack} - files.withheld
+    steps = describe(code, syntax) if code.offsets else []
     instructions = []
-    for index, described in enumerate(describe(code, syntax) if code.offsets else ()):
-        frames, library_line = origins[code.origins[index] if code.origins else -1]
-        offset = code.offsets[index]
+    for at, described in enumerate(steps):
+        frames, library_line = origins[code.origins[at] if code.origins else -1]
+        offset = code.offsets[at]
         instructions.append(
             Instruction(
                 offset=offset,
-                length=code.lengths[index],
+                length=code.lengths[at],
                 text=described.text,
                 frames=frames,
                 library_line=library_line,
                 values=tuple(sampled.get(offset, zeros)[columns].tolist()),
                 target=described.target if described.flow != "call" else None,
-                flow=described.flow,
-                ptx=code.ptx[index] if code.ptx and code.texts else "",
+                ptx=code.ptx[at] if code.ptx and code.texts else "",
             )
         )
     gaps = []
@@ -53,16 +57,18 @@ def list_code(
         wholes=tuple(costs.wholes()[columns].tolist()),
         instructions=instructions,
         gaps=gaps,
-        notes=[]
-        if code.data or code.offsets
-        else ["The recording does not hold this code's bytes."],
+        flow=flow_graph(code, steps),
+        sources={
+            files.mapped[p]: selected.facts.sources[p].text or ""
+            for p in named & files.mapped.keys()
+        },
     )
 
 
-def _origins(placed: Placed, stack: tuple[SourceLine, ...]) -> tuple[tuple[Origin, ...], str]:
+def _origins(files: Files, stack: tuple[SourceLine, ...]) -> tuple[tuple[Origin, ...], str]:
     frames = []
     for line in stack:
-        place = placed.place(line)
+        place = files.place(line)
         if place == WITHHELD:
             break
         if place:
@@ -70,7 +76,7 @@ def _origins(placed: Placed, stack: tuple[SourceLine, ...]) -> tuple[tuple[Origi
     if stack and not stack[0].file and not any(line.line for line in stack):
         return (), stack[0].function  # A GPU kernel's padding, or a routine of the compiler's.
     first = next((line for line in stack if line.line), None)
-    is_outside = first and placed.place(first) in (None, WITHHELD)
+    is_outside = first and files.place(first) in (None, WITHHELD)
     return tuple(frames), f"{first.file}:{first.line}" if first and is_outside else ""
 
 

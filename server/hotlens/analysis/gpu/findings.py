@@ -3,19 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from hotlens.analysis.costs import Costs
-from hotlens.analysis.gpu.runs import GpuKernel, GpuSummary, Work, combined, summarise_run
-from hotlens.analysis.placed import Place, Placed
-from hotlens.model.answers import Finding
-from hotlens.model.launches import IDEAL_SECTORS, SECTORS, SPLITS, WARPS, GpuRun
-from hotlens.render.gpu import wording as words
+from msgspec.structs import replace
+
+from hotlens.analysis.gpu.runs import combined, is_badly_coalesced, summarise_run
+from hotlens.analysis.selected import SelectedFacts
+from hotlens.model.findings import Finding, GpuCounters, KernelWork
+from hotlens.model.kernels import IDEAL_SECTORS, SECTORS, SPLITS, WARPS, GpuKernel
+from hotlens.model.launches import GpuRun
+from hotlens.model.placement import Place
 
 #: Kept beside the counters: the executions of the branches that split.
 _BRANCHES = "branches"
+#: A branch is divergent when it splits the warp in this share of its executions.
+_OFTEN = 0.1
 
 
-def gpu_findings(placed: Placed, costs: Costs) -> Iterator[tuple[str, Finding]]:
-    run, summary = placed.facts.gpu, summarise_run(placed, placed.facts.codes)
+def gpu_findings(selected: SelectedFacts) -> Iterator[tuple[str, Finding]]:
+    run, summary = selected.facts.gpu, summarise_run(selected, selected.facts.codes)
     if not (run and summary):
         return
     # A template's instances and Triton's variants share a definition, and so one lens.
@@ -23,54 +27,23 @@ def gpu_findings(placed: Placed, costs: Costs) -> Iterator[tuple[str, Finding]]:
     for kernel in summary.kernels:
         if kernel.file and kernel.line:
             definitions[Place(kernel.file, kernel.line)].append(kernel)
-    for place, kernels in definitions.items():
+    whole = replace(summary, kernels=[])
+    for (file, line), kernels in definitions.items():
         is_per_launch = all(kernel.code < 0 for kernel in kernels)
-        for finding in _about_kernel(place.line, combined(run, kernels), summary, is_per_launch):
-            yield place.file, finding
-    for place, counters in _by_line(placed, run, summary).items():
-        if place not in definitions:
-            yield from ((place.file, finding) for finding in _about_line(place.line, counters))
+        yield file, KernelWork(line, combined(run, kernels), whole, is_per_launch)
+    for (file, line), counters in _by_line(selected, run).items():
+        if counters and (file, line) not in definitions:
+            branches = counters.pop(_BRANCHES, 0)
+            verdicts = is_badly_coalesced(counters), counters[SPLITS] >= _OFTEN * branches > 0
+            yield file, GpuCounters(line, dict(counters), branches, *verdicts)
 
 
-def _about_kernel(
-    line: int, work: Work, summary: GpuSummary, is_per_launch: bool
-) -> Iterator[Finding]:
-    amounts = words.amounts(work, summary)
-    label = amounts + [words.opcodes(work)] * bool(work.opcodes)
-    if work.lines_per_access is not None:
-        label.append(f"{work.lines_per_access:.1f} cache lines per access")
-    yield Finding(line, f"This kernel: {', '.join(amounts)}.", " · ".join(label))
-    if work.opcodes:
-        yield Finding(line, f"Most executed: {words.opcodes(work)}.")
-    if sentence := words.memory(work.counters):
-        # Where the recording has lines, the warning is on the line at fault.
-        is_warning = is_per_launch and words.is_badly_coalesced(work.counters)
-        yield Finding(line, sentence, severity="warning" if is_warning else "info")
-    sentences = [words.threads(work.counters), words.stalls(work.counters)]
-    if work.sampling and work.sampling.launches > work.sampling.measured and work != summary.work:
-        sentences.append("For this kernel, " + words.sampling(work.sampling))
-    yield from (Finding(line, s) for s in (*sentences, *words.run_sentences(summary)) if s)
-
-
-def _about_line(line: int, counters: Counter[str]) -> Iterator[Finding]:
-    if sentence := words.memory(counters):
-        is_bad = words.is_badly_coalesced(counters)
-        yield Finding(line, sentence, severity="warning" if is_bad else "info")
-    if sentence := words.branch(counters, counters[_BRANCHES]):
-        is_bad = words.is_divergent(counters[SPLITS], counters[_BRANCHES])
-        yield Finding(line, sentence, severity="warning" if is_bad else "info")
-    if sentences := " ".join(filter(None, (words.threads(counters), words.stalls(counters)))):
-        yield Finding(line, sentences)
-
-
-def _by_line(placed: Placed, run: GpuRun, summary: GpuSummary) -> dict[Place, Counter[str]]:
+def _by_line(selected: SelectedFacts, run: GpuRun) -> dict[Place, Counter[str]]:
     """Add up each instruction's counters on the line that has its self cost."""
-    wanted = {kernel.code for kernel in summary.kernels} if placed.filter.kernel else None
     columns = {name: column.tolist() for name, column in run.counters.items()}
     lines: dict[Place, Counter[str]] = defaultdict(Counter)
-    for row, site in enumerate(placed.facts.sites):
-        is_wanted = site.code >= 0 and (wanted is None or site.code in wanted)
-        for place in placed.places(site.lines)[:1] if is_wanted else ():
+    for row, site in enumerate(selected.facts.sites):
+        for place in selected.placement.files.places(site.lines)[:1] if site.code >= 0 else ():
             counts = {name: column[row] for name, column in columns.items() if column[row]}
             if SPLITS in counts:
                 counts[_BRANCHES] = counts.get(WARPS, 0)

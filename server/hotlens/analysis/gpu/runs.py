@@ -3,95 +3,31 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct
-
-from hotlens.analysis.costs import is_kernel_named
-from hotlens.analysis.placed import WITHHELD, Placed
+from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.cuda.sass import opcode_of
 from hotlens.model.code import Code
 from hotlens.model.facts import Facts
-from hotlens.model.launches import ACCESSES, LINES, NANOSECONDS, THREADS, WARPS, GpuRun, Launch
+from hotlens.model.kernels import (
+    ACCESSES,
+    IDEAL_SECTORS,
+    LINES,
+    SECTORS,
+    WARPS,
+    GpuKernel,
+    GpuSummary,
+    Sampling,
+    Work,
+)
+from hotlens.model.launches import GpuRun, Launch
+from hotlens.model.placement import WITHHELD
 
-TOP_OPCODES = 5
-
-
-class Sampling(Struct, frozen=True):
-    """The count of instructions if each launch did as the first of its kernel and grid."""
-
-    estimate: int
-    #: None unless every launch was measured.
-    true: int | None
-    launches: int
-    measured: int
-
-    @property
-    def error(self) -> float | None:
-        return abs(self.estimate - self.true) / self.true if self.true else None
-
-
-def lines_per_access(counters: Mapping[str, int]) -> float | None:
-    accesses, lines = counters.get(ACCESSES), counters.get(LINES)
-    return lines / accesses if accesses and lines is not None else None
+#: An access is badly coalesced when it moves at least this many times what it needs.
+_WASTEFUL = 2
 
 
-class Work(Struct, kw_only=True):
-    """What some launches did together."""
-
-    launches: int
-    #: At the run's level; None if they were not counted.
-    instructions: int | None
-    counters: dict[str, int]
-    #: Executed instructions by opcode, most first; empty if unknown.
-    opcodes: dict[str, int]
-    #: None where the format has no grids or no counts.
-    sampling: Sampling | None
-
-    @property
-    def nanoseconds(self) -> int | None:
-        return self.counters.get(NANOSECONDS)
-
-    @property
-    def lines_per_access(self) -> float | None:
-        return lines_per_access(self.counters)
-
-    @property
-    def active_threads(self) -> float | None:
-        warps, threads = self.counters.get(WARPS), self.counters.get(THREADS)
-        return threads / warps if warps and threads else None
-
-    @property
-    def top_opcodes(self) -> list[tuple[str, float]]:
-        """Return the most executed opcodes with their shares."""
-        whole = max(sum(self.opcodes.values()), 1)
-        return [(name, count / whole) for name, count in self.opcodes.items()][:TOP_OPCODES]
-
-
-class GpuKernel(Struct, kw_only=True):
-    name: str
-    #: An index into ``GpuRun.kernels``, and one into the codes or -1.
-    index: int
-    code: int
-    is_library: bool
-    #: Its definition, if that lies in the workspace.
-    file: str | None
-    line: int | None
-    work: Work
-
-
-class GpuSummary(Struct, kw_only=True):
-    level: str
-    is_estimate: bool
-    #: Costliest first.
-    kernels: list[GpuKernel]
-    work: Work
-    #: The instructions of precompiled kernels; None if no kernel is known to be the user's.
-    library_instructions: int | None
-    recording: str = ""
-
-
-def summarise_run(placed: Placed, codes: Sequence[Code]) -> GpuSummary | None:
+def summarise_run(selected: SelectedFacts, codes: Sequence[Code]) -> GpuSummary | None:
     """``codes`` are the recording's; their text gives opcodes that the recording did not count."""
-    facts, run = placed.facts, placed.facts.gpu
+    facts, run = selected.facts, selected.facts.gpu
     if run is None:
         return None
     launches: dict[int, list[Launch]] = {index: [] for index in range(len(run.kernels))}
@@ -100,21 +36,15 @@ def summarise_run(placed: Placed, codes: Sequence[Code]) -> GpuSummary | None:
     kernels = []
     for index, kernel in enumerate(run.kernels):
         code = codes[kernel.code] if kernel.code >= 0 else Code(name=kernel.name, kind="gpu")
-        if is_kernel_named(code, placed.filter.kernel or "*"):
-            place = next(iter(placed.places(facts.sites[kernel.frame].lines)), WITHHELD)
-            work = work_of(run, launches[index])
-            work.opcodes = work.opcodes or _counted_opcodes(facts, kernel.code, code, work)
-            kernels.append(
-                GpuKernel(
-                    name=kernel.name,
-                    index=index,
-                    code=kernel.code,
-                    is_library=kernel.is_library,
-                    file=place.file or None,
-                    line=place.line or None,
-                    work=work,
-                )
+        places = selected.placement.files.places(facts.sites[kernel.frame].lines)
+        file, line = next(iter(places), WITHHELD)
+        work = work_of(run, launches[index])
+        work.opcodes = work.opcodes or _counted_opcodes(facts, kernel.code, code, work)
+        kernels.append(
+            GpuKernel(
+                kernel.name, index, kernel.code, kernel.is_library, file or None, line or None, work
             )
+        )
     kernels.sort(key=lambda k: (-(k.work.nanoseconds or 0), -(k.work.instructions or 0)))
     whole = combined(run, kernels)
     is_split = whole.instructions is not None and any(k.file or k.is_library for k in kernels)
@@ -144,13 +74,23 @@ def work_of(run: GpuRun, launches: Sequence[Launch]) -> Work:
     counts = [
         each.instructions * each.repeats for each in launches if each.instructions is not None
     ]
+    counters = _added(kernel.counters for kernel in kernels)
     return Work(
         launches=sum(launch.repeats for launch in launches),
         instructions=sum(counts) if counts else None,
-        counters=_added(kernel.counters for kernel in kernels),
+        counters=counters,
+        is_badly_coalesced=is_badly_coalesced(counters),
         opcodes=_added(kernel.opcodes for kernel in kernels),
         sampling=_sampling(run, launches),
     )
+
+
+def is_badly_coalesced(counters: Mapping[str, int]) -> bool:
+    """An aligned access fills its lines, four sectors each; a misaligned one may need twice."""
+    ideal = counters.get(IDEAL_SECTORS, 0)
+    ideal_lines = max(counters.get(ACCESSES, 0), ideal / 4)
+    is_scattered = ACCESSES in counters and counters.get(LINES, 0) > _WASTEFUL * ideal_lines
+    return bool(ideal) and (counters.get(SECTORS, 0) >= _WASTEFUL * ideal or is_scattered)
 
 
 def _sampling(run: GpuRun, launches: Sequence[Launch]) -> Sampling | None:

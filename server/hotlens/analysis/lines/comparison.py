@@ -4,7 +4,7 @@ import math
 import os
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hotlens.model.answers import Change, Comparison, LineCost, Selection, ShownRecording
@@ -12,7 +12,6 @@ from hotlens.model.metrics import GENERATED, Metric
 from hotlens.model.paths import common_end
 from hotlens.model.problems import HotlensError
 from hotlens.source.matching import match_lines
-from hotlens.source.text import read_source
 
 #: Student's t for 95% confidence, by degrees of freedom; beyond these, 2.
 _T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
@@ -37,9 +36,15 @@ class _Measure(NamedTuple):
 _NOTHING = _Measure(0, 0)
 _WHOLE = _Key("", None)
 
+#: Gives a workspace file's saved text.
+_Reader = Callable[[str], str | None]
+
 
 def compare(
-    before: Sequence[ShownRecording], after: Sequence[ShownRecording], selection: Selection
+    before: Sequence[ShownRecording],
+    after: Sequence[ShownRecording],
+    selection: Selection,
+    read: _Reader,
 ) -> Comparison:
     """Compare two sets of repeated runs; lines are those of the first run of each."""
     runs = [*before, *after]
@@ -51,28 +56,28 @@ def compare(
     scales = [1 / selection.iterations[0]] * len(before) + [1 / selection.iterations[1]] * len(
         after
     )
-    lines = [_lines_in_terms_of(after[0], run) for run in runs]
+    lines = [_lines_in_terms_of(after[0], run, read) for run in runs]
     lost = {
         partner
         for run in runs
         for file, partner in _paired_files(after[0], run).items()
         if run.sources[file].text is None
     }
-    lines = [{key: c for key, c in its.items() if key.file not in lost} for its in lines]
-    origins = _origins(before[0], after[0], {key for its in lines for key in its})
+    lines = [{key: c for key, c in costs.items() if key.file not in lost} for costs in lines]
+    origins = _origins(before[0], after[0], {key for costs in lines for key in costs}, read)
     changes = []
     for metric in dict.fromkeys([*metrics, GENERATED]):
         measures = [
-            _measures(run, its, metric, scale, is_share)
-            for run, its, scale in zip(runs, lines, scales, strict=True)
+            _measures(run, costs, metric, scale, is_share)
+            for run, costs, scale in zip(runs, lines, scales, strict=True)
         ]
         if not all(measures):
             continue
-        for key in {key for its in measures for key in its}:
+        for key in {key for found in measures for key in found}:
             is_paired = key.line and origins.get(key)
-            if metric not in metrics and is_paired and not all(key in its for its in measures):
+            if metric not in metrics and is_paired and not all(key in found for found in measures):
                 continue  # A profile holds only the code that it happened to sample.
-            column = [its.get(key, _NOTHING) for its in measures]
+            column = [found.get(key, _NOTHING) for found in measures]
             old, new = column[: len(before)], column[len(before) :]
             changes.append(
                 Change(
@@ -90,38 +95,54 @@ def compare(
     return Comparison(
         lines=[change for change in changes if change.file],
         totals=[c for c in changes if not c.file and c.metric in metrics],
-        warnings=list(dict.fromkeys(_warnings(runs))),
+        commands=list(dict.fromkeys(filter(None, (run.summary.run.command for run in runs)))),
+        cpus=list(dict.fromkeys(filter(None, (run.summary.run.cpu for run in runs)))),
+        lost_files=sorted({f for run in runs for f, v in run.sources.items() if v.text is None}),
         is_share=is_share,
     )
 
 
 def _paired_files(reference: ShownRecording, run: ShownRecording) -> dict[str, str]:
-    """Pair a run's files with the reference's: the same file, or the one whose path ends alike."""
+    """Pair a run's files with the reference's: each with itself, or with its twin in a copy.
+
+    A copy of the tree, such as ``before/`` beside ``after/``, needs more evidence than one name:
+    each side holds its own recording, or the two share no file and agree in more than that name.
+    """
     theirs = [file for file in reference.sources if file not in run.sources]
-    pairs = {}
-    for file in run.sources:
+    copies: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for file in run.sources.keys() - reference.sources.keys():
         ends = {other: common_end(file.split(os.sep), other.split(os.sep)) for other in theirs}
         best = [other for other, size in ends.items() if size and size == max(ends.values())]
-        pairs[file] = best[0] if file not in reference.sources and len(best) == 1 else file
+        if len(best) == 1:
+            tops = (os.sep.join(f.split(os.sep)[: -ends[best[0]]]) + os.sep for f in (file, *best))
+            copies[tuple(tops)][file] = best[0]
+    pairs = {file: file for file in run.sources}
+    for (own, other), twins in copies.items():
+        holds_runs = run.recording.path.startswith(own) and reference.recording.path.startswith(
+            other
+        )
+        names = sum(file.removeprefix(own).count(os.sep) + 1 for file in twins)
+        if holds_runs or (names > 1 and not run.sources.keys() & reference.sources.keys()):
+            pairs |= twins
     return pairs
 
 
 def _texts(
-    reference: ShownRecording, run: ShownRecording, file: str, partner: str
+    reference: ShownRecording, run: ShownRecording, file: str, partner: str, read: _Reader
 ) -> tuple[str, str] | None:
     """Return a file's text in a run and in the reference; None if either is known to be lost."""
     own, other = run.sources[file], reference.sources.get(partner)
     if own.text is None or (other and other.text is None):
         return None
-    return own.text, other.text or "" if other else read_source(partner) or ""
+    return own.text, other.text or "" if other else read(partner) or ""
 
 
 def _lines_in_terms_of(
-    reference: ShownRecording, run: ShownRecording
+    reference: ShownRecording, run: ShownRecording, read: _Reader
 ) -> dict[_Key, list[LineCost]]:
     lines: dict[_Key, list[LineCost]] = defaultdict(list)
     for file, partner in _paired_files(reference, run).items():
-        if file in run.summary.files and (texts := _texts(reference, run, file, partner)):
+        if file in run.summary.files and (texts := _texts(reference, run, file, partner, read)):
             matched = match_lines(*texts)
             for line, cost in run.summary.files[file].lines.items():
                 match = matched.forward(line)
@@ -131,7 +152,7 @@ def _lines_in_terms_of(
 
 
 def _origins(
-    before: ShownRecording, after: ShownRecording, keys: set[_Key]
+    before: ShownRecording, after: ShownRecording, keys: set[_Key], read: _Reader
 ) -> dict[_Key, int | None]:
     """Return each key's line in the run before."""
     files = {partner: file for file, partner in _paired_files(after, before).items()}
@@ -139,7 +160,7 @@ def _origins(
     for key in keys:
         origins[key] = key.removed_line
         if key.line and key.file in files:
-            if texts := _texts(after, before, files[key.file], key.file):
+            if texts := _texts(after, before, files[key.file], key.file, read):
                 origins[key] = next(iter(match_lines(*texts).backward(key.line)), None)
         elif key.line:
             origins[key] = key.line  # It had no cost before, so no snapshot was taken.
@@ -159,16 +180,16 @@ def _measures(
         return {key: _Measure(count, 0) for key, count in counts.items() if count}
     column = metrics.index(metric)
     whole = accounting[column].whole
-    if metric != GENERATED:
+    if metric.role != "size":
         scale = 100 / (whole or 1) if is_share else scale
     # The number of samples behind a value tells how far chance can move it.
-    sampled = [i for i, m in enumerate(metrics) if m.unit == "samples"]
+    sampled = [i for i, m in enumerate(metrics) if m.counts_samples]
     counter = next((i for i in sampled if metrics[i].name == metric.name), None)
     if counter is None and sampled and metric.unit == "ns":
         counter = sampled[0]
 
     def measure(value: int, samples: int) -> _Measure:
-        scaled = value if scale == 1 or metric == GENERATED else value * scale
+        scaled = value if scale == 1 or metric.role == "size" else value * scale
         return _Measure(scaled, scaled**2 / samples if samples > 0 else 0)
 
     found = {_WHOLE: measure(whole, 0 if counter is None else accounting[counter].whole)}
@@ -193,16 +214,3 @@ def _noise(before: list[_Measure], after: list[_Measure], sigmas: float) -> floa
     squares = sum((run.value - _mean(side)) ** 2 for side in sides for run in side)
     spread = math.sqrt(squares / freedom * (1 / len(before) + 1 / len(after)))
     return max(sigmas * math.sqrt(sampling), spread * (*_T_95, 2)[min(freedom - 1, len(_T_95))])
-
-
-def _warnings(runs: Sequence[ShownRecording]) -> Iterator[str]:
-    for what, values in (
-        ("commands", [run.summary.run.command for run in runs]),
-        ("CPUs", [run.summary.run.cpu for run in runs]),
-    ):
-        if len(distinct := [value for value in dict.fromkeys(values) if value]) > 1:
-            yield f"the recordings are of different {what}: {' and '.join(distinct)}"
-    for run in runs:
-        for file, version in run.sources.items():
-            if version.text is None:
-                yield f"{os.path.basename(file)} is left out: a recorded version of it is lost"

@@ -1,93 +1,106 @@
 """What a hover adds to a line: callers, callees, hottest instructions and copies of its code."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import cached_property
+from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
-from hotlens.analysis.activity import waiting_label
-from hotlens.analysis.costs import Costs, Group, SiteKeys
-from hotlens.analysis.lines.functions import function_name
-from hotlens.analysis.placed import WITHHELD, Place, Placed
+from hotlens.analysis.lines.steps import shown_place, steps_of
+from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.disassembly import describe
-from hotlens.model.answers import Copy, Details, HotInstruction, LineDetail, Link, Values
+from hotlens.model.answers import Copy, HotInstruction, LineDetail, Link, Values
 from hotlens.model.columns import Ragged, distinct_pairs
-from hotlens.model.frames import Site
+from hotlens.model.placement import Place
+from hotlens.model.questions import Details
 
 _MOST_LINKS = 12
 _MOST_INSTRUCTIONS = 5
 _MOST_COPIES = 100
 
 
-class Step(NamedTuple):
-    """One frame, inlined or not, of a stack."""
-
-    function: str
-    place: Place | None = None
-    definition: Place | None = None
-    is_waiting: bool = False
-
-
-def line_details(placed: Placed, costs: Costs) -> Details:
-    details: dict[Place, LineDetail] = defaultdict(LineDetail)
-    _add_links(details, placed, costs)
-    _add_code(details, placed, costs)
-    by_file: Details = defaultdict(dict)
-    for place, detail in details.items():
-        if place != WITHHELD:
-            by_file[place.file][place.line] = detail
-    return dict(by_file)
+def line_details(selected: SelectedFacts, question: Details) -> dict[int, LineDetail]:
+    index = cast(_Index, selected.memos.setdefault(_Index, _Index(selected)))
+    places = (Place(question.file, line) for line in question.lines)
+    details = {index.keys[place]: LineDetail() for place in places if place in index.keys}
+    sites = index.sites.take(np.array(list(details), np.int64))
+    _add_links(details, selected, index, sites.items)
+    for row, (key, detail) in enumerate(details.items()):
+        _add_code(detail, selected, key, sites.row(row))
+    return {selected.placement.places[key].line: detail for key, detail in details.items()}
 
 
-def steps_of(placed: Placed, site: Site) -> list[Step]:
-    """Return a site's frames, innermost first."""
-    steps = [
-        Step(line.function or function_name(site), placed.place(line), placed.definition(line))
-        for line in site.lines
-        if line.line
-    ]
-    if site.code >= 0 and placed.facts.codes[site.code].kind == "jit":
-        steps = [step for step in steps if step.place]  # The assembler's own frames did not run.
-    if not any(step.place for step in steps) and (label := waiting_label(site)):
-        return [Step(label, is_waiting=True)]
-    return steps or [Step(function_name(site))]
+class _Index:
+    """The placement's tables the other way round, so that a line costs no more than its share."""
+
+    def __init__(self, selected: SelectedFacts) -> None:
+        self._placement, self._costs = selected.placement, selected.costs
+
+    @cached_property
+    def keys(self) -> dict[Place, int]:
+        return {place: key for key, place in enumerate(self._placement.places)}
+
+    @cached_property
+    def sites(self) -> Ragged:
+        return self._placement.lines.inverted(len(self.keys))
+
+    @cached_property
+    def stacks(self) -> list[Ragged]:
+        """Per group of costs and per site, the stacks that hold it."""
+        return [group.stacks.inverted(self._costs.n_sites) for group in self._costs.groups]
 
 
-def _add_links(details: dict[Place, LineDetail], placed: Placed, costs: Costs) -> None:
-    steps = SiteKeys(costs.sites, lambda site: steps_of(placed, site))
-    is_placed = np.array([step.place is not None for step in steps.keys], bool)
-    is_waiting = np.array([step.is_waiting for step in steps.keys], bool)
-    # The lines of one callee count as one, so a callee is named by its first step.
-    firsts: dict[tuple[str, Place | None], int] = {}
-    callee = np.array(
-        [firsts.setdefault((s.function, s.definition), i) for i, s in enumerate(steps.keys)], int
-    )
-    callers, callees = _Edges(), _Edges()
-    for group in costs.groups:
-        for stacks, values in _chunks_with_links(group):
-            expanded = stacks.expand(steps.table)
-            rows, items = expanded.owners(), expanded.items
-            inside = np.flatnonzero(is_placed[items])
-            is_pair = rows[inside[1:]] == rows[inside[:-1]]
-            inner, outer = inside[:-1][is_pair], inside[1:][is_pair]
-            callers.add(rows[inner], items[inner], items[outer], values)
-            calling = inside[(inside > 0) & (rows[inside - 1] == rows[inside])]
-            called = _waits_first(calling, rows, is_placed[items], is_waiting[items])
-            callees.add(rows[calling], items[calling], callee[items[called]], values)
-    for key, other, sums in callers.hottest_first():
-        place, step = steps.keys[key].place, steps.keys[other]
-        assert place
-        _link(details[place].callers, step, step.place, sums)
-    for key, other, sums in callees.hottest_first():
-        place, step = steps.keys[key].place, steps.keys[other]
-        assert place
-        _link(details[place].callees, step, step.definition or step.place, sums)
+def _add_links(
+    details: dict[int, LineDetail], selected: SelectedFacts, index: _Index, sites: np.ndarray
+) -> None:
+    # By line, then by the other end: whether it is a callee, and its link without values.
+    sums: dict[int, dict[tuple[bool, Link], np.ndarray]] = defaultdict(dict)
+    for group, holders in zip(selected.costs.groups, index.stacks, strict=True):
+        # The outer frames of a leaf are no call sites, and a recursive call's cost counts twice.
+        if group.meaning in ("leaf", "recursive call"):
+            continue
+        for stacks, values in group.chunks(np.unique(holders.take(sites).items)):
+            for key, end, cost in _links(selected, stacks, values, list(details)):
+                sums[key][end] = sums[key].get(end, 0) + cost
+    for key, ends in sums.items():
+        for (is_callee, link), cost in sorted(ends.items(), key=lambda e: e[1].tolist())[::-1]:
+            links = details[key].callees if is_callee else details[key].callers
+            if len(links) < _MOST_LINKS:
+                links.append(replace(link, values=tuple(cost.tolist())))
 
 
-def _chunks_with_links(group: Group) -> Iterable[tuple[Ragged, np.ndarray]]:
-    """Leave out stacks whose outer frames are no call sites, and costs that count twice."""
-    return () if group.meaning in ("leaf", "recursive call") else group.chunks()
+def _links(
+    selected: SelectedFacts, stacks: Ragged, values: np.ndarray, wanted: list[int]
+) -> Iterator[tuple[int, tuple[bool, Link], np.ndarray]]:
+    """Yield the cost between each wanted line and its callers and callees, once per stack."""
+    steps, expanded = steps_of(selected, stacks)
+    rows, items = expanded.owners(), expanded.items
+    line = np.array([step.line for step in steps], np.int64)[items]
+    inside = np.flatnonzero(line >= 0)
+    is_wanted = np.isin(line[inside], wanted)
+    is_called = is_wanted[:-1] & (rows[inside[1:]] == rows[inside[:-1]])
+    calling = inside[is_wanted & (inside > 0) & (rows[inside - 1] == rows[inside])]
+    is_waiting = np.array([bool(step.waiting) for step in steps], bool)[items]
+    for is_callee, own, other in (
+        (False, inside[:-1][is_called], inside[1:][is_called]),
+        (True, calling, _waits_first(calling, rows, line >= 0, is_waiting)),
+    ):
+        # The lines of one callee count as one.
+        ends: dict[Link, int] = {}
+        used, which = np.unique(items[other], return_inverse=True)
+        end = [
+            ends.setdefault(Link(s.function, (), file, number, s.waiting), len(ends))
+            for s in map(steps.__getitem__, used.tolist())
+            for file, number in [shown_place(selected, (is_callee and s.definition) or s.line)]
+        ]
+        pairs, ids = np.unique(line[own] << 32 | np.array(end, int)[which], return_inverse=True)
+        holders, ids = distinct_pairs(rows[own], ids)
+        sums, links = np.zeros((len(pairs), values.shape[1]), np.int64), list(ends)
+        np.add.at(sums, ids, values[holders])
+        for pair, cost in zip(pairs.tolist(), sums, strict=True):
+            yield pair >> 32, (is_callee, links[pair & 0xFFFFFFFF]), cost
 
 
 def _waits_first(
@@ -100,81 +113,26 @@ def _waits_first(
     return np.asarray(np.where(is_wait, marked, calling - 1))
 
 
-def _link(links: list[Link], step: Step, place: Place | None, values: Values) -> None:
-    file, line = place if place and place != WITHHELD else (None, None)
-    for index, link in enumerate(links):
-        if (link.name, link.file, link.line) == (step.function, file, line):
-            values = tuple(map(sum, zip(link.values, values, strict=True)))
-            links[index] = Link(link.name, values, file, line, link.is_waiting)
-            return
-    if len(links) < _MOST_LINKS:
-        links.append(Link(step.function, values, file, line, step.is_waiting))
-
-
-class _Edges:
-    """Costs by pair of steps, each pair once per stack."""
-
-    def __init__(self) -> None:
-        self._sums: dict[int, np.ndarray] = {}
-
-    def add(self, rows: np.ndarray, own: np.ndarray, other: np.ndarray, values: np.ndarray) -> None:
-        pairs, ids = np.unique(own.astype(np.int64) << 32 | other, return_inverse=True)
-        rows, ids = distinct_pairs(rows, ids)
-        sums = np.zeros((len(pairs), values.shape[1]), np.int64)
-        np.add.at(sums, ids, values[rows])
-        for pair, row in zip(pairs.tolist(), sums, strict=True):
-            self._sums[pair] = self._sums.get(pair, 0) + row
-
-    def hottest_first(self) -> Iterator[tuple[int, int, Values]]:
-        edges = [(tuple(row.tolist()), pair) for pair, row in self._sums.items()]
-        for values, pair in sorted(edges, reverse=True):
-            yield pair >> 32, pair & 0xFFFFFFFF, values
-
-
-def _add_code(details: dict[Place, LineDetail], placed: Placed, costs: Costs) -> None:
-    zeros = np.zeros(len(costs.metrics), np.int64)
-    sampled = instruction_costs(placed, costs)
-    hottest: dict[Place, list[tuple[Values, int, int]]] = defaultdict(list)
-    copies: dict[Place, list[tuple[Values, int, int]]] = defaultdict(list)
-    for index, (code, places) in enumerate(
-        zip(placed.facts.codes, placed.code_places, strict=True)
-    ):
-        counts: Counter[Place] = Counter()
-        sums: dict[Place, np.ndarray] = {}
-        for origin, count in Counter(code.origins).items():
-            counts.update(dict.fromkeys(places[origin], count) if origin >= 0 else {})
-        for offset, cost in sampled.get(index, {}).items():
-            instruction = code.instruction_at(offset)
-            if instruction is not None and code.stack_of(instruction):
-                its = places[code.origins[instruction]]
-                sums.update({place: sums.get(place, zeros) + cost for place in its})
-                for place in its[:1]:
-                    hottest[place].append((tuple(cost.tolist()), index, instruction))
-        for place, count in counts.items():
-            copies[place].append((tuple(sums.get(place, zeros).tolist()), count, -index))
-    codes = placed.facts.codes
-    for place, rows in copies.items():
-        details[place].copies = [
-            Copy(-index, codes[-index].name, count, values, codes[-index].labels)
-            for values, count, index in sorted(rows, reverse=True)[:_MOST_COPIES]
-        ]
-    for place, rows in hottest.items():
-        for values, index, instruction in sorted(rows, reverse=True)[:_MOST_INSTRUCTIONS]:
-            code = codes[index]
-            (described,) = describe(code, indexes=[instruction])
-            hot = HotInstruction(code.name, code.offsets[instruction], described.text, values)
-            details[place].instructions.append(hot)
-
-
-def instruction_costs(placed: Placed, costs: Costs) -> dict[int, dict[int, np.ndarray]]:
-    """Return, by code and by the offset of an instruction or other byte, the cost right there."""
-    found: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
-    leaves = costs.at_leaves()
-    for index in np.flatnonzero(leaves.any(axis=1)).tolist():
-        site = costs.sites[index]
-        if site.code >= 0 and site.offset >= 0:
-            code = placed.facts.codes[site.code]
-            instruction = code.instruction_at(site.offset)
-            offset = site.offset if instruction is None else code.offsets[instruction]
-            found[site.code][offset] = found[site.code].get(offset, 0) + leaves[index]
-    return found
+def _add_code(detail: LineDetail, selected: SelectedFacts, key: int, sites: list[int]) -> None:
+    placement, codes = selected.placement, selected.facts.codes
+    counts: Counter[int] = Counter()
+    origins: dict[int, dict[int, bool]] = defaultdict(dict)  # Whether the line is their innermost.
+    for site in (site for site in sites if selected.instructions[site]):
+        index = int(placement.code[site])
+        counts[index] += int(selected.instructions[site])
+        origins[index][site - placement.first_origins[index]] = placement.lines.row(site)[0] == key
+    hottest: list[tuple[Values, int, int]] = []
+    for index, count in counts.items():
+        code, total = codes[index], np.zeros(len(selected.costs.metrics), np.int64)
+        for offset, cost in selected.instruction_costs.get(index, {}).items():
+            at = code.instruction_at(offset)
+            if at is not None and code.origins[at] in origins[index]:
+                total += cost
+                hottest += [(tuple(cost.tolist()), index, at)] * origins[index][code.origins[at]]
+        detail.copies.append(Copy(index, code.name, count, tuple(total.tolist()), code.labels))
+    detail.copies.sort(key=lambda c: (c.values, c.instructions, -c.index), reverse=True)
+    del detail.copies[_MOST_COPIES:]
+    for values, index, at in sorted(hottest, reverse=True)[:_MOST_INSTRUCTIONS]:
+        code = codes[index]
+        text = describe(code, indexes=[at])[0].text
+        detail.instructions.append(HotInstruction(code.name, code.offsets[at], text, values))

@@ -2,27 +2,32 @@
 
 import numpy as np
 
-from hotlens.analysis.costs import Costs, SiteKeys
-from hotlens.analysis.lines.details import steps_of
-from hotlens.analysis.placed import WITHHELD, Placed
+from hotlens.analysis.lines.steps import shown_place, steps_of
+from hotlens.analysis.selected import SelectedFacts
 from hotlens.model.columns import Ragged, add_up
-from hotlens.model.flames import Flame
+from hotlens.model.flames import Flame, FlameGraph
+from hotlens.model.questions import Flames
 
 #: A box is left out, with all above it, when it is thinner than this share of the whole.
 _THINNEST = 1 / 4000
 _DEEPEST = 200
 
 
-def flames(placed: Placed, costs: Costs, column: int) -> list[Flame]:
+def flame_graph(selected: SelectedFacts, question: Flames) -> FlameGraph:
+    column = selected.costs.metrics.index(question.metric)
+    whole = int(selected.costs.wholes()[column])
+    return FlameGraph(question.recording.path, question.metric, whole, _flames(selected, column))
+
+
+def _flames(selected: SelectedFacts, column: int) -> list[Flame]:
     """Return the boxes for one metric, level by level and by name within a parent."""
-    steps = SiteKeys(costs.sites, lambda site: steps_of(placed, site))
-    names = sorted({step.function for step in steps.keys})
-    ranks = {name: rank for rank, name in enumerate(names)}
-    name_of = np.array([ranks[step.function] for step in steps.keys], np.int64)
-    groups = [g for g in costs.groups if not g.is_call and g.values[:, column].any()]
+    groups = [g for g in selected.costs.groups if not g.is_call and g.values[:, column].any()]
     if not groups:
         return []
-    stacks = Ragged.stacked([group.stacks for group in groups]).expand(steps.table)
+    steps, stacks = steps_of(selected, Ragged.stacked([group.stacks for group in groups]))
+    names = sorted({(step.function, bool(step.waiting)) for step in steps})
+    ranks = {name: rank for rank, name in enumerate(names)}
+    name_of = np.array([ranks[step.function, bool(step.waiting)] for step in steps], np.int64)
     values = np.concatenate([group.values[:, column] for group in groups])
     thinnest, depths = values.sum() * _THINNEST, stacks.lengths()
     rows = np.flatnonzero(values > 0)
@@ -42,9 +47,9 @@ def flames(placed: Placed, costs: Costs, column: int) -> list[Flame]:
             starts.append(parent_starts[key // len(names)])
             parent_starts[key // len(names)] += value
             if value >= thinnest:
-                best = steps.keys[index]
-                file, line = best.place if best.place and best.place != WITHHELD else (None, None)
-                box = Flame(best.function, depth, starts[-1], value, file, line, best.is_waiting)
+                best = steps[index]
+                file, line = shown_place(selected, best.line)
+                box = Flame(best.function, depth, starts[-1], value, file, line, best.waiting)
                 found.append(box)
         is_wide = sums[boxes] >= thinnest
         rows, parents, parent_starts = rows[is_wide], boxes[is_wide], starts

@@ -1,190 +1,193 @@
 """A recording's lines, functions and accounts."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
-from hotlens.analysis.activity import waiting_label
+from hotlens.analysis.activity import waiting_in
 from hotlens.analysis.attribution import attribute, self_keys
 from hotlens.analysis.calls.findings import call_findings
-from hotlens.analysis.costs import Costs, SiteKeys, first_time, times_of
+from hotlens.analysis.costs import Costs, Group
 from hotlens.analysis.gpu.findings import gpu_findings
-from hotlens.analysis.lines.functions import function_costs
-from hotlens.analysis.placed import WITHHELD, Place, Placed
+from hotlens.analysis.selected import SelectedFacts
 from hotlens.analysis.tasks.findings import task_findings
 from hotlens.analysis.tasks.statistics import task_statistics
 from hotlens.model.answers import (
     Accounting,
     Definition,
     FileCosts,
-    Finding,
+    FunctionCost,
+    Holding,
     LineCost,
     Summary,
     Unplaced,
 )
-from hotlens.model.columns import Ragged, changes
-from hotlens.model.frames import Site
-from hotlens.model.problems import Problem
+from hotlens.model.columns import Ragged, changes, distinct_pairs
+from hotlens.model.facts import Facts
+from hotlens.model.findings import Finding, RecordedRemark
+from hotlens.model.placement import WITHHELD
+from hotlens.model.questions import Summarise
+from hotlens.model.spans import Tasks, TimedCalls, TracedCalls
 
-OUTSIDE = "outside the workspace"
-_WITHHELD_REASON = "its source is ambiguous or has changed"
+#: In place of the site that says why a stack reached no line.
+_OUTSIDE, _WITHHELD = -1, -2
 
 
-def summarise(placed: Placed, costs: Costs) -> Summary:
-    facts = placed.facts
+def summarise(selected: SelectedFacts, question: Summarise) -> Summary:
+    recorded = selected.recorded
     files: dict[str, FileCosts] = defaultdict(FileCosts)
-    lines = SiteKeys(costs.sites, lambda site: placed.places(site.lines))
-    innermost = innermost_keys(placed, costs, lines.table)
-    _add_lines(files, placed, costs, lines, innermost)
-    _add_definitions(files, placed, costs)
-    for analyse in _FINDINGS:
-        for file, finding in analyse(placed, costs):
+    _add_lines(files, selected)
+    _add_definitions(files, selected)
+    for analyse in (_remarks, task_findings, gpu_findings, call_findings):
+        for file, finding in analyse(selected):
             files[file].findings.append(finding)
     files.pop(WITHHELD.file, None)
-    accounting, unplaced = _account(placed, costs, lines, innermost)
-    columns = [samples.thread for samples in facts.samples]
-    columns.append(facts.spans.thread if facts.spans else None)
-    last = max((int(column.max()) for column in times_of(facts)), default=None)
-    summary = Summary(
-        metrics=costs.metrics,
+    accounting, unplaced = _account(selected)
+    columns = [part.thread for part in (*recorded.samples, recorded.spans) if part]
+    # Most rows repeat the one before, so those are dropped first.
+    threads = {t for c in columns if c is not None for t in np.unique(c[changes(c)]).tolist()}
+    return Summary(
+        metrics=selected.costs.metrics,
         accounting=accounting,
         files=dict(files),
-        functions=function_costs(placed, costs),
+        functions=_functions(selected),
         unplaced=unplaced,
-        run=facts.run,
-        threads=sorted({t for c in columns if c is not None for t in _distinct(c)}),
-        seconds=None if last is None else (last - first_time(facts)) / 1e9,
-        counts_calls=facts.spans is not None and facts.spans.meaning != "tasks",
-        known_files=sorted(set(placed.files.values())),
+        problems=recorded.problems,
+        run=recorded.run,
+        threads=sorted(threads),
+        seconds=(times[1] - times[0]) / 1e9 if (times := recorded.extent()) else None,
+        known_files=sorted(set(selected.placement.files.mapped.values())),
+        holds=_holdings(recorded),
+        filter_notes=list(selected.notes),
     )
-    summary.problems = [*facts.problems, *_unapplied_filters(placed, summary)]
-    return summary
 
 
-def innermost_keys(placed: Placed, costs: Costs, table: Ragged) -> np.ndarray:
-    """Return each site's first key, or -1 where its very first line is not the workspace's."""
-    is_inside = [bool(placed.places(site.lines[:1])) for site in costs.sites]
-    return np.where(is_inside, table.firsts(), -1)
+def _holdings(facts: Facts) -> frozenset[Holding]:
+    held: dict[Holding, object] = {
+        "tasks": isinstance(facts.spans, Tasks),
+        "calls": isinstance(facts.spans, TracedCalls),
+        "timings": isinstance(facts.spans, TimedCalls),
+        "gpu run": facts.gpu,
+        "kernels": any(code.kind != "function" for code in facts.codes),
+        "log": facts.log,
+        "listing": facts.is_listing,
+    }
+    return frozenset(name for name, is_held in held.items() if is_held)
 
 
-def _remarks(placed: Placed, costs: Costs) -> Iterable[tuple[str, Finding]]:
-    for remark in placed.facts.remarks:
-        for place in placed.places(placed.facts.sites[remark.frame].lines)[:1]:
-            yield place.file, Finding(place.line, remark.sentence, remark.label, remark.severity)
+def _remarks(selected: SelectedFacts) -> Iterator[tuple[str, Finding]]:
+    for remark in selected.facts.remarks:
+        for file, line in selected.placement.files.places(selected.site(remark.frame).lines)[:1]:
+            yield file, RecordedRemark(line, remark.sentence, remark.label, remark.severity)
 
 
-#: The analyses whose conclusions are shown on lines. Each yields (workspace file, finding).
-_FINDINGS: list[Callable[[Placed, Costs], Iterable[tuple[str, Finding]]]] = [
-    _remarks,
-    task_findings,
-    gpu_findings,
-    call_findings,
-]
+def _instructions(selected: SelectedFacts, table: Ragged) -> list[int]:
+    """Return, per key, the instructions for which it is the innermost."""
+    size = len(selected.placement.places) + 1  # The last takes the key -1.
+    counts = np.bincount(table.firsts() % size, selected.instructions, size)
+    return counts[:-1].astype(np.int64).tolist()  # type: ignore[no-any-return]
 
 
-def _add_lines(
-    files: dict[str, FileCosts],
-    placed: Placed,
-    costs: Costs,
-    lines: SiteKeys[Place],
-    innermost: np.ndarray,
-) -> None:
-    instructions: Counter[Place] = Counter()
-    for code, places in zip(placed.facts.codes, placed.code_places, strict=True):
-        for origin, count in Counter(code.origins).items():
-            if origin >= 0 and places[origin]:
-                instructions[places[origin][0]] += count
-    tasks = task_statistics(placed, innermost)
-    for key, own, total in attribute(costs, lines.table, innermost, len(lines.keys)).rows():
-        place = lines.keys[key]
-        count = instructions.pop(place, 0)
-        files[place.file].lines[place.line] = LineCost(own, total, count, tasks.get(key))
-    if costs.metrics and not placed.filter.kernel:
-        zeros = (0,) * len(costs.metrics)
-        for place, count in instructions.items():
-            files[place.file].lines[place.line] = LineCost(zeros, zeros, count)
+def _add_lines(files: dict[str, FileCosts], selected: SelectedFacts) -> None:
+    placement, costs = selected.placement, selected.costs
+    innermost, size = placement.innermost(placement.lines), len(placement.places)
+    instructions, tasks = (
+        _instructions(selected, placement.lines),
+        task_statistics(selected, innermost),
+    )
+    origins = np.flatnonzero(selected.instructions)
+    lines = placement.lines.take(origins)
+    holders = distinct_pairs(lines.items, placement.code[origins][lines.owners()])[0]
+    copies = np.bincount(holders, minlength=size).tolist()
+    rows = {key: pair for key, *pair in attribute(costs, placement.lines, innermost, size).rows()}
+    zeros = (0,) * len(costs.metrics)
+    for key, (file, line) in enumerate(placement.places):
+        if key in rows or (copies[key] and costs.metrics):
+            own, total = rows.get(key, (zeros, zeros))
+            cost = LineCost(own, total, instructions[key], tasks.get(key), copies[key])  # type: ignore[arg-type]
+            files[file].lines[line] = cost
 
 
-def _add_definitions(files: dict[str, FileCosts], placed: Placed, costs: Costs) -> None:
-    names: dict[Place, str] = {}
-
-    def definitions_of(site: Site) -> Iterable[Place]:
-        for line in site.lines:
-            if placed.place(line):
-                place = placed.definition(line) or WITHHELD
-                names.setdefault(place, line.function)
-                yield place
-
-    instructions: Counter[Place] = Counter()
-    for code in placed.facts.codes:
-        for origin, count in Counter(code.origins).items():
-            if origin >= 0 and (
-                place := next(iter(definitions_of(Site(code.stacks[origin]))), None)
-            ):
-                instructions[place] += count
-    keys = SiteKeys(costs.sites, definitions_of)
-    innermost = innermost_keys(placed, costs, keys.table)
-    for key, own, total in attribute(costs, keys.table, innermost, len(keys.keys)).rows():
-        place = keys.keys[key]
-        definition = Definition(names[place], place.line, own, total, instructions[place])
-        files[place.file].definitions.append(definition)
+def _add_definitions(files: dict[str, FileCosts], selected: SelectedFacts) -> None:
+    placement = selected.placement
+    table = Ragged(placement.lines.starts, placement.definitions)
+    instructions, innermost = _instructions(selected, table), placement.innermost(table)
+    for key, own, total in attribute(selected.costs, table, innermost, len(instructions)).rows():
+        file, line = placement.places[key]
+        definition = Definition(placement.names[key], line, own, total, instructions[key])
+        files[file].definitions.append(definition)
 
 
-def _account(
-    placed: Placed, costs: Costs, lines: SiteKeys[Place], innermost: np.ndarray
-) -> tuple[list[Accounting], list[Unplaced]]:
+def _functions(selected: SelectedFacts) -> list[FunctionCost]:
+    """Return the functions, hottest first."""
+    costs, functions = selected.costs, selected.placement.functions
+    keys = Ragged.singles(selected.placement.function), selected.placement.function
+    attribution = attribute(costs, *keys, len(functions))
+    for group in costs.groups:
+        if group.meaning == "leaf" and (group.stacks.lengths() > 1).any():
+            # Lines have no totals here, but the stacks still say which functions were running.
+            as_stacks = Costs(
+                costs.n_sites, costs.metrics, [Group(group.stacks, group.values, "stack")]
+            )
+            columns = np.flatnonzero(group.values.any(axis=0))
+            attribution.total[:, columns] = attribute(as_stacks, *keys, len(functions)).total[
+                :, columns
+            ]
+            attribution.has_total[:, columns] = True
+    found = [
+        replace(functions[key], self=own, total=total) for key, own, total in attribution.rows()
+    ]
+    return sorted(found, key=lambda f: (f.self, [t or 0 for t in f.total]), reverse=True)
+
+
+def _account(selected: SelectedFacts) -> tuple[list[Accounting], list[Unplaced]]:
     """Split each metric's whole, and name what reached no line."""
-    sites = [*costs.sites, Site(unresolved="no frame was recorded")]
-    is_unresolved = np.array([bool(site.unresolved) for site in sites])
-    withheld = lines.ids.get(WITHHELD, -2)
-    # By (leaf site, the site that says why it is unresolved, or -1, or -2 if withheld).
-    missed: dict[tuple[int, int], np.ndarray] = defaultdict(
-        lambda: np.zeros(len(costs.metrics), np.int64)
+    wholes, key_of_site = selected.costs.wholes(), np.full(selected.costs.n_sites, -1)
+    keys: dict[Unplaced, int] = {}
+    sums: list[np.ndarray] = []
+    for leaf, cause, values in _missed(selected):
+        site = selected.site(leaf)
+        name = site.function or os.path.basename(site.module) or "[unknown]"
+        if cause == _OUTSIDE:
+            entry = Unplaced(name, "outside", "", (), waiting=waiting_in(site))
+        elif cause == _WITHHELD:
+            entry = Unplaced(name, "withheld", "", ())
+        else:
+            entry = Unplaced(name, "unresolved", selected.site(cause).unresolved, ())
+        key = key_of_site[leaf] = keys.setdefault(entry, len(keys))
+        sums += [np.zeros_like(wholes)] * (key == len(sums))
+        sums[key] += values
+    tasks = task_statistics(selected, key_of_site)
+    unplaced = [
+        replace(e, self=tuple(sums[k].tolist()), tasks=tasks.get(k)) for e, k in keys.items()
+    ]
+    lost = sum(sums, np.zeros_like(wholes))
+    outside = sum(
+        (sums[k] for e, k in keys.items() if e.reason == "outside"), np.zeros_like(wholes)
     )
+    columns = (wholes - lost).tolist(), outside.tolist(), (lost - outside).tolist()
+    return list(map(Accounting, *columns)), sorted(unplaced, key=lambda e: e.self, reverse=True)
+
+
+def _missed(selected: SelectedFacts) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Yield the leaf site, the cause and the cost of the stacks that reach no line."""
+    placement, costs = selected.placement, selected.costs
+    innermost = placement.innermost(placement.lines)
     for group in (group for group in costs.groups if not group.is_call):
         for stacks, values in group.chunks():
-            keys = self_keys(group, stacks, lines.table, innermost)
-            leaves = stacks.firsts() % len(sites)
-            causes = np.where(is_unresolved[leaves], leaves, -1)
+            keys = self_keys(group, stacks, placement.lines, innermost)
+            leaves = stacks.firsts().astype(np.int64) % costs.n_sites
+            causes = np.where(placement.is_unresolved[leaves], leaves, _OUTSIDE)
             if group.meaning == "stack":
-                found = np.flatnonzero(is_unresolved[stacks.items])[::-1]
+                found = np.flatnonzero(placement.is_unresolved[stacks.items])[::-1]
                 causes[stacks.owners()[found]] = stacks.items[found]
-            causes[keys == withheld] = -2
-            for row in np.flatnonzero((keys < 0) | (keys == withheld)).tolist():
-                missed[int(leaves[row]), int(causes[row])] += values[row]
-    named: dict[tuple[str, str], np.ndarray] = {}
-    key_of_site = np.full(len(sites), -1)
-    ids: dict[tuple[str, str], int] = {}
-    outside = np.zeros(len(costs.metrics), np.int64)
-    for (leaf, cause), values in missed.items():
-        site = sites[leaf]
-        if cause == -1:
-            outside += values
-            reason = waiting_label(site) or OUTSIDE
-        else:
-            reason = sites[cause].unresolved if cause >= 0 else _WITHHELD_REASON
-        key = (site.function or os.path.basename(site.module) or "[unknown]", reason)
-        named[key] = named.get(key, 0) + values
-        key_of_site[leaf] = ids.setdefault(key, len(ids))
-    tasks = task_statistics(placed, key_of_site)
-    unplaced = [Unplaced(*key, tuple(v.tolist()), tasks.get(ids[key])) for key, v in named.items()]
-    lost = sum(named.values(), np.zeros_like(outside))
-    columns = (costs.wholes() - lost).tolist(), outside.tolist(), (lost - outside).tolist()
-    accounting = [Accounting(*row) for row in zip(*columns, strict=True)]
-    return accounting, sorted(unplaced, key=lambda entry: entry.self, reverse=True)
-
-
-def _unapplied_filters(placed: Placed, summary: Summary) -> Iterable[Problem]:
-    if placed.facts.is_code:
-        return
-    if placed.filter.thread is not None and not summary.threads:
-        yield Problem("it records no threads, so all of it is shown", severity="note")
-    if (placed.filter.start, placed.filter.end) != (None, None) and summary.seconds is None:
-        yield Problem("it records no times, so all of it is shown", severity="note")
-
-
-def _distinct(column: np.ndarray) -> set[int]:
-    """Return a column's values. Most rows repeat the one before, so those are dropped first."""
-    return set(np.unique(column[changes(column)]).tolist())
+            causes[keys == 0] = _WITHHELD
+            pairs = (leaves << 32 | causes - _WITHHELD)[keys <= 0]
+            pairs, which = np.unique(pairs, return_inverse=True)
+            sums = np.zeros((len(pairs), len(costs.metrics)), np.int64)
+            np.add.at(sums, which, values[keys <= 0])
+            for pair, row in zip(pairs.tolist(), sums, strict=True):
+                yield pair >> 32, (pair & 0xFFFFFFFF) + _WITHHELD, row

@@ -3,23 +3,49 @@
 import numpy as np
 
 from hotlens.analysis.nesting import grouped, innermost_stretches
+from hotlens.analysis.selected import SelectedFacts
+from hotlens.analysis.tasks.report import task_report
 from hotlens.analysis.tasks.trace import Trace
 from hotlens.model.columns import add_up
-from hotlens.model.task_answers import Arrow, Lane, Node, TaskGraph, TaskReport
+from hotlens.model.problems import HotlensError
+from hotlens.model.questions import ChartTasks, ExportGraph
+from hotlens.model.task_answers import (
+    DEEPEST,
+    SPEEDUP,
+    Arrow,
+    Lane,
+    Node,
+    TaskCharts,
+    TaskGraph,
+    TaskReport,
+)
 
-#: The levels of a call stack that get a lane.
-DEEPEST = 40
 #: Beyond these a layout takes seconds, and nobody can read it.
 _MOST_NODES, _MOST_ARROWS = 80, 250
 
 
-def lanes(trace: Trace, report: TaskReport) -> list[Lane]:
+def chart_tasks(selected: SelectedFacts, question: ChartTasks) -> TaskCharts:
+    trace = Trace(selected)
+    report = task_report(trace, question.speedup)
+    return TaskCharts(
+        question.recording.path, report, _lanes(trace, report), _drawn_graph(trace, report)
+    )
+
+
+def export_graph(selected: SelectedFacts, question: ExportGraph) -> TaskGraph:
+    trace = Trace(selected)
+    if trace.spans.edges is None:
+        raise HotlensError("the trace has no dependences; use .evt files, or `record --tasks`")
+    return _whole_graph(trace, task_report(trace, SPEEDUP))
+
+
+def _lanes(trace: Trace, report: TaskReport) -> list[Lane]:
     """Give a thread of tasks one lane over its background, and one of calls a lane per level."""
     spans = trace.spans
     if report.is_calls:
         nesting = trace.nesting
         row, level, (start, end) = nesting.row, nesting.depth, nesting.times()
-        is_drawn = trace.is_in_filter[row] & (level < DEEPEST)
+        is_drawn = level < DEEPEST
     else:
         row, start, end = innermost_stretches(trace.with_waits)
         is_running = np.append(spans.work_rows(), False)[np.minimum(row, trace.size)]
@@ -29,33 +55,33 @@ def lanes(trace: Trace, report: TaskReport) -> list[Lane]:
         row = np.append(outer, row[is_running])
         start = np.append(spans.start[outer], start[is_running])
         end = np.append(spans.end[outer], end[is_running])
-        is_drawn = trace.is_in_filter[row]
+        is_drawn = np.ones(len(row), bool)
     first_piece = row if spans.task is None else spans.task[row]
     marks = 2 * trace.key[row] + (_critical_rows(trace, report)[first_piece] & (level >= 0))
-    found, drawn = [], np.flatnonzero(is_drawn)
-    for thread, bars in grouped(drawn, spans.thread[row[drawn]]):
-        label = trace.placed.facts.run.threads.get(thread) or f"thread {thread}"
+    found = []
+    for thread, bars in grouped(np.flatnonzero(is_drawn), spans.thread[row[is_drawn]]):
+        label = trace.thread_names.get(thread) or f"thread {thread}"
         levels = dict(grouped(bars, level[bars]))
         for depth in sorted({0, *levels}):
-            its = levels.get(depth, bars[:0])
+            drawn = levels.get(depth, bars[:0])
             lane = Lane(
                 label="" if depth else label,
                 is_background=depth < 0,
-                starts=(start[its] - report.start).astype("<f8").tobytes(),
-                lengths=(end[its] - start[its]).astype("<f4").tobytes(),
-                marks=marks[its].astype("<u4").tobytes(),
+                starts=(start[drawn] - report.start).astype("<f8").tobytes(),
+                lengths=(end[drawn] - start[drawn]).astype("<f4").tobytes(),
+                marks=marks[drawn].astype("<u4").tobytes(),
             )
             found.append(lane)
     return found
 
 
-def drawn_graph(trace: Trace, report: TaskReport) -> TaskGraph | None:
+def _drawn_graph(trace: Trace, report: TaskReport) -> TaskGraph | None:
     """Return the graph of the tasks if it is small, and else that of their lines."""
     if trace.spans.edges is None:
         return None
     is_node = trace.is_task & trace.spans.work_rows()
     if is_node.sum() <= _MOST_NODES and trace.spans.edges.shape[1] <= _MOST_ARROWS:
-        return whole_graph(trace, report) if is_node.any() else None
+        return _whole_graph(trace, report) if is_node.any() else None
     work = add_up(trace.key[is_node], trace.work[is_node], len(trace.names))
     keys = np.unique(trace.key[is_node])
     kept = np.sort(keys[np.argsort(-work[keys], kind="stable")[:_MOST_NODES]])
@@ -66,14 +92,14 @@ def drawn_graph(trace: Trace, report: TaskReport) -> TaskGraph | None:
     return TaskGraph(graph.nodes, graph.arrows[:_MOST_ARROWS], True, omitted)
 
 
-def whole_graph(trace: Trace, report: TaskReport) -> TaskGraph:
+def _whole_graph(trace: Trace, report: TaskReport) -> TaskGraph:
     is_node = trace.is_task & trace.spans.work_rows()
     return _graph(trace, report, np.where(is_node, np.cumsum(is_node) - 1, -1))
 
 
 def _graph(trace: Trace, report: TaskReport, node: np.ndarray) -> TaskGraph:
     """Draw each row as the given node, or not at all for -1."""
-    rows, size = np.flatnonzero(node >= 0), int(node.max()) + 1
+    rows, size = np.flatnonzero(node >= 0), int(node.max(initial=-1)) + 1
     keys = np.zeros(size, int)
     keys[node[rows]] = trace.key[rows]
     columns = (

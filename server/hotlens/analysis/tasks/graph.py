@@ -16,7 +16,8 @@ class Graph:
         assert spans.edges is not None
         if spans.strands:
             row, time, edges = spans.strands.row, spans.strands.time, spans.strands.edges
-            time = time * np.append(trace.work > 0, False)[row]
+            work = np.append(trace.work, 0)[row]
+            time = work if time is None else time * (work > 0)
         else:
             row, time, edges = np.arange(trace.size), trace.work, spans.edges
         #: Per node: its task's row or -1, its work, and its region, or one more for none.

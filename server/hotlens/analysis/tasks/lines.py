@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hotlens.analysis.nesting import grouped, numbered
-from hotlens.analysis.tasks.statistics import by_task, durations_of, percentile, statistics_of
+from hotlens.analysis.tasks.statistics import percentile
 from hotlens.analysis.tasks.trace import Trace
 from hotlens.model.columns import add_up
 from hotlens.model.task_answers import Histogram, Load, TaskLine
@@ -27,7 +27,7 @@ class Team:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._ids, self._thread = numbered(trace.spans.thread)
-        self._is_active = np.bincount(self._thread[trace.is_selected], minlength=len(self._ids)) > 0
+        self._is_active = np.bincount(self._thread[trace.is_on_cpu], minlength=len(self._ids)) > 0
         self._node = np.zeros(len(self._ids), np.int64)
         if trace.spans.numa is not None:
             self._node[self._thread] = trace.spans.numa
@@ -35,15 +35,15 @@ class Team:
     def loads(self, rows: np.ndarray, work: np.ndarray) -> list[Load]:
         """Return the share of each thread in some tasks."""
         thread = self._thread[rows]
-        tasks = np.bincount(thread)
-        used, work = np.flatnonzero(tasks), add_up(thread, work, len(tasks))
+        tasks = add_up(thread, self._trace.durations.is_counted[rows], len(self._ids))
+        used, work = np.flatnonzero(np.bincount(thread)), add_up(thread, work, len(tasks))
         columns = (column[used].tolist() for column in (self._ids, tasks, work))
         return [Load(id, 1, count, time) for id, count, time in zip(*columns, strict=True)]
 
     def whole_loads(self, duration: int) -> list[Load]:
         """A thread idles within its implicit tasks or, if the trace has none, throughout."""
         trace, spans, size = self._trace, self._trace.spans, len(self._ids)
-        tasks = np.bincount(self._thread[trace.is_task & spans.explicit_rows()], minlength=size)
+        tasks = np.bincount(self._thread[trace.is_counted], minlength=size)
         work = add_up(self._thread, trace.work, size)
         busy = work if spans.busy is None else add_up(self._thread, trace.busy, size)
         present = np.full(size, duration)
@@ -52,8 +52,8 @@ class Team:
         idle = np.maximum(present - busy, 0)
         columns = (c[self._is_active].tolist() for c in (self._ids, tasks, work, idle))
         loads = [Load(id, 1, *rest) for id, *rest in zip(*columns, strict=True)]
-        if spans.meaning == "tasks" and trace.placed.filter.thread is None:
-            unused = trace.placed.facts.run.threads.keys() - self._node_of.keys()
+        if trace.is_scheduled:
+            unused = trace.thread_names.keys() - self._node_of.keys()
             loads += [Load(id, 1, 0, 0, duration) for id in sorted(unused)]
         return loads
 
@@ -78,15 +78,16 @@ class Team:
 
 
 def task_lines(trace: Trace, team: Team) -> list[TaskLine]:
-    spans, rows = trace.spans, np.flatnonzero(trace.is_task)
-    all_durations, self_time = durations_of(spans), trace.self_time_on_lines
-    all_self, explicit = by_task(spans, self_time), spans.explicit_rows()
+    spans, tasks = trace.spans, np.flatnonzero(trace.is_task)
+    all_self, explicit = spans.by_task(trace.self_time_on_lines), spans.explicit_rows()
     lines = []
-    for key, its in grouped(rows, trace.key[rows]):
-        durations, work = all_durations[its], trace.work[its]
-        statistics, own = statistics_of(spans, its, durations), int(all_self[its].sum())
-        is_explicit, loads = bool(explicit[its].any()), team.loads(its, work)
-        known = work[explicit[its] & (spans.is_doubtful is None or ~spans.is_doubtful[its])]
+    for key, rows in grouped(tasks, trace.key[tasks]):
+        statistics, durations = trace.durations.statistics(rows)
+        work, own = trace.work[rows], int(all_self[rows].sum())
+        is_explicit, loads = bool(explicit[rows].any()), team.loads(rows, work)
+        known = work[
+            trace.is_counted[rows] & (spans.is_doubtful is None or ~spans.is_doubtful[rows])
+        ]
         has_waits = spans.waits is not None and spans.is_doubtful is None
         lines.append(
             TaskLine(
@@ -97,11 +98,11 @@ def task_lines(trace: Trace, team: Team) -> list[TaskLine]:
                 histogram=histogram_of(durations),
                 self_time=own,
                 work=int(work.sum()),
-                waited=max(own - int(trace.busy[its].sum()), 0) if has_waits else None,
+                waited=max(own - int(trace.busy[rows].sum()), 0) if has_waits else None,
                 threads=loads,
                 nodes=team.by_node(loads),
                 instructions_per_cycle=_instructions_per_cycle(statistics.counters),
-                is_too_small=spans.meaning == "tasks"
+                is_too_small=trace.is_scheduled
                 and len(known) >= _MANY
                 and bool(known.mean() < SMALL[spans.unit]),
             )

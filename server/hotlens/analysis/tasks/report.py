@@ -4,23 +4,29 @@ from collections import Counter
 
 import numpy as np
 
+from hotlens.analysis.selected import SelectedFacts
 from hotlens.analysis.tasks.graph import Graph
 from hotlens.analysis.tasks.lines import Team, task_lines
 from hotlens.analysis.tasks.trace import Trace
 from hotlens.model.columns import add_up
+from hotlens.model.questions import ReportTasks
 from hotlens.model.task_answers import Region, Step, TaskLine, TaskReport
+
+
+def report_tasks(selected: SelectedFacts, question: ReportTasks) -> TaskReport:
+    return task_report(Trace(selected), question.speedup)
 
 
 def task_report(trace: Trace, speedup: float) -> TaskReport:
     spans, team = trace.spans, Team(trace)
     lines, regions = task_lines(trace, team), _regions(trace)
-    start, duration = _extent(trace, trace.is_in_filter)
+    start, duration = _extent(trace, np.ones(trace.size, bool))
     threads = team.whole_loads(duration)
     report = TaskReport(
         tasks=sum(region.tasks for region in regions),
         work=sum(region.work for region in regions),
         unit=spans.unit,
-        is_calls=spans.meaning == "calls",
+        is_calls=trace.is_calls,
         speedup=speedup,
         start=start,
         duration=duration,
@@ -43,12 +49,12 @@ def task_report(trace: Trace, speedup: float) -> TaskReport:
 
 def _regions(trace: Trace) -> list[Region]:
     size, known = trace.n_regions, trace.spans.regions
-    tasks = np.bincount(trace.region[trace.is_task & trace.spans.explicit_rows()], minlength=size)
+    tasks = np.bincount(trace.region[trace.is_counted], minlength=size)
     extents: list[tuple[int | None, int, int]] = []
     if known:
         columns = known.id, known.start, known.end - known.start
         extents += zip(*(column.tolist() for column in columns), strict=True)
-    extents.append((None, *_extent(trace, trace.is_selected & (trace.region == size - 1))))
+    extents.append((None, *_extent(trace, trace.is_on_cpu & (trace.region == size - 1))))
     work = add_up(trace.region, trace.work, size)
     return [
         Region(id=id, start=start, duration=duration, tasks=count, work=time)
@@ -67,9 +73,8 @@ def _extent(trace: Trace, is_taken: np.ndarray) -> tuple[int, int]:
 
 def _add_graph(report: TaskReport, trace: Trace, edges: np.ndarray) -> None:
     graph, regions = Graph(trace), report.regions
-    targets = edges[1][trace.is_selected[edges].all(axis=0)]
-    n_edges = np.bincount(trace.region[targets], minlength=len(regions)).tolist()
-    is_counted = np.append(trace.is_task & trace.spans.explicit_rows(), False)[graph.row]
+    n_edges = np.bincount(trace.region[edges[1]], minlength=len(regions)).tolist()
+    is_counted = np.append(trace.is_counted, False)[graph.row]
     is_counted &= np.diff(graph.row, prepend=-1) != 0
     longest = graph.longest(graph.lengths(is_counted.astype(np.int64))).tolist()
     for index, (region, nodes) in enumerate(zip(regions, graph.critical_paths(), strict=True)):
@@ -79,21 +84,21 @@ def _add_graph(report: TaskReport, trace: Trace, edges: np.ndarray) -> None:
     report.edges, report.longest_path = sum(n_edges), max(longest)
     report.span = sum(region.span or 0 for region in regions)
     shares: list[Counter[int]] = [Counter() for _ in regions]
-    for region, its in zip(regions, shares, strict=True):
+    for region, by_key in zip(regions, shares, strict=True):
         for step in region.critical_path:
-            its[step.key] += step.time
+            by_key[step.key] += step.time
     key = np.append(trace.key, -1)[graph.row]
     for line in report.lines:
-        _add_what_if(report, line, [its[line.key] for its in shares], graph, key == line.key)
+        _add_what_if(report, line, [by_key[line.key] for by_key in shares], graph, key == line.key)
 
 
 def _add_what_if(
-    report: TaskReport, line: TaskLine, shares: list[int], graph: Graph, is_its: np.ndarray
+    report: TaskReport, line: TaskLine, shares: list[int], graph: Graph, is_of_line: np.ndarray
 ) -> None:
     """Search the graph again, since another path may become the critical one."""
     line.critical, line.faster_span = sum(shares), report.span
     if line.critical:
-        faster = np.where(is_its, graph.time / report.speedup, graph.time)
+        faster = np.where(is_of_line, graph.time / report.speedup, graph.time)
         spans = graph.longest(graph.lengths(faster))
         line.faster_span = round(spans.sum())
         for region, share, span in zip(report.regions, shares, spans.tolist(), strict=True):

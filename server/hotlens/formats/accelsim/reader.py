@@ -9,7 +9,8 @@ from hotlens.formats.accelsim import STATISTICS, is_trace, listed_in
 from hotlens.formats.accelsim.trace import Trace, read_trace
 from hotlens.formats.cuda.runs import RunBuilder
 from hotlens.model.facts import Facts
-from hotlens.model.launches import WARPS, Launch
+from hotlens.model.kernels import WARPS
+from hotlens.model.launches import Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from hotlens.formats.cuda import accesses
-from hotlens.model.launches import SPLITS, THREADS, WARPS
+from hotlens.model.kernels import SPLITS, THREADS, WARPS
 from hotlens.model.problems import HotlensError
 
 _VERSIONS = ("3", "4", "5")

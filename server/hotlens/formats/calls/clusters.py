@@ -8,16 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from hotlens.formats._json import read_json
-from hotlens.formats.calls.table import Calls
+from hotlens.model.calls import Calls, Cluster
 from hotlens.model.problems import HotlensError, Problem
-
-
-class Cluster(Struct, kw_only=True):
-    #: Call numbers, ascending.
-    calls: np.ndarray
-    #: Its share of the cost of all calls, from 0 to 1.
-    weight: float
-    representative: int
 
 
 class _Extra(Struct):

@@ -8,14 +8,15 @@ import numpy as np
 from hotlens.binary.program import Program
 from hotlens.formats._profiles import line_number
 from hotlens.formats.calls.clusters import read_clusters
-from hotlens.formats.calls.table import Origin, read_calls
+from hotlens.formats.calls.table import read_calls
+from hotlens.model.calls import Origin
 from hotlens.model.facts import Facts
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
 from hotlens.model.readers import Lookup
 from hotlens.model.recordings import FoundBinary
-from hotlens.model.spans import Spans
+from hotlens.model.spans import TimedCalls
 
 _MOST_BINARIES = 50
 
@@ -36,7 +37,7 @@ def table_facts(path: str, lookup: Lookup) -> Facts:
     # A table alone does not say when its calls were made, so they are put end to end.
     start = np.cumsum(calls.time) - calls.time if calls.start is None else calls.start
     counters = {"instructions": calls.instructions, "cycles": calls.cycles}
-    facts.spans = Spans(
+    facts.spans = TimedCalls(
         frame=np.zeros(len(rows), np.int32),
         thread=np.zeros(len(rows), np.int64) if calls.thread is None else calls.thread[rows],
         start=start[rows],

@@ -15,6 +15,7 @@ from hotlens.formats._input import read_lines
 from hotlens.formats._json import read_json
 from hotlens.formats._table import Header, cells_of, count_in, decimal_mark, find_header, is_remark
 from hotlens.formats.calls import REQUIRED, details_path
+from hotlens.model.calls import Calls, Origin
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import is_plausible
@@ -28,41 +29,6 @@ _CHUNK_ROWS = 1 << 16
 #: No call takes this many cycles, microseconds or instructions.
 _LARGEST = 10**15
 _DIGIT = re.compile(r"\d")
-
-
-class Origin(Struct, frozen=True, kw_only=True):
-    """What was timed."""
-
-    function: str
-    symbol: str = ""
-    module: str = ""
-    #: Its definition, as the debug information names it.
-    file: str = ""
-    line: int = 0
-    command: str = ""
-
-
-class Calls(Struct, kw_only=True):
-    """Columns whose row is the call's number. A call that was not measured has zeros."""
-
-    #: Nanoseconds; whole microseconds' worth unless there is an ``origin``.
-    time: np.ndarray
-    cycles: np.ndarray
-    instructions: np.ndarray
-    #: Only Hotlens records these: ns from the first call, the thread's number, and ``rax``.
-    start: np.ndarray | None = None
-    thread: np.ndarray | None = None
-    result: np.ndarray | None = None
-    origin: Origin | None = None
-    #: False for a damaged row and for a call that did not return. None: all are True.
-    is_measured: np.ndarray | None = None
-
-    def measured(self) -> np.ndarray:
-        """Return the numbers of the calls that have a cost."""
-        if self.origin:
-            return np.flatnonzero(self.time)
-        everything = np.arange(len(self.time))
-        return everything if self.is_measured is None else everything[self.is_measured]
 
 
 class _Details(Struct, kw_only=True):

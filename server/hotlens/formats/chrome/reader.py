@@ -18,7 +18,7 @@ from hotlens.model.frames import Frame, Site
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
-from hotlens.model.spans import Spans
+from hotlens.model.spans import TracedCalls
 
 
 def read_trace(path: str, lookup: Lookup) -> Facts:
@@ -40,7 +40,7 @@ def read_trace(path: str, lookup: Lookup) -> Facts:
         frame, track, series, start, end = collector.columns()
         thread, facts.run.threads = _threads(collector)
         frame += len(facts.frames)
-        spans = Spans(frame=frame, thread=thread[track], start=start, end=end, meaning="calls")
+        spans = TracedCalls(frame=frame, thread=thread[track], start=start, end=end)
         gaps = collector.gaps + [len(frame)] * is_cut
         withhold(spans, around_gaps(spans, gaps, series), problems)
         _link_kernels(spans, collector)
@@ -70,14 +70,14 @@ def _threads(collector: Collector) -> tuple[np.ndarray, dict[int, str]]:
     return np.array(list(names), np.int32 if unused < 1 << 31 else np.int64), names
 
 
-def _link_kernels(spans: Spans, collector: Collector) -> None:
+def _link_kernels(spans: TracedCalls, collector: Collector) -> None:
     if collector.kernels:
         launchers = dict(zip(collector.launches[1::2], collector.launches[::2], strict=True))
         rows = np.array(collector.kernels[::2])
         spans.is_on_gpu = np.zeros(len(spans.frame), bool)
-        spans.parent = np.full(len(spans.frame), -1, np.int32)
+        spans.launcher = np.full(len(spans.frame), -1, np.int32)
         spans.is_on_gpu[rows] = True
-        spans.parent[rows] = [launchers.get(id, -1) for id in collector.kernels[1::2]]
+        spans.launcher[rows] = [launchers.get(id, -1) for id in collector.kernels[1::2]]
 
 
 def _sampled(members: dict[str, Any], problems: list[Problem]) -> Facts:

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from hotlens.formats._timeline import Timeline, with_point
 from hotlens.model.problems import HotlensError
+from hotlens.model.timeline import Timeline, with_point
 
 
 def trace_lines(timeline: Timeline) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """Reading a V8 profile: ticks by line, under callers whose lines are not recorded."""
 
+import numpy as np
+
 from hotlens.formats._profiles import check_sum, deep_stacks
 from hotlens.formats.cpuprofile.owners import Owners
 from hotlens.formats.cpuprofile.tree import Function, Node, read_tree
 from hotlens.model import limits
-from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
+from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
@@ -13,6 +15,7 @@ from hotlens.model.readers import Lookup
 _SAMPLES = Metric("cpu", "samples")
 _UNCERTAIN = "V8 inlined another function here and does not say which"
 _NO_TICKS = "V8 recorded no line"
+_UNTIMED = "V8 does not say when each line of a function ran"
 
 
 def read(path: str, lookup: Lookup) -> Facts:
@@ -23,19 +26,33 @@ def read(path: str, lookup: Lookup) -> Facts:
         raise HotlensError("it holds no samples; profile for longer, or at a higher rate")
     builder, owners = FactsBuilder(), Owners(nodes, lookup.source_text)
     frames = {node: builder.frame(_site(node.function, 0)) for node in nodes}
-    stacks, counts, n_uncertain, deepest = [], [], 0, 0
-    for node in filter(lambda node: node.hits, nodes):
+    stacks, counts, pools, n_uncertain, deepest = [], [], [], 0, 0
+    for node in (hit := [node for node in nodes if node.hits]):
         callers = [frames[caller] for caller in _callers(node)]
         deepest = max(deepest, 1 + len(callers))
-        for site, count in _leaves(node, owners):
+        leaves = _leaves(node, owners)
+        for site, count in leaves:
             stacks.append(builder.stack([builder.frame(site), *callers][: limits.TREE_FRAMES]))
             counts.append(count)
             n_uncertain += count if site.unresolved == _UNCERTAIN else 0
+        pool = stacks[-1]
+        if len(leaves) > 1:
+            untimed = builder.frame(_site(node.function, 0, _UNTIMED))
+            pool = builder.stack([untimed, *callers][: limits.TREE_FRAMES])
+        pools += [pool] * len(leaves)
     if n_uncertain:
         cause = f"the file of {counted(n_uncertain, 'sample')} in inlined code is not certain"
         problems.append(Problem(cause, "record with node --no-turbo-inlining", "note"))
     facts = builder.facts()
     facts.samples = [samples_from_rows(stacks, {_SAMPLES: counts})]
+    if all(node.hits <= 2 * len(node.times) for node in hit):
+        # V8 leaves a few samples out of its counts of hits.
+        times = [n.times[i * len(n.times) // n.hits] for n in hit for i in range(n.hits)]
+        stack, pool_of_row = (np.array(rows, np.int32).repeat(counts) for rows in (stacks, pools))
+        time = np.rint(np.array(times) * 1000).astype(np.int64)
+        facts.samples = [
+            Samples(stack=stack, weights=[Weights(_SAMPLES)], time=time, pool=pool_of_row)
+        ]
     facts.samples[0].meaning = "leaf"
     facts.problems = problems + deep_stacks(deepest)
     return facts

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -28,6 +29,8 @@ class Node:
     ticks: Counter[int]
     parent: "Node | None" = None
     children: "list[Node]" = field(default_factory=list)
+    #: When its samples were taken, in microseconds; empty if the file does not say.
+    times: list[float] = field(default_factory=list)
 
 
 def read_tree(path: str, problems: list[Problem]) -> list[Node]:
@@ -37,6 +40,9 @@ def read_tree(path: str, problems: list[Problem]) -> list[Node]:
         return _unnested(profile.head)
     counts = Counter(profile.samples)
     nodes = {flat.id: _node(flat.call_frame, 1, flat, counts[flat.id]) for flat in profile.nodes}
+    for id, time in zip(profile.samples, accumulate(profile.time_deltas), strict=False):
+        if id in nodes and abs(time) < 1e15:
+            nodes[id].times.append(time)
     parents = {child: flat.id for flat in profile.nodes for child in flat.children}
     parents |= {flat.id: flat.parent for flat in profile.nodes if flat.parent is not None}
     for child, parent in parents.items():
@@ -80,10 +86,11 @@ class _Nested(_CallFrame):
     children: "list[_Nested]" = []
 
 
-class _Profile(Struct):
+class _Profile(Struct, rename="camel"):
     nodes: list[_Flat] = []
     head: _Nested | None = None
     samples: list[int] = []
+    time_deltas: list[float] = []
 
 
 def _unnested(head: _Nested) -> list[Node]:

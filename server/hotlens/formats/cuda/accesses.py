@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from hotlens.model.launches import ACCESSES, IDEAL_SECTORS, LINES, SECTORS, WARPS
+from hotlens.model.kernels import ACCESSES, IDEAL_SECTORS, LINES, SECTORS, WARPS
 
 #: The counters that ``footprint`` gives, in order.
 FOOTPRINT = (ACCESSES, LINES, SECTORS, IDEAL_SECTORS)

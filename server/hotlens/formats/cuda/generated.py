@@ -38,7 +38,9 @@ def read_generated(recording: Recording, lookup: Lookup) -> Facts:
         sources.define(code)
     if codes and not any(map(has_lines, codes)):
         problems.append(Problem("its kernels have no line information", LINEINFO))
-    return Facts(codes=codes, is_code=True, problems=problems, sources=sources.versions)
+    facts = Facts(codes=codes, is_code=True, problems=problems, sources=sources.versions)
+    facts.is_listing = recording.format == "sass"
+    return facts
 
 
 def has_lines(code: Code) -> bool:

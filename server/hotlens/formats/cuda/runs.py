@@ -16,15 +16,16 @@ from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Samples, Weights
 from hotlens.model.frames import Site, SourceLine
-from hotlens.model.launches import ACCESSES, SAMPLES, THREADS, WARPS, GpuRun, Launch, MeasuredKernel
-from hotlens.model.metrics import Metric, counted
+from hotlens.model.kernels import ACCESSES, SAMPLES, THREADS, WARPS
+from hotlens.model.launches import GpuRun, Launch, MeasuredKernel
+from hotlens.model.metrics import EXECUTED, Metric, counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
 
 #: By counter and by offset.
 Counts = dict[str, Counter[int]]
 
-_METRICS = {WARPS: Metric("executed", "count"), SAMPLES: Metric("pc-samples", "samples")}
+_METRICS = {WARPS: EXECUTED, SAMPLES: Metric("pc-samples", "samples")}
 #: For runs that have neither of the above.
 _OTHER_METRICS = {
     THREADS: Metric("thread-instructions", "count"),

@@ -13,7 +13,7 @@ from hotlens.formats.libkomp.names import site_of
 from hotlens.model.facts import Facts
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.spans import LATEST, Regions, Spans, Waits, is_plausible
+from hotlens.model.spans import LATEST, Intervals, Regions, Tasks, is_plausible
 
 _RECORD = np.dtype(
     [("event", "u1"), ("", "V3"), ("thread", "<u4"), ("time", "<i8"), ("d", "<i8", 4)]
@@ -53,8 +53,8 @@ def read_events(files: Sequence[str]) -> Facts:
     mask = 0xFFFFFFFF if run.layout.key_bytes == 4 else -1
     keys, frame = np.unique(run.word(begin, 1) & mask, return_inverse=True)
     names = [run.names.get(key % 2**64, f"task {key % 2**64:#x}") for key in keys.tolist()]
-    spans = Spans(frame=frame, thread=thread[begin], start=time[begin], end=time[end], names=names)
-    spans.unit, spans.meaning = run.layout.unit, "tasks"
+    spans = Tasks(frame=frame, thread=thread[begin], start=time[begin], end=time[end], names=names)
+    spans.unit = run.layout.unit
     spans.attributes = {"TaskId": run.word(begin, 0)}
     (_add_format_10 if is_new else _add_formats_6_and_8)(spans, run, begin, problems)
     if len(loose):
@@ -126,7 +126,7 @@ def _pairs(run: _Run, opening: int, closing: int) -> tuple[np.ndarray, np.ndarra
 
 
 def _add_formats_6_and_8(
-    spans: Spans, run: _Run, begin: np.ndarray, problems: list[Problem]
+    spans: Tasks, run: _Run, begin: np.ndarray, problems: list[Problem]
 ) -> None:
     flags, ids = run.word(begin, 2), run.word(begin, 0)
     spans.explicit = flags & 255 != 0
@@ -166,7 +166,7 @@ def _regions(run: _Run, begin: np.ndarray) -> tuple[Regions, np.ndarray]:
     return Regions(np.array(ids, np.int64), starts, ends), region
 
 
-def _add_format_10(spans: Spans, run: _Run, begin: np.ndarray, problems: list[Problem]) -> None:
+def _add_format_10(spans: Tasks, run: _Run, begin: np.ndarray, problems: list[Problem]) -> None:
     """Ids are reused here: a record is about the task that was last created with its id."""
     ids, created = run.word(begin, 0), run.where(_CREATED_10)
     creation = _latest(run.word(created, 0), created, ids, begin)
@@ -197,10 +197,10 @@ def _add_format_10(spans: Spans, run: _Run, begin: np.ndarray, problems: list[Pr
     wait, resume, _ = _pairs(run, _WAIT_10, _RESUME_10)
     if len(wait):
         time, thread = run.records["time"], run.records["thread"].astype(np.int64)
-        spans.waits = Waits(thread[wait], time[wait], time[resume])
+        spans.waits = Intervals(thread=thread[wait], start=time[wait], end=time[resume])
 
 
-def _add_counters(spans: Spans, run: _Run, *sides: tuple[np.ndarray, np.ndarray]) -> None:
+def _add_counters(spans: Tasks, run: _Run, *sides: tuple[np.ndarray, np.ndarray]) -> None:
     """Subtract the readings at each task's beginning from those at its end."""
     readings: dict[int, np.ndarray] = {}
     for side, (at, rows) in enumerate(sides):
@@ -227,7 +227,7 @@ def _latest(
     return found[size:]
 
 
-def _set_edges(spans: Spans, edges: np.ndarray, problems: list[Problem]) -> None:
+def _set_edges(spans: Tasks, edges: np.ndarray, problems: list[Problem]) -> None:
     is_possible = spans.end[edges[0]] <= spans.start[edges[1]]
     spans.edges = edges[:, is_possible]
     if dropped := int((~is_possible).sum()):

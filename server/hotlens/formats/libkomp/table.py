@@ -12,7 +12,7 @@ from hotlens.model.facts import Facts
 from hotlens.model.metrics import format_value
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.recordings import Recording
-from hotlens.model.spans import Regions, Spans, is_plausible
+from hotlens.model.spans import Regions, Tasks, is_plausible
 
 _ATTRIBUTES = ("Aff", "Strict", "Tag", "TaskId")
 _ORIGINAL = "use the file as katracereader wrote it"
@@ -26,7 +26,7 @@ def read_tables(recording: Recording) -> Facts:
     step = _rounding(table.columns)
     _drop_damaged(table, step)
     columns = table.columns
-    spans = Spans(
+    spans = Tasks(
         frame=columns["name"].astype(np.int32),
         thread=columns["resource"],
         start=columns["start"],
@@ -34,7 +34,6 @@ def read_tables(recording: Recording) -> Facts:
         explicit=columns["explicit"] != 0 if "explicit" in columns else None,
         numa=_narrow(columns["numa"]) if "numa" in columns else None,
         counters={heading: columns[key] for key, heading in table.counters.items()},
-        meaning="tasks",
         names=list(table.names),
         attributes={h: _narrow(columns[h.lower()]) for h in _ATTRIBUTES if h.lower() in columns},
     )
@@ -82,7 +81,7 @@ def _drop_damaged(table: Table, step: int) -> None:
         table.columns = {key: values[is_good] for key, values in columns.items()}
 
 
-def _restore_durations(spans: Spans, duration: np.ndarray | None, step: int) -> Problem:
+def _restore_durations(spans: Tasks, duration: np.ndarray | None, step: int) -> Problem:
     """Give rounded tasks their durations, and part those that only the rounding made overlap."""
     cause = f"its times were rounded to {format_value(step, 'ns')}, as by R or a spreadsheet"
     if duration is None:
@@ -114,7 +113,7 @@ def _restore_durations(spans: Spans, duration: np.ndarray | None, step: int) -> 
     return Problem(cause, _ORIGINAL, "partial" if step > np.median(duration) else "note")
 
 
-def _add_side_table(facts: Facts, spans: Spans, path: str, tasks: str) -> None:
+def _add_side_table(facts: Facts, spans: Tasks, path: str, tasks: str) -> None:
     name = os.path.basename(path)
     is_threads = name == os.path.basename(tasks).replace("tasks", "threads")
     try:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from hotlens.formats._timeline import Timeline
+from hotlens.model.timeline import Timeline
 
 
 def task_lines(timeline: Timeline) -> Iterator[str]:

@@ -17,10 +17,11 @@ from hotlens.formats.cuda.generated import triton_stacks
 from hotlens.formats.cuda.runs import RunBuilder, Tally
 from hotlens.formats.ncu.census import Configuration, configuration_of, counts_in
 from hotlens.formats.ncu.messages import Block, metrics_of, number, numbers, read_blocks
-from hotlens.model import launches
+from hotlens.model import kernels as gpu
 from hotlens.model.code import Code
 from hotlens.model.facts import Facts
-from hotlens.model.launches import ACCESSES, LINES, NANOSECONDS, STALL, WARPS, Launch
+from hotlens.model.kernels import ACCESSES, LINES, NANOSECONDS, STALL, WARPS
+from hotlens.model.launches import Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
@@ -28,12 +29,12 @@ from hotlens.model.recordings import Run
 
 _COUNTERS = {
     "inst_executed": WARPS,
-    "thread_inst_executed": launches.THREADS,
-    "smsp__pcsamp_sample_count": launches.SAMPLES,
-    "smsp__branch_targets_threads_divergent": launches.SPLITS,
+    "thread_inst_executed": gpu.THREADS,
+    "smsp__pcsamp_sample_count": gpu.SAMPLES,
+    "smsp__branch_targets_threads_divergent": gpu.SPLITS,
     "memory_l1_tag_requests_global": LINES,
-    "memory_l2_theoretical_sectors_global": launches.SECTORS,
-    "memory_l2_theoretical_sectors_global_ideal": launches.IDEAL_SECTORS,
+    "memory_l2_theoretical_sectors_global": gpu.SECTORS,
+    "memory_l2_theoretical_sectors_global_ideal": gpu.IDEAL_SECTORS,
 }
 _STALLED = "smsp__pcsamp_warps_issue_stalled_"
 _TOTALS = {"gpu__time_duration.sum": NANOSECONDS, "smsp__inst_executed.sum": WARPS}
@@ -128,7 +129,7 @@ class _Reader:
         module = self._module(key)
         tally = self.run.kernel(symbol, self._code(module, symbol))
         counts = _counts(metrics, repeats)
-        self._has_counters |= WARPS in counts or launches.SAMPLES in counts
+        self._has_counters |= WARPS in counts or gpu.SAMPLES in counts
         before = tally.totals[WARPS]
         addresses = dict(self._addresses[key])
         starts = numbers(metrics[_ADDRESSES].instances.values) if _ADDRESSES in metrics else []

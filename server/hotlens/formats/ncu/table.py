@@ -15,11 +15,12 @@ from hotlens.formats._table import cells_of, count_in, decimal_mark, is_remark
 from hotlens.formats.cuda.accesses import accesses_of
 from hotlens.formats.cuda.runs import RunBuilder
 from hotlens.formats.ncu import table_header
-from hotlens.model import launches
+from hotlens.model import kernels as gpu
 from hotlens.model.code import Code
 from hotlens.model.facts import Facts
 from hotlens.model.frames import SourceLine
-from hotlens.model.launches import ACCESSES, LINES, SAMPLES, STALL, WARPS, Launch
+from hotlens.model.kernels import ACCESSES, LINES, SAMPLES, STALL, WARPS
+from hotlens.model.launches import Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
@@ -27,13 +28,13 @@ from hotlens.model.readers import Lookup
 #: Of two columns for one counter, the earlier in this table is read.
 _COUNTERS = {
     "instructions executed": WARPS,
-    "thread instructions executed": launches.THREADS,
+    "thread instructions executed": gpu.THREADS,
     "# samples": SAMPLES,
     "warp stall sampling (all samples)": SAMPLES,
-    "divergent branches": launches.SPLITS,
+    "divergent branches": gpu.SPLITS,
     "l1 tag requests global": LINES,
-    "l2 theoretical sectors global": launches.SECTORS,
-    "l2 theoretical sectors global ideal": launches.IDEAL_SECTORS,
+    "l2 theoretical sectors global": gpu.SECTORS,
+    "l2 theoretical sectors global ideal": gpu.IDEAL_SECTORS,
 }
 _STALLS = {
     "dispatch": "dispatch_stall",

@@ -8,7 +8,8 @@ from hotlens.formats._input import read_lines
 from hotlens.formats.cuda import accesses
 from hotlens.formats.cuda.runs import RunBuilder, Tally
 from hotlens.model.facts import Facts
-from hotlens.model.launches import THREADS, WARPS, Launch
+from hotlens.model.kernels import THREADS, WARPS
+from hotlens.model.launches import Launch
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup

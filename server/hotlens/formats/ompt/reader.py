@@ -10,7 +10,7 @@ from hotlens.model.facts import Facts
 from hotlens.model.frames import Site
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
-from hotlens.model.spans import LATEST, LONGEST, Regions, Spans, Waits
+from hotlens.model.spans import LATEST, LONGEST, Intervals, Regions, Tasks
 
 _EXPLICIT = (Kind.TASK, Kind.UNDEFERRED, Kind.PIECE)
 _WAITS = (Kind.BARRIER, Kind.TASKWAIT, Kind.GROUP_WAIT, Kind.DEPEND_WAIT)
@@ -39,16 +39,15 @@ def read_trace(path: str, lookup: Lookup) -> Facts:
     waits = np.flatnonzero(records.is_of(*_WAITS) & (end > start) & (start > 0))
     start, end = start + records.date, end + records.date
     thread = fields["thread"].astype(np.int32)
-    spans = facts.spans = Spans(
+    spans = facts.spans = Tasks(
         frame=frame_of[at],
         thread=thread[at],
         start=start[at],
         end=end[at],
         explicit=records.is_of(*_EXPLICIT)[at],
-        meaning="tasks",
         numa=fields["numa"][at],
         parent=row_of[parent[at]],
-        waits=Waits(thread[waits], start[waits], end[waits]),
+        waits=Intervals(thread=thread[waits], start=start[waits], end=end[waits]),
     )
     if (is_piece := records.kind[at] == Kind.PIECE).any():
         spans.task = np.where(is_piece, row_of[parent[at]], row_of[at])
@@ -94,7 +93,7 @@ def _frames(
     return list(numbers), frame_of
 
 
-def _add_work(spans: Spans, records: Records, row_of: np.ndarray, at: np.ndarray) -> None:
+def _add_work(spans: Tasks, records: Records, row_of: np.ndarray, at: np.ndarray) -> None:
     """Work is that of explicit tasks and loops, and of implicit tasks where there are no others."""
     sources = np.flatnonzero((row_of >= 0) & (records.kind != Kind.PIECE))
 
@@ -113,7 +112,7 @@ def _add_work(spans: Spans, records: Records, row_of: np.ndarray, at: np.ndarray
     spans.is_work[row_of[sources[records.kind[sources] == Kind.LOOP]]] = True
 
 
-def _add_graph(spans: Spans, records: Records, row_of: np.ndarray, problems: list[Problem]) -> None:
+def _add_graph(spans: Tasks, records: Records, row_of: np.ndarray, problems: list[Problem]) -> None:
     depends = depend_edges(records, problems)
     edges = row_of[depends]
     spans.edges = edges[:, (edges >= 0).all(axis=0)]

@@ -15,6 +15,7 @@ from hotlens.model.code import Code
 from hotlens.model.facts import Facts, FactsBuilder, Remark
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
+from hotlens.model.primitives import PRIMITIVE_LABELS, LoggedPrimitive, PrimitiveLog
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
 from hotlens.model.recordings import Recording
@@ -47,7 +48,7 @@ def read_facts(recording: Recording, lookup: Lookup) -> Facts:
             problems.append(Problem(cause, "dump each run into an empty folder"))
         decode(code)
     facts = _remarks(log, lookup)
-    facts.codes, facts.is_code = codes, True
+    facts.codes, facts.is_code, facts.log = codes, True, _primitives(log)
     facts.problems = problems + _notes(codes, len(traced), log)
     return facts
 
@@ -119,6 +120,17 @@ def _decode_traced(code: Code, traced: dict[int, int], traces: Traces) -> bool:
         return False
     code.set_origins(stacks)
     return True
+
+
+def _primitives(log: Log) -> PrimitiveLog:
+    rows = []
+    for primitive in dict.fromkeys([*log.built, *log.executions]):
+        labels = dict(zip(PRIMITIVE_LABELS, primitive, strict=False))
+        if users := list(log.layers.get(primitive, ())):
+            labels |= {"layer": users[0], "other_layers": ", ".join(users[1:])}
+        executions = log.executions[primitive] if log.executions else None
+        rows.append(LoggedPrimitive(labels, executions, log.nanoseconds[primitive]))
+    return PrimitiveLog(rows, log.refusals.most_common())
 
 
 def _remarks(log: Log, lookup: Lookup) -> Facts:

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from hotlens.formats._input import read_lines
 from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name, split_name
+from hotlens.model.primitives import Refusal
 from hotlens.model.problems import Problem
 
 _VERBOSE = re.compile(r"(?:onednn|dnnl|mkldnn)_verbose,(.*)")
@@ -43,16 +44,6 @@ class LoggedKernel(Struct):
     traces: str = ""
     layer: str = ""
     primitive: Primitive | None = None
-
-
-class Refusal(NamedTuple):
-    """Why an implementation was passed over, and the line of oneDNN that decided."""
-
-    file: str
-    line: int
-    primitive: str
-    implementation: str
-    reason: str
 
 
 class Log(Struct):

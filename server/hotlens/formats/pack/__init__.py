@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from hotlens.formats._input import make_recording, open_bytes
 from hotlens.model import limits
@@ -23,14 +24,14 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 MAGIC = b"\x89HOTLENS"
-VERSION = 1
+VERSION = 2
 PREFIX = struct.Struct("<8sII")
 
 
 class Requests(Struct, kw_only=True, omit_defaults=True):
-    """What reading a recording asked of the workspace, to tell when another try could do better."""
+    """What a stage asked of the workspace, to tell when another try could do better."""
 
-    #: The index's revision at the time.
+    #: That of the format's reader, or of the locator, at the time.
     revision: int = 0
     #: Modules that were not found with debug information, and whether their code was found.
     modules: list[tuple[Module, bool]] = []
@@ -38,8 +39,10 @@ class Requests(Struct, kw_only=True, omit_defaults=True):
     listings: dict[str, str] = {}
     #: The file names that ``sources`` covers; ``*`` stands for all C and C++ sources.
     source_names: list[str] = []
-    #: By recorded path: empty for a source that has a snapshot, else a digest of the file tried.
-    sources: dict[str, str] = {}
+    #: The modules that were found in the workspace.
+    own_modules: list[Module] = []
+    #: Whether an answer was that workspace's guess, so that the result holds for no other.
+    is_guess: bool = False
 
 
 class Header(Struct, kw_only=True, omit_defaults=True):
@@ -55,7 +58,13 @@ class Header(Struct, kw_only=True, omit_defaults=True):
     anchors: dict[str, str] = {}
     #: Differs whenever the facts do.
     token: str = ""
-    requests: Requests | None = None
+    #: In the store: what reading asked for, and what locating did.
+    requests: Requests = field(default_factory=Requests)
+    locating: Requests = field(default_factory=Requests)
+    #: How many codes and problems there were before locating, which appends its own.
+    read_sizes: tuple[int, int] | None = None
+    #: From the file's prefix.
+    version: int = VERSION
 
 
 class NewerFormatError(HotlensError):
@@ -70,7 +79,7 @@ def read_header(file: BinaryIO) -> Header:
             raise NewerFormatError(f"its format version is {version}; upgrade Hotlens to read it")
         if magic != MAGIC or size > limits.WHOLE_BYTES >> 4:
             raise HotlensError("it is not a Hotlens pack")
-        return msgspec.json.decode(file.read(size), type=Header)
+        return replace(msgspec.json.decode(file.read(size), type=Header), version=version)
     except (struct.error, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise HotlensError(f"its header is cut or damaged ({error}); copy it again") from None
 
@@ -93,8 +102,8 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.pack.codec import read_facts
 
     with open_bytes(recording.path, []) as file:
-        read_header(file)
-        facts = read_facts(file, limits.unpacked_bytes(os.path.getsize(recording.path)))
+        header = read_header(file)
+        facts = read_facts(file, header, limits.unpacked_bytes(os.path.getsize(recording.path)))
     if part := misfit(facts):
         raise HotlensError(f"its {part} do not fit the rest of it; pack the recording again")
     return facts

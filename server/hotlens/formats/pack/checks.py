@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from msgspec import Struct, structs
 
 from hotlens.model.code import Code
+from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Samples
 from hotlens.model.frames import Site
 from hotlens.model.launches import GpuRun
-from hotlens.model.spans import LATEST, Spans, is_plausible
+from hotlens.model.spans import LATEST, Intervals, Spans, Tasks, TracedCalls, is_plausible
 
 #: No offset in code, and no count of a GPU run, is as large.
 _LARGEST = 1 << 56
@@ -21,10 +21,8 @@ def misfit(facts: Facts) -> str | None:
 
 
 def _parts(facts: Facts) -> Iterator[tuple[str, bool]]:
-    n_frames, starts, items = len(facts.frames), facts.stacks.starts, facts.stacks.items
-    yield "stacks", _index(items, n_frames) and _index(starts, len(items) + 1)
-    yield "stacks", starts[:1].tolist() == [0] and starts[-1] == len(items)
-    yield "stacks", bool((starts[:-1] <= starts[1:]).all())
+    n_frames = len(facts.frames)
+    yield "stacks", _stacks_fit(facts.stacks, n_frames)
     yield "samples", all(_samples_fit(samples, len(facts.stacks)) for samples in facts.samples)
     sites = [*facts.sites, *(frame for frame in facts.frames if isinstance(frame, Site))]
     yield "frames", len(facts.sites) in (0, n_frames)
@@ -35,9 +33,25 @@ def _parts(facts: Facts) -> Iterator[tuple[str, bool]]:
     yield "kernels", facts.gpu is None or _run_fits(facts.gpu, n_frames, len(facts.codes))
 
 
+def _stacks_fit(stacks: Ragged, n_frames: int) -> bool:
+    starts, items = stacks.starts, stacks.items
+    return (
+        _index(items, n_frames)
+        and _index(starts, len(items) + 1)
+        and (starts[:1].tolist(), starts[-1:].tolist()) == ([0], [len(items)])
+        and bool((starts[:-1] <= starts[1:]).all())
+    )
+
+
 def _samples_fit(samples: Samples, n_stacks: int) -> bool:
-    columns = [samples.stack, samples.thread, samples.time, *(w.values for w in samples.weights)]
-    return bool(samples.weights) and _is_table(columns, "iu") and _index(samples.stack, n_stacks)
+    values = [weights.values for weights in samples.weights]
+    return (
+        _is_table([samples.stack, samples.thread, samples.time, samples.pool, *values], "iu")
+        and bool(values)
+        and not (samples.is_interval and values[0] is None)
+        and _index(samples.stack, n_stacks)
+        and _index(samples.pool, n_stacks)
+    )
 
 
 def _code_fits(code: Code) -> bool:
@@ -51,27 +65,49 @@ def _code_fits(code: Code) -> bool:
 
 
 def _spans_fit(spans: Spans, n_frames: int) -> bool:
-    size, strands, regions = spans.frame.size, spans.strands, spans.regions
-    by_row = [c for c in _columns(spans) if c is not spans.edges]
+    by_row: list[np.ndarray | None] = list(spans.columns().values())
     return (
         _is_table([*by_row, *spans.counters.values(), *spans.attributes.values()])
         and _is_table(by_row, "biu")
-        and bool(is_plausible(spans.start, spans.end).all())
-        and _adds_up(spans.end - spans.start, spans.busy, strands.time if strands else None)
-        and all(_is_table(_columns(part), "iu") for part in (regions, spans.waits) if part)
+        and all(c is None or c.dtype == bool for c in (spans.is_doubtful, spans.is_continued))
+        and _times_fit(spans)
         and _index(spans.frame, n_frames)
-        and _index(spans.task, size)
-        and _index(spans.parent, size, -1)
-        and (not regions or _index(spans.region, len(regions.id), -1))
-        and _edges_fit(spans.edges, size)
-        and (
-            not strands
-            or (
-                _is_table([strands.row, strands.time])
-                and _index(strands.row, size, -1)
-                and _edges_fit(strands.edges, len(strands.row))
-            )
-        )
+        and _tasks_fit(spans.as_tasks())
+        and (not isinstance(spans, TracedCalls) or _launchers_fit(spans, n_frames))
+    )
+
+
+def _times_fit(rows: Intervals) -> bool:
+    return (
+        (rows.unclipped is None or rows.unclipped.shape[:-1] == (2,))
+        and _is_table([rows.thread, rows.start, rows.end, *rows.recorded_times()], "iu")
+        and bool(is_plausible(rows.start, rows.end).all())
+        and bool(is_plausible(*rows.recorded_times()).all())
+    )
+
+
+def _launchers_fit(calls: TracedCalls, n_frames: int) -> bool:
+    stacks = calls.launch_stacks
+    return (
+        (calls.is_on_gpu is None) == (calls.launcher is None)
+        and (stacks is None or _stacks_fit(stacks, n_frames))
+        and _index(calls.launcher, len(calls.frame if stacks is None else stacks), -1)
+    )
+
+
+def _tasks_fit(tasks: Tasks) -> bool:
+    size, strands, regions = tasks.frame.size, tasks.strands, tasks.regions
+    return (
+        _adds_up(tasks.end - tasks.start, tasks.busy, strands.time if strands else None)
+        and (not tasks.waits or _times_fit(tasks.waits))
+        and _index(tasks.task, size)
+        and _index(tasks.parent, size, -1)
+        and (not regions or _is_table([regions.id, regions.start, regions.end], "iu"))
+        and (not regions or _index(tasks.region, len(regions.id), -1))
+        and _edges_fit(tasks.edges, size)
+        and (not strands or _is_table([strands.row, strands.time]))
+        and (not strands or _index(strands.row, size, -1))
+        and (not strands or _edges_fit(strands.edges, len(strands.row)))
     )
 
 
@@ -93,10 +129,6 @@ def _run_fits(run: GpuRun, n_frames: int, n_codes: int) -> bool:
         and _within((n for kernel in run.kernels for n in kernel.counters.values()), _LARGEST)
         and all(c.shape == (n_frames,) and _index(c, _LARGEST) for c in run.counters.values())
     )
-
-
-def _columns(part: Struct) -> list[np.ndarray | None]:
-    return [value for value in structs.astuple(part) if isinstance(value, np.ndarray)]
 
 
 def _is_table(columns: list[np.ndarray | None], kinds: str = "biuf") -> bool:

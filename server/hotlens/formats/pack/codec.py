@@ -8,6 +8,7 @@ import numpy as np
 
 from hotlens.formats._input import zstd
 from hotlens.formats.pack import MAGIC, PREFIX, VERSION, Header
+from hotlens.formats.pack.version_1 import upgraded
 from hotlens.model import limits
 from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError
@@ -39,7 +40,7 @@ def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> 
             stream.write(piece)
 
 
-def read_facts(file: BinaryIO, most_bytes: int = limits.STREAM_BYTES) -> Facts:
+def read_facts(file: BinaryIO, header: Header, most_bytes: int = limits.STREAM_BYTES) -> Facts:
     """Read what follows the header, unless it unpacks to more than ``most_bytes``."""
     columns: dict[int, np.ndarray] = {}
     room = most_bytes + _CONSTANT_COLUMN_BYTES
@@ -60,7 +61,9 @@ def read_facts(file: BinaryIO, most_bytes: int = limits.STREAM_BYTES) -> Facts:
             size = int.from_bytes(stream.read(8), "little")
             if size > min(most_bytes, limits.WHOLE_BYTES):
                 raise ValueError("it unpacks to more than the limit")
-            facts = msgspec.msgpack.decode(stream.read(size), type=Facts, dec_hook=allocate)
+            body = stream.read(size)
+            body = upgraded(body, header) if header.version == 1 else body
+            facts = msgspec.msgpack.decode(body, type=Facts, dec_hook=allocate)
             for piece in _pieces([columns[position] for position in sorted(columns)]):
                 if stream.readinto(piece) < len(piece):
                     raise EOFError("it ends within a column")

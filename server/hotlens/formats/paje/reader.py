@@ -16,7 +16,7 @@ from hotlens.formats.libkomp.names import site_of
 from hotlens.model.facts import Facts
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.spans import LATEST, Spans, is_plausible
+from hotlens.model.spans import LATEST, Tasks, is_plausible
 
 _FIELD = re.compile(r'"([^"]*)"|(\S+)')
 _UNIT = re.compile(r"#\s*unit\s*[:=]\s*(s|ms|us|ns|cycles)\s*$", re.I)
@@ -79,8 +79,8 @@ def read_trace(path: str) -> Facts:
     if not len(frame):
         raise HotlensError("it holds no whole state; record it again")
     explicit = np.array([name not in _NO_TASKS for name in names])[frame]
-    spans = Spans(frame=frame, thread=thread, start=start, end=end, explicit=explicit)
-    spans.meaning, spans.names = "tasks", list(names)
+    spans = Tasks(frame=frame, thread=thread, start=start, end=end, explicit=explicit)
+    spans.names = list(names)
     spans.unit = "cycles" if unit == "cycles" else "ns"
     if trace.n_damaged:
         cause = f"{counted(trace.n_damaged, 'line')} could not be read, or ended no state"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hotlens.formats._timeline import Timeline, with_point
+from hotlens.model.timeline import Timeline, with_point
 
 _DEFINITIONS = {
     "DefineContainerType": "Alias Type Name",

@@ -1,11 +1,11 @@
 """Reading a speedscope file. Its profiles, one per thread, are added up unit by unit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from hotlens.formats._json import read_json
 from hotlens.formats._profiles import (
@@ -19,8 +19,13 @@ from hotlens.model import limits
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.spans import LATEST
 
 _FIRST_LINES = "Every function has one line in this file: it may be the first, not the running one."
+_END_TO_END = (
+    "its times are those of its samples put end to end, as speedscope draws them; time in which a "
+    "thread was not sampled (py-spy without --idle) is missing from them"
+)
 
 
 class _Frame(Struct):
@@ -39,6 +44,7 @@ class _Profile(Struct):
     type: Literal["sampled", "evented"]
     name: str | None = None
     unit: str = "none"
+    start: float = field(default=0.0, name="startValue")
     samples: list[list[int]] = []
     weights: list[float] = []
     events: list[_Event] = []
@@ -53,11 +59,11 @@ class _File(Struct):
     profiles: list[_Profile]
 
 
-@dataclass
-class _Rows:
-    stacks: list[int] = field(default_factory=list)
-    weights: list[float] = field(default_factory=list)
-    threads: list[int] = field(default_factory=list)
+class _Rows(Struct):
+    stacks: list[int] = []
+    weights: list[float] = []
+    threads: list[int] = []
+    times: list[float] = []
 
 
 def read(path: str) -> Facts:
@@ -74,14 +80,16 @@ def read(path: str) -> Facts:
         rows = tables.setdefault((_metric(profile.unit), is_sampled), _Rows())
         scale = NANOSECONDS.get(profile.unit, 1)
         n_bad += abs(len(profile.samples) - len(profile.weights))
-        sampled = zip(profile.samples, profile.weights, strict=False)
-        for stack, weight in sampled if is_sampled else _intervals(profile.events, problems):
+        starts = accumulate(profile.weights, initial=profile.start)
+        sampled = zip(profile.samples, starts, profile.weights, strict=False)
+        for stack, start, weight in sampled if is_sampled else _intervals(profile.events, problems):
             if not weight >= 0 or not all(map(frames.__contains__, stack)):
                 n_bad += 1
                 continue
             rows.stacks.append(builder.stack(map(frames.__getitem__, reversed(stack))))
             rows.weights.append(weight * scale)
             rows.threads.append(thread)
+            rows.times.append(start * scale)
     facts = builder.facts()
     facts.samples = [_samples(*key, rows, problems) for key, rows in tables.items() if rows.stacks]
     if not facts.samples:
@@ -92,6 +100,8 @@ def read(path: str) -> Facts:
     facts.run.threads = {
         n: profile.name or f"profile {n}" for n, profile in enumerate(file.profiles)
     }
+    if any(is_sampled for _, is_sampled in tables):
+        facts.run.clock_caveat = _END_TO_END
     lines = {line for site in sites for line in site.lines if line.line}
     if lines and len(lines) == len({(line.file, line.function) for line in lines}):
         facts.run.caveats = [_FIRST_LINES]
@@ -105,13 +115,15 @@ def _metric(unit: str) -> Metric:
     return Metric("memory", "bytes") if unit == "bytes" else Metric("weight", "count")
 
 
-def _intervals(events: list[_Event], problems: list[Problem]) -> Iterator[tuple[list[int], float]]:
-    """Yield the open frames, root first, for each stretch of time between two events."""
+def _intervals(
+    events: list[_Event], problems: list[Problem]
+) -> Iterator[tuple[list[int], float, float]]:
+    """Yield the open frames, root first, with the start and length of each stretch."""
     stack: list[int] = []
     now, deepest = 0.0, 0
     for event in events:
         if stack and event.at != now:
-            yield stack[-limits.TREE_FRAMES :], event.at - now
+            yield stack[-limits.TREE_FRAMES :], now, event.at - now
             deepest = max(deepest, len(stack))
         now = event.at
         if event.type == "O":
@@ -133,4 +145,7 @@ def _samples(metric: Metric, is_sampled: bool, rows: _Rows, problems: list[Probl
     if is_sampled:
         weights.append(Weights(Metric(metric.name, "samples")))
     stacks, threads = np.array(rows.stacks, np.int32), np.array(rows.threads, np.int32)
-    return Samples(stack=stacks, weights=weights, thread=threads)
+    samples = Samples(stack=stacks, weights=weights, thread=threads)
+    if metric.unit == "ns" and np.abs(rows.times).max() < LATEST / 2:
+        samples.time, samples.is_interval = np.rint(rows.times).astype(np.int64), True
+    return samples

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hotlens.analysis.calls.clusters import Behaviours
-from hotlens.analysis.calls.findings import distribution
-from hotlens.formats.calls.clusters import Cluster
+from hotlens.model.calls import Behaviours, Cluster
 from hotlens.model.metrics import counted, format_number, format_share, format_value
+from hotlens.render.calls.wording import distribution
+from hotlens.render.common.documents import Document
 from hotlens.render.common.templating import render
 from hotlens.render.common.terminal import styled, table
-from hotlens.render.lines.documents import Document
 
 if TYPE_CHECKING:
     from markupsafe import Markup
@@ -45,7 +44,7 @@ def clusters_text(
         rest = format_share(max(1 - sum(cluster.weight for cluster in clusters), 0), 1)
         yield styled(f"{counted(len(noise), 'call')} in no cluster, with {rest} of the cost", "dim")
     if behaviours:
-        yield from ("", *distribution(behaviours))
+        yield from ("", *distribution(behaviours.histogram(), behaviours.unit))
 
 
 def clusters_document(
@@ -86,11 +85,11 @@ def clusters_plot(behaviours: Behaviours) -> "Markup":
         groups.append((noise, _NOISE_COLOUR, f"{counted(len(noise), 'call')} in no cluster"))
     columns = [x_of(cost[calls]).astype(np.int64) for calls, _, _ in groups]
     counts = [np.bincount(xs // _BAR) for xs in columns]
-    tallest = max((int(its.max()) for its in counts), default=1)
+    tallest = max((int(bars.max()) for bars in counts), default=1)
     series = [
-        {"colour": colour, "legend": legend, "bars": _bars(its, tallest)}
+        {"colour": colour, "legend": legend, "bars": _bars(bars, tallest)}
         | {"dots": _dots(xs, calls * _HEIGHT // len(cost))}
-        for (calls, colour, legend), xs, its in zip(groups, columns, counts, strict=True)
+        for (calls, colour, legend), xs, bars in zip(groups, columns, counts, strict=True)
     ]
     steps = (1,) if high - low > 7 else (1, 2, 5) if high - low > 1.5 else (1, 1.5, 2, 3, 5, 7)
     values = [s * 10**p for p in range(19) for s in steps if low <= math.log(s * 10**p) <= high]

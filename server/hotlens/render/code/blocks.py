@@ -1,23 +1,45 @@
-"""Basic blocks as a table, as JSON and as a control-flow graph."""
+"""Basic blocks as a table and as a control-flow graph."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from hotlens.analysis.code.flow import Block, basic_blocks
-from hotlens.model.listings import Listing, Origin
+from hotlens.model.listings import Exit, Instruction, Listing
 from hotlens.model.metrics import format_number, format_share
 from hotlens.model.paths import relative_to
 from hotlens.render.code.listing import Today, shown_column
 from hotlens.render.common.graphviz import quoted
 from hotlens.render.common.heat import level
 from hotlens.render.common.terminal import Cell, heat, place, styled, table
-from hotlens.render.lines.documents import Document
-from hotlens.source.matching import Match
+from hotlens.workspace.edits import origin_follower
 
 _MOST_INSTRUCTIONS = 24
 #: By the heat of a block's share of its function.
 _FILLS = ("#ffffff", "#fff6ea", "#ffebd2", "#ffd9ae", "#ffc786", "#ffb45e")
+
+
+class Block(NamedTuple):
+    """A basic block as it is shown: with its instructions and cost, and by offsets."""
+
+    instructions: list[Instruction]
+    offset: int
+    end: int
+    successors: list[int]
+    values: list[int]
+    exit: Exit | None
+
+
+def basic_blocks(listing: Listing) -> list[Block]:
+    """Leave out the padding between blocks, which never runs."""
+    blocks, rows = listing.flow.blocks, []
+    reached = {0, *(number for block in blocks for number in block.successors)}
+    for number, block in enumerate(blocks):
+        run = listing.instructions[block.start : block.stop]
+        values = list(map(sum, zip(*(instruction.values for instruction in run), strict=True)))
+        if number in reached or any(values) or not block.is_padding:
+            following = [listing.instructions[blocks[n].start].offset for n in block.successors]
+            end = run[-1].offset + run[-1].length
+            rows.append(Block(run, run[0].offset, end, following, values, block.exit))
+    return rows
 
 
 def blocks_text(listing: Listing, root: str, today: Today) -> Iterator[str]:
@@ -25,7 +47,7 @@ def blocks_text(listing: Listing, root: str, today: Today) -> Iterator[str]:
         return
     column, rows = shown_column(listing), []
     for block in blocks:
-        value, share = _cost(listing, block)
+        value, share = block_cost(listing, block)
         marks = ["entry" if block.offset == 0 else "", block.exit or ""]
         rows.append(
             (
@@ -40,49 +62,26 @@ def blocks_text(listing: Listing, root: str, today: Today) -> Iterator[str]:
         )
     unit = listing.metrics[column].unit if listing.metrics else ""
     yield from table(("block", "instr", unit, "share", "next", "marks", "from"), rows, 4)
-    ends = "".join(f" -end {end['address']:x}" for end in _exits(listing, blocks))
+    ends = "".join(f" -end {end['address']:x}" for end in exits_of(listing, blocks))
     yield styled(f"; marks: -begin {listing.address:x}{ends}", "dim")
     yield ""
 
 
-def add_blocks(document: Document, listings: Sequence[Listing]) -> Document:
-    """Complete the JSON of some listings."""
-    document["blocks"] = []
-    for code, listing in zip(document["codes"], listings, strict=True):
-        blocks = basic_blocks(listing)
-        code |= {"entry": listing.address, "exits": _exits(listing, blocks) if blocks else None}
-        document["blocks"] += [
-            {
-                "code": listing.name,
-                "offset": block.offset,
-                "length": block.end - block.offset,
-                "instructions": len(block.instructions),
-                "successors": block.successors,
-                "exit": block.exit,
-            }
-            | {"samples": _samples(listing, block), "share": _cost(listing, block)[1]}
-            for block in blocks
-        ]
-    return document
-
-
-def flow_graph(
-    listings: Sequence[Listing], root: str, today: Callable[[Listing, Origin], Match | None]
-) -> str:
+def graph_dot(listings: Sequence[Listing], root: str) -> str:
     """Return DOT text with one box for each function, shaded by cost."""
     lines = ["digraph code {", 'node [shape=box, style=filled, fontname="Courier", fontsize=10];']
     for number, listing in enumerate(listings):
         lines += [f"subgraph cluster_{number} {{", f"label={quoted(listing.name)}; color=gray;"]
-        lines += _graph_of(listing, f"b{number}_", root, partial(today, listing))
+        lines += _graph_of(listing, f"b{number}_", root, origin_follower(listing.sources))
         lines.append("}")
     return "\n".join([*lines, "}\n"])
 
 
 def _graph_of(listing: Listing, prefix: str, root: str, today: Today) -> Iterator[str]:
     blocks = basic_blocks(listing)
-    whole = sum(_cost(listing, block)[0] for block in blocks) or 1
+    whole = sum(block_cost(listing, block)[0] for block in blocks) or 1
     for block in blocks:
-        value, share = _cost(listing, block)
+        value, share = block_cost(listing, block)
         title = [f"{block.offset:x}:", "entry" if block.offset == 0 else "", block.exit or ""]
         if value:
             unit = listing.metrics[shown_column(listing)].unit
@@ -100,16 +99,11 @@ def _graph_of(listing: Listing, prefix: str, root: str, today: Today) -> Iterato
             yield f"{node} -> {prefix}{offset:x}{'' if offset == block.end else ' [color=blue]'};"
 
 
-def _cost(listing: Listing, block: Block) -> tuple[int, float]:
+def block_cost(listing: Listing, block: Block) -> tuple[int, float]:
     """Shares are of the first metric, as in the listing."""
     if not listing.metrics:
         return 0, 0.0
     return block.values[shown_column(listing)], block.values[0] / (listing.wholes[0] or 1)
-
-
-def _samples(listing: Listing, block: Block) -> int | None:
-    pairs = zip(listing.metrics, block.values, strict=True)
-    return next((value for metric, value in pairs if metric.unit == "samples"), None)
 
 
 def _place(block: Block, root: str, today: Today) -> str:
@@ -118,7 +112,7 @@ def _place(block: Block, root: str, today: Today) -> str:
     return next(places, "")
 
 
-def _exits(listing: Listing, blocks: list[Block]) -> list[dict[str, Any]]:
+def exits_of(listing: Listing, blocks: list[Block]) -> list[dict[str, Any]]:
     return [
         {"offset": offset, "address": listing.address + offset, "kind": block.exit}
         for block in blocks

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import cache
 from typing import Literal
 
 from hotlens.model.listings import Gap, Instruction, Listing, Origin
@@ -11,6 +11,7 @@ from hotlens.model.paths import relative_to
 from hotlens.render.common.plain import printable
 from hotlens.render.common.terminal import heat, styled
 from hotlens.source.matching import Match
+from hotlens.source.text import split_lines
 
 _BYTES_PER_ROW = 16
 _MOST_DATA_ROWS = 64
@@ -48,16 +49,16 @@ class ListingText:
         return (styled(r.text, _STYLES.get(r.kind) or heat(r.share, 1)) for r in self.rows)
 
 
-def render_listing(listing: Listing, root: str, today: Today | None = None) -> ListingText:
+def render_listing(listing: Listing, root: str, today: Today) -> ListingText:
     """``today`` finds a recorded line in the present text, for the line numbers that are shown."""
-    writer = _Writer(listing, root, today or (lambda origin: Match(origin.line, False)))
+    writer = _Writer(listing, root, today)
     return ListingText([*writer.heading(), *writer.body()])
 
 
 def shown_column(listing: Listing) -> int:
     """Return the metric whose numbers are printed: the first event's samples, if it has any."""
     metrics = listing.metrics
-    column = next((i for i, metric in enumerate(metrics) if metric.unit == "samples"), 0)
+    column = next((i for i, metric in enumerate(metrics) if metric.counts_samples), 0)
     return column if metrics and metrics[column].name == metrics[0].name else 0
 
 
@@ -65,21 +66,21 @@ class _Writer:
     def __init__(self, listing: Listing, root: str, today: Today) -> None:
         self._listing, self._root, self._today = listing, root, today
         self._column = shown_column(listing)
-        positions = {instruction.offset: i for i, instruction in enumerate(listing.instructions)}
-        jumps = [
-            (i, positions[j.target])
-            for i, j in enumerate(listing.instructions)
-            if j.target in positions
-        ]
-        targets = sorted({target for _, target in jumps})
-        self._labels = {listing.instructions[t].offset: f".L{n}" for n, t in enumerate(targets, 1)}
-        self._loops = {} if listing.is_excerpt else _loops(listing.instructions, jumps)
-        steps = [0] * (len(listing.instructions) + 1)
-        for start, end in self._loops.items():
-            steps[start] += 1
-            steps[end + 1] -= 1
-        self._depths = [min(depth, _DEEPEST_LOOP) for depth in accumulate(steps)]
-        self._indent = max(self._depths)
+        instructions, blocks = listing.instructions, listing.flow.blocks
+        targets = {i.target for i in instructions if i.target is not None} & {
+            i.offset for i in instructions
+        }
+        #: By the offset of its header, the number of instructions in each loop.
+        self._loops: dict[int, int] = {}
+        self._depths = [0] * len(instructions)
+        for loop in listing.flow.loops:
+            body = [at for n in loop.blocks for at in range(blocks[n].start, blocks[n].stop)]
+            self._loops[instructions[blocks[loop.header].start].offset] = len(body)
+            for at in body:
+                self._depths[at] = min(self._depths[at] + 1, _DEEPEST_LOOP)
+        self._labels = {at: f".L{n}" for n, at in enumerate(sorted({*targets, *self._loops}), 1)}
+        self._indent = max(self._depths, default=0)
+        self._lines = cache(lambda file: split_lines(listing.sources.get(file, "")))
 
     def heading(self) -> Iterator[Row]:
         listing = self._listing
@@ -107,7 +108,7 @@ class _Writer:
                 yield from self._data(gaps.pop())
                 previous = None
             if label := self._labels.get(instruction.offset):
-                size = self._loops.get(index, -1) - index + 1
+                size = self._loops.get(instruction.offset, 0)
                 loop = f"  ; loop of {counted(size, 'instruction')}" if size > 0 else ""
                 yield Row(f"{label}:{loop}", "label", origins=instruction.frames)
             if (origin := instruction.frames or instruction.library_line) != previous:
@@ -132,7 +133,7 @@ class _Writer:
                 f"{place}:{match.line}" if match else f"{place} (line {origin.line}, since deleted)"
             )
             if depth == 0:
-                source = self._listing.source_lines.get(origin.file, {}).get(origin.line, "")
+                source = "".join(self._lines(origin.file)[origin.line - 1 : origin.line])
                 text += " (since edited)" if match and match.is_edited else ""
                 text += "  " + printable(source.strip().expandtabs(1))
         return Row(text.rstrip(), "source", origins=instruction.frames, links=tuple(links))
@@ -172,26 +173,3 @@ class _Writer:
         same_event = self._listing.wholes[0] and values[0]
         share = values[0] / self._listing.wholes[0] if same_event else value / whole
         return f"{format_share(share, 1):>6} {format_number(value):>7} ", share
-
-
-def _loops(instructions: list[Instruction], jumps: list[tuple[int, int]]) -> dict[int, int]:
-    """Return the last instruction of each loop, by its first.
-
-    A backward jump closes a loop only if its target can get back to it; compilers also jump
-    backwards to share an exit.
-    """
-    target_of = dict(jumps)
-    loops: dict[int, int] = {}
-    for end, start in jumps:
-        if start <= end:
-            pending, seen = [start], set()
-            while pending and end not in seen:
-                at = pending.pop()
-                while start <= at <= end and at not in seen:
-                    seen.add(at)
-                    if at in target_of:
-                        pending.append(target_of[at])
-                    at = at + 1 if instructions[at].falls_through else -1
-            if end in seen:
-                loops[start] = end
-    return loops

@@ -1,32 +1,26 @@
-"""How every view names a metric and spells its values."""
+"""How every view spells a metric's values."""
 
-from hotlens.model.answers import ShownRecording
-from hotlens.model.metrics import AFDO, GENERATED, TASKS, Metric, format_number, format_value
-
-
-def has_shares(metric: Metric) -> bool:
-    """Code size and AFDO's counts are not time, which is what a share on a line is taken for."""
-    return metric not in (GENERATED, AFDO)
-
-
-def metric_name(shown: ShownRecording, metric: Metric) -> str:
-    """Name a metric for people. JSON and ``--metric`` use ``metric.name``."""
-    if metric == TASKS:
-        return f"{shown.span_noun}s"
-    return "AFDO counts" if metric == AFDO else metric.name
+from hotlens.model.answers import Waiting
+from hotlens.model.metrics import Metric, format_number, format_value
 
 
 def self_heading(metric: Metric) -> str:
-    return {GENERATED: "instr", AFDO: "count"}.get(metric, "self")
+    return {"size": "instr", "weight": "count"}.get(metric.role, "self")
 
 
 def amount(value: float, metric: Metric) -> str:
     """Spell a value so that it stands alone."""
-    if metric == AFDO:
+    if metric.role == "weight":
         return f"count {format_number(value)}"
     if metric.unit == "count":
-        return f"{format_number(value)} {metric.name}"
+        return f"{format_number(value)} {metric.label}"
     return format_value(value, metric.unit)
+
+
+def waiting_label(waiting: Waiting) -> str:
+    if waiting.is_certain:
+        return f"waiting in {waiting.runtime}"
+    return f"waiting or scheduling in {waiting.runtime} (its runtime has no symbols)"
 
 
 def bare(value: float | None, unit: str) -> str:
@@ -37,6 +31,6 @@ def bare(value: float | None, unit: str) -> str:
 
 
 def difference(delta: float, metric: Metric, is_share: bool) -> str:
-    is_points = is_share and metric != GENERATED
+    is_points = is_share and metric.role != "size"
     size = f"{abs(delta):.1f} points" if is_points else format_value(abs(delta), metric.unit)
     return ("+" if delta > 0 else "-") + size

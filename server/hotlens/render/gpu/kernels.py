@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from hotlens.analysis.gpu.runs import GpuKernel, GpuSummary, Work
-from hotlens.model import launches
+from hotlens.model import kernels as gpu
+from hotlens.model.kernels import GpuKernel, GpuSummary, Work
 from hotlens.model.metrics import format_number, format_share, format_value
 from hotlens.model.paths import relative_to
+from hotlens.render.common.documents import Document
 from hotlens.render.common.plain import shortened
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, table, title
 from hotlens.render.gpu import wording as words
-from hotlens.render.lines.documents import Document
 
 #: All but the last two hold numbers.
 HEADINGS = (
@@ -17,14 +17,14 @@ HEADINGS = (
     *("kernel", "most executed"),
 )
 _COUNTERS = {
-    "warp_instructions": launches.WARPS,
-    "thread_instructions": launches.THREADS,
-    "pc_samples": launches.SAMPLES,
-    "global_accesses": launches.ACCESSES,
-    "cache_lines": launches.LINES,
-    "sectors": launches.SECTORS,
-    "ideal_sectors": launches.IDEAL_SECTORS,
-    "time_ns": launches.NANOSECONDS,
+    "warp_instructions": gpu.WARPS,
+    "thread_instructions": gpu.THREADS,
+    "pc_samples": gpu.SAMPLES,
+    "global_accesses": gpu.ACCESSES,
+    "cache_lines": gpu.LINES,
+    "sectors": gpu.SECTORS,
+    "ideal_sectors": gpu.IDEAL_SECTORS,
+    "time_ns": gpu.NANOSECONDS,
 }
 
 
@@ -100,8 +100,8 @@ def cells(kernel: GpuKernel, summary: GpuSummary) -> list[str]:
 def sentences(summary: GpuSummary, top: int) -> Iterator[str]:
     yield from words.run_sentences(summary)
     for kernel in summary.kernels[:top]:
-        if words.is_badly_coalesced(kernel.work.counters):
-            yield f"{_without_parameters(kernel.name)}: {words.memory(kernel.work.counters)}"
+        if kernel.work.is_badly_coalesced:
+            yield f"{_without_parameters(kernel.name)}: {words.memory(kernel.work.counters, True)}"
 
 
 def _without_parameters(name: str) -> str:
@@ -112,9 +112,9 @@ def _without_parameters(name: str) -> str:
 
 def _work(work: Work) -> Document:
     stalls = {
-        counter.removeprefix(launches.STALL): count
+        counter.removeprefix(gpu.STALL): count
         for counter, count in work.counters.items()
-        if counter.startswith(launches.STALL) and count
+        if counter.startswith(gpu.STALL) and count
     }
     return {
         "launches": work.launches,

@@ -2,25 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 
-from hotlens.analysis.gpu.runs import GpuSummary, Sampling, Work, lines_per_access
-from hotlens.model.launches import (
-    ACCESSES,
+from hotlens.model.findings import GpuCounters, KernelWork
+from hotlens.model.kernels import (
     IDEAL_SECTORS,
-    LINES,
     SAMPLES,
     SECTORS,
     SPLITS,
     STALL,
     THREADS,
     WARPS,
+    GpuSummary,
+    Sampling,
+    Work,
+    lines_per_access,
 )
 from hotlens.model.metrics import format_number, format_share, format_value
+from hotlens.render.common.notes import Note
 
 _WARP = 32
-#: An access is badly coalesced when it moves at least this many times what it needs.
-_WASTEFUL = 2
-#: A branch is divergent when it splits the warp in this share of its executions.
-_OFTEN = 0.1
 _MOST_STALLS, _LEAST_STALL = 3, 0.05
 _STALLS = {
     "long_scoreboard": "waiting for a load from global or local memory",
@@ -45,6 +44,34 @@ _STALLS = {
 }
 
 Counters = Mapping[str, int]
+
+
+def about_kernel(finding: KernelWork) -> Iterator[Note]:
+    work, run = finding.work, finding.run
+    label = amounts(work, run) + [opcodes(work)] * bool(work.opcodes)
+    if work.lines_per_access is not None:
+        label.append(f"{work.lines_per_access:.1f} cache lines per access")
+    yield Note(f"This kernel: {', '.join(amounts(work, run))}.", " · ".join(label))
+    if work.opcodes:
+        yield Note(f"Most executed: {opcodes(work)}.")
+    if sentence := memory(work.counters, work.is_badly_coalesced):
+        # Where the recording has lines, the warning is on the line at fault.
+        is_warning = finding.is_per_launch and work.is_badly_coalesced
+        yield Note(sentence, severity="warning" if is_warning else "info")
+    sentences = [threads(work.counters), stalls(work.counters)]
+    if work.sampling and work.sampling.launches > work.sampling.measured and work != run.work:
+        sentences.append("For this kernel, " + sampling(work.sampling))
+    yield from map(Note, filter(None, (*sentences, *run_sentences(run))))
+
+
+def about_line(finding: GpuCounters) -> Iterator[Note]:
+    counters = finding.counters
+    if sentence := memory(counters, finding.is_badly_coalesced):
+        yield Note(sentence, severity="warning" if finding.is_badly_coalesced else "info")
+    if sentence := branch(counters, finding.branches, finding.is_divergent):
+        yield Note(sentence, severity="warning" if finding.is_divergent else "info")
+    if sentences := " ".join(filter(None, (threads(counters), stalls(counters)))):
+        yield Note(sentences)
 
 
 def launches(count: int) -> str:
@@ -104,15 +131,7 @@ def threads(counters: Counters) -> str:
     return f"{active} of a warp's {_WARP} threads are active on average."
 
 
-def is_badly_coalesced(counters: Counters) -> bool:
-    """An aligned access fills its lines, four sectors each; a misaligned one may need twice."""
-    ideal = counters.get(IDEAL_SECTORS, 0)
-    ideal_lines = max(counters.get(ACCESSES, 0), ideal / 4)
-    is_scattered = ACCESSES in counters and counters.get(LINES, 0) > _WASTEFUL * ideal_lines
-    return bool(ideal) and (counters.get(SECTORS, 0) >= _WASTEFUL * ideal or is_scattered)
-
-
-def memory(counters: Counters) -> str:
+def memory(counters: Counters, is_badly_coalesced: bool) -> str:
     parts = []
     if (ratio := lines_per_access(counters)) is not None:
         lines = f"{ratio:.3g}"
@@ -127,21 +146,17 @@ def memory(counters: Counters) -> str:
         )
     if not parts:
         return ""
-    if is_badly_coalesced(counters):
+    if is_badly_coalesced:
         advice = "Have neighbouring threads use neighbouring addresses."
         return f"Badly coalesced global memory access: it {' and '.join(parts)}. {advice}"
     return f"Global memory access {' and '.join(parts)}."
 
 
-def is_divergent(splits: int, executions: int) -> bool:
-    return splits >= _OFTEN * executions > 0
-
-
-def branch(counters: Counters, executions: int) -> str:
+def branch(counters: Counters, executions: int, is_divergent: bool) -> str:
     """``executions`` are those of the branches that ever split a warp."""
     if not (splits := counters.get(SPLITS, 0)) or splits > executions:
         return ""
     how = f"{format_share(splits, executions)} of {format_number(executions)} executions"
-    if is_divergent(splits, executions):
+    if is_divergent:
         return f"Divergent branch: a warp's threads go different ways in {how}, and take turns."
     return f"A branch here splits the warp in {how}."

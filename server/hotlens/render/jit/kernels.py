@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from hotlens.analysis.jit.kernels import Kernel, Owner, Ranking
+from hotlens.model.kernels import Kernel, Owner, Ranking
 from hotlens.model.metrics import format_number, format_share, format_value
 from hotlens.model.paths import relative_to
+from hotlens.render.common.documents import Document
 from hotlens.render.common.plain import shortened
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table, title
 from hotlens.render.gpu.kernels import kernel_document, run_document, run_text
-from hotlens.render.lines.documents import Document
 
 _LABELS = ("layer", "primitive", "implementation", "shape", "owner")
 _GUESS = "(guess)"

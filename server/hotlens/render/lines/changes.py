@@ -1,11 +1,47 @@
-"""``hotlens diff`` as terminal text."""
+"""``hotlens diff`` as terminal text and as JSON."""
 
+import os
 from collections.abc import Iterator
 
 from hotlens.model.answers import Change, Comparison
-from hotlens.model.metrics import GENERATED, Metric, counted, format_value
+from hotlens.model.metrics import Metric, counted, format_value
 from hotlens.model.paths import relative_to
+from hotlens.render.common.documents import Document
 from hotlens.render.common.terminal import Cell, more, place, styled, table
+
+
+def warnings_of(comparison: Comparison) -> list[str]:
+    found = [
+        f"the recordings are of different {what}: {' and '.join(values)}"
+        for what, values in (("commands", comparison.commands), ("CPUs", comparison.cpus))
+        if len(values) > 1
+    ]
+    names = map(os.path.basename, comparison.lost_files)
+    found += [f"{name} is left out: a recorded version of it is lost" for name in names]
+    return list(dict.fromkeys([*found, *map(str, comparison.problems)]))
+
+
+def diff_document(root: str, comparison: Comparison) -> Document:
+    def values(change: Change) -> Document:
+        is_share = comparison.is_share and change.metric.role != "size"
+        return {
+            "metric": change.metric.name,
+            "unit": "percent" if is_share else change.metric.unit,
+            "before": change.before,
+            "after": change.after,
+            "noise": change.noise,
+            "significant": change.is_significant,
+        }
+
+    return {
+        "lines": [
+            {"file": relative_to(root, c.file), "line": c.line, "before_line": c.before_line}
+            | values(c)
+            for c in comparison.lines
+        ],
+        "totals": [values(change) for change in comparison.totals],
+        "warnings": warnings_of(comparison),
+    }
 
 
 def diff_text(root: str, comparison: Comparison, metric: Metric, top: int) -> Iterator[str]:
@@ -29,7 +65,7 @@ def diff_text(root: str, comparison: Comparison, metric: Metric, top: int) -> It
     sizes = {
         (c.file, c.line, c.before_line): f"{c.before:.0f} → {c.after:.0f}"
         for c in comparison.lines
-        if c.metric == GENERATED != metric and c.before != c.after
+        if c.metric.role == "size" != metric.role and c.before != c.after
     }
     changes = [change for change in comparison.lines if change.metric == metric]
     significant = [change for change in changes if change.is_significant]

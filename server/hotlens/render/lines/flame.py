@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from hotlens.binary.names import short_name
 from hotlens.model.flames import Flame, FlameGraph
 from hotlens.model.paths import relative_to
+from hotlens.render.common.amounts import waiting_label
 from hotlens.render.common.templating import page, render
 
 if TYPE_CHECKING:
@@ -24,7 +25,8 @@ def flame_figure(graph: FlameGraph, root: str, *, is_relative: bool = False) -> 
     boxes = [
         {
             "flame": flame,
-            "label": short_name(flame.name),
+            "name": (name := waiting_label(flame.waiting) if flame.waiting else flame.name),
+            "label": name if flame.waiting else short_name(name),
             "left": 100 * flame.start / graph.whole,
             "width": 100 * flame.value / graph.whole,
             "top": flame.depth * _ROW_PIXELS,
@@ -46,6 +48,6 @@ def flame_figure(graph: FlameGraph, root: str, *, is_relative: bool = False) -> 
 
 
 def _style(flame: Flame) -> str:
-    if flame.is_waiting:
+    if flame.waiting:
         return "waiting"
     return f"own tint{zlib.crc32(flame.name.encode()) % _TINTS}" if flame.file else "outside"

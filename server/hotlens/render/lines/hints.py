@@ -14,13 +14,12 @@ from hotlens.model.answers import (
 )
 from hotlens.model.metrics import (
     GENERATED,
-    TASKS,
     Metric,
     counted,
     format_share,
     format_value,
 )
-from hotlens.render.common.amounts import amount, difference, has_shares
+from hotlens.render.common.amounts import amount, difference
 from hotlens.render.common.plain import printable, shortened
 from hotlens.workspace.live.choices import Cost
 from hotlens.workspace.live.views import LineView
@@ -47,14 +46,14 @@ class Column:
     @cached_property
     def is_share(self) -> bool:
         """Whether values read best as shares of the whole; the others are counts or times."""
-        return has_shares(self.metric) and not self.is_tasks and self.metric.name != "executed"
+        return self.metric.has_share and not self.is_tasks and self.metric.role != "executions"
 
     @cached_property
     def is_tasks(self) -> bool:
-        return TASKS in self.shown.summary.metrics
+        return any(metric.role == "spans" for metric in self.shown.summary.metrics)
 
     def spell(self, value: int) -> str:
-        if self.metric == TASKS:
+        if self.metric.role == "spans":
             return counted(value, self.shown.span_noun)
         return format_share(value, self.whole) if self.is_share else amount(value, self.metric)
 
@@ -80,6 +79,11 @@ class Display:
         total = cost.total[column.at]
         return cost.self[column.at] if self.cost == "self" or total is None else total
 
+    def leads_with_total(self, cost: _Costed, column: Column) -> bool:
+        at = 0 if column.metric.role == "spans" else column.at
+        own, total = cost.self[at], cost.total[at] or 0
+        return total > own * column.is_tasks and (self.cost == "total" or not own)
+
     def is_hidden(self, cost: _Costed, column: Column) -> bool:
         largest = max(cost.self[column.at], cost.total[column.at] or 0)
         least = self.minimum_percent / 100 * column.whole if column.is_share else 0
@@ -89,19 +93,21 @@ class Display:
 def hint(snapshot: Snapshot, line: LineView, display: Display, columns: Sequence[Column]) -> str:
     """Return a line's hint, or nothing. ``columns`` are the snapshot's."""
     parts: list[str] = []
-    instructions, is_old = 0, False
+    instructions, has_size, is_old = 0, False, False
     by_path = {numbers.shown.recording.path: numbers for numbers in line.numbers}
     for column in columns:
         numbers = by_path.get(column.shown.recording.path)
         is_shown = numbers and not display.is_hidden(numbers.cost, column)
-        its = list(cost_parts(numbers.cost, column, display)) if numbers and is_shown else []
+        cost = numbers.cost if numbers and is_shown else None
+        own = list(cost_parts(cost, column, display)) if cost else []
         if line.changes and column.shown.recording.path == snapshot.compared:
-            its[1:1] = _change_parts(snapshot, line.changes, column, its)
-        if numbers and its:
+            own[1:1] = _change_parts(snapshot, line.changes, column, display, cost)
+        if numbers and own:
             is_old |= numbers.is_old
+            has_size |= column.metric.role == "size"
             instructions = instructions or numbers.cost.instructions
-        parts += [part for part in its if part not in parts]
-    if instructions and not any(part.endswith((" instr", " instr total")) for part in parts):
+        parts += [part for part in own if part not in parts]
+    if instructions and not has_size:
         parts.append(format_value(instructions, GENERATED.unit))
     if is_old:
         parts[0] += " (old)"
@@ -115,9 +121,9 @@ def cost_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]
     if column.is_tasks:
         yield from _task_parts(cost, column, display)
         return
-    is_total = bool(total) and (display.cost == "total" or not own)
+    is_total = display.leads_with_total(cost, column)
     value, first = total if is_total else own, column.shown.summary.metrics[0]
-    device = " GPU" if column.is_share and column.shown.recording.kind == "gpu" else ""
+    device = " GPU" if column.is_share and "gpu run" in column.shown.summary.holds else ""
     yield column.spell(value) + device + (" total" if is_total else "")
     if column.is_share and column.metric != first:
         is_same_event = column.metric.name == first.name or column.metric.unit == "count"
@@ -129,38 +135,44 @@ def cost_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]
 
 def merged(changes: Sequence[Change], metric: Metric) -> Change | None:
     """Return a line's change in a metric; lines that have been joined have several."""
-    its = [change for change in changes if change.metric == metric]
-    if len(its) < 2:
-        return next(iter(its), None)
+    joined = [change for change in changes if change.metric == metric]
+    if len(joined) < 2:
+        return next(iter(joined), None)
     return Change(
-        file=its[0].file,
-        line=its[0].line,
-        before_line=its[0].before_line,
+        file=joined[0].file,
+        line=joined[0].line,
+        before_line=joined[0].before_line,
         metric=metric,
-        before=sum(change.before for change in its),
-        after=sum(change.after for change in its),
-        noise=sum(change.noise**2 for change in its) ** 0.5,
+        before=sum(change.before for change in joined),
+        after=sum(change.after for change in joined),
+        noise=sum(change.noise**2 for change in joined) ** 0.5,
     )
 
 
 def _task_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]:
     metrics = column.shown.summary.metrics
-    if count := cost.self[metrics.index(TASKS)]:
+    if count := sum(
+        n for n, metric in zip(cost.self, metrics, strict=True) if metric.role == "spans"
+    ):
         yield counted(count, column.shown.span_noun)
-    at = 0 if column.metric == TASKS else column.at
+    at = 0 if column.metric.role == "spans" else column.at
     own, total = cost.self[at], cost.total[at] or 0
-    is_total = total > own and (display.cost == "total" or not own)
+    is_total = display.leads_with_total(cost, column)
     yield amount(total if is_total else own, metrics[at]) + (" total" if is_total else "")
 
 
 def _change_parts(
-    snapshot: Snapshot, changes: Sequence[Change], column: Column, costs: Sequence[str]
+    snapshot: Snapshot,
+    changes: Sequence[Change],
+    column: Column,
+    display: Display,
+    cost: LineCost | None,
 ) -> list[str]:
     change = merged(changes, column.metric)
     if not (change and change.is_significant and snapshot.comparison):
         return []
     spelt = difference(change.after - change.before, change.metric, snapshot.comparison.is_share)
     spelt += " new" if change.before_line is None else ""
-    if not costs:
+    if not cost:
         return [column.spell(0), spelt]
-    return [f"{spelt} self" if costs[0].endswith(" total") else spelt]
+    return [f"{spelt} self" if display.leads_with_total(cost, column) else spelt]

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from hotlens.binary.names import short_name
-from hotlens.model.answers import Copy, Link, ShownRecording, Snapshot, TaskStatistics
+from hotlens.model.answers import Copy, HotInstruction, Link, ShownRecording, Snapshot
 from hotlens.model.metrics import (
     GENERATED,
     Metric,
@@ -14,9 +16,12 @@ from hotlens.model.metrics import (
     format_value,
 )
 from hotlens.model.paths import relative_to
+from hotlens.model.task_answers import TaskStatistics
 from hotlens.render.common import markdown
-from hotlens.render.common.amounts import difference, has_shares, metric_name
+from hotlens.render.common.amounts import difference, waiting_label
 from hotlens.render.common.plain import shortened
+from hotlens.render.lines.changes import warnings_of
+from hotlens.render.lines.findings import worded
 from hotlens.render.lines.hints import SEPARATOR, Column, Display, merged
 from hotlens.workspace.edits import LineNumbers
 from hotlens.workspace.live.views import LineView
@@ -50,9 +55,10 @@ def hover(snapshot: Snapshot, line: LineView, display: Display, targets: Targets
     blocks += _changes(snapshot, line)
     blocks += _findings(line, "info")
     for numbers, column in rows:
-        blocks += _links("Calls", numbers.detail.callees, column, snapshot.root, targets)
-        blocks += _links("Called from", numbers.detail.callers, column, snapshot.root, targets)
-        blocks += _instructions(numbers, column)
+        detail = line.detail(numbers)
+        blocks += _links("Calls", detail.callees, column, snapshot.root, targets)
+        blocks += _links("Called from", detail.callers, column, snapshot.root, targets)
+        blocks += _instructions(detail.instructions, column)
     blocks += _copies(line.copies, display, targets)
     for numbers, _ in rows:
         blocks += _caveats(snapshot.root, numbers)
@@ -66,17 +72,17 @@ def name_of(function: str) -> str:
 def describe_copy(column: Column, copy: Copy) -> list[str]:
     """Return a copy's cost, size and labels."""
     value = copy.values[column.at]
-    parts = [column.spell(value)] if column.metric != GENERATED and value else []
+    parts = [column.spell(value)] if column.metric.role != "size" and value else []
     parts.append(format_value(copy.instructions, GENERATED.unit))
     return parts + [copy.labels[key] for key in ("layer", "primitive") if key in copy.labels]
 
 
 def _headline(line: LineView, targets: Targets) -> Iterator[str]:
-    if line.copies:
+    if line.n_copies:
         parts = [markdown.link("Show instructions", targets.code(0))]
         if size := max(numbers.cost.instructions for numbers in line.numbers):
             parts.append(counted(size, "instruction"))
-        if len(line.copies) > 1:
+        if line.n_copies > 1:
             parts.append(markdown.link("choose a copy…", targets.code(None)))
         yield SEPARATOR.join(parts)
     if any(numbers.is_old for numbers in line.numbers):
@@ -84,10 +90,11 @@ def _headline(line: LineView, targets: Targets) -> Iterator[str]:
 
 
 def _findings(line: LineView, severity: str) -> Iterator[str]:
-    for finding in dict.fromkeys(f for _, f in line.findings if f.severity == severity):
-        yield ("⚠ " if severity == "warning" else "") + markdown.text(finding.sentence)
-        if finding.figure:
-            yield markdown.block(finding.figure, "text")
+    notes = (note for _, finding in line.findings for note in worded(finding))
+    for note in dict.fromkeys(note for note in notes if note.severity == severity):
+        yield ("⚠ " if severity == "warning" else "") + markdown.text(note.sentence)
+        if note.figure:
+            yield markdown.block(note.figure, "text")
 
 
 def _costs(root: str, numbers: LineNumbers) -> Iterator[str]:
@@ -96,11 +103,11 @@ def _costs(root: str, numbers: LineNumbers) -> Iterator[str]:
     for metric, account, own, total in zip(
         summary.metrics, summary.accounting, cost.self, cost.total, strict=True
     ):
-        label = markdown.code(metric_name(numbers.shown, metric))
+        label = markdown.code(metric.label)
         cells = ["" if any(row[0] == label for row in rows) else label]
         for value in (own, total):
             spelt = "" if value is None else format_value(value, _inert(metric).unit)
-            if value and has_shares(metric):
+            if value and metric.has_share:
                 spelt = f"**{format_share(value, account.whole)}**{SEPARATOR}{spelt}"
             cells.append(spelt)
         rows.append([*cells, format_value(account.whole, _inert(metric).unit)])
@@ -129,7 +136,7 @@ def _changes(snapshot: Snapshot, line: LineView) -> Iterator[str]:
     for metric in dict.fromkeys(change.metric for change in line.changes):
         change = merged(line.changes, metric)
         assert change
-        is_percent = is_share and metric != GENERATED
+        is_percent = is_share and metric.role != "size"
         sides = [
             f"{value:.1f}%" if is_percent else format_value(value, _inert(metric).unit)
             for value in (change.before, change.after)
@@ -143,7 +150,7 @@ def _changes(snapshot: Snapshot, line: LineView) -> Iterator[str]:
     was = line.changes[0].before_line
     headings = [f"against {baseline}", f"line {was} before" if was else "new line", "now", "change"]
     yield markdown.table(headings, rows, range(1, 4))
-    yield from (f"⚠ {markdown.text(w)}" for w in snapshot.comparison.warnings[:_MOST_PROBLEMS])
+    yield from (f"⚠ {markdown.text(w)}" for w in warnings_of(snapshot.comparison)[:_MOST_PROBLEMS])
 
 
 def _links(
@@ -153,8 +160,8 @@ def _links(
     rows = []
     for link in links[:_MOST_LINKS]:
         name = markdown.code(name_of(link.name))
-        if link.is_waiting:
-            name = f"*{markdown.text(link.name)}*"
+        if link.waiting:
+            name = f"*{waiting_label(link.waiting)}*"
         elif link.file and link.line and (to := targets.source(column.shown, link.file, link.line)):
             place = f"{relative_to(root, link.file).rpartition('/')[2]}:{to[1]}"
             name += " " + markdown.link(markdown.text(place), to[0])
@@ -164,9 +171,9 @@ def _links(
         yield markdown.titled(title, [*rows, *more])
 
 
-def _instructions(numbers: LineNumbers, column: Column) -> Iterator[str]:
-    hot = [each for each in numbers.detail.instructions if each.values[column.at]]
-    if hot and column.metric != GENERATED:
+def _instructions(instructions: list[HotInstruction], column: Column) -> Iterator[str]:
+    hot = [each for each in instructions if each.values[column.at]]
+    if hot and column.metric.role != "size":
         hot.sort(key=lambda each: -each.values[column.at])
         lines = [f"{column.spell(i.values[column.at]):>6} {i.offset:5x}  {i.text}" for i in hot]
         yield "**Hottest instructions**\n" + markdown.block(lines, "hotlens-listing")
@@ -198,4 +205,4 @@ def _caveats(root: str, numbers: LineNumbers) -> Iterator[str]:
 
 def _inert(metric: Metric) -> Metric:
     """A pack can name any unit."""
-    return Metric(metric.name, markdown.text(" ".join(metric.unit.split())))
+    return replace(metric, unit=markdown.text(" ".join(metric.unit.split())))

@@ -4,11 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from hotlens.model.answers import Definition, Finding, ShownRecording
+from hotlens.model.answers import Definition, ShownRecording
 from hotlens.model.metrics import counted
 from hotlens.model.paths import relative_to
 from hotlens.render.common.amounts import amount, difference
 from hotlens.render.common.plain import editor_text, shortened
+from hotlens.render.lines.changes import warnings_of
+from hotlens.render.lines.findings import worded
 from hotlens.render.lines.hints import SEPARATOR, Column, Display, cost_parts
 from hotlens.workspace.live.views import FileIndex
 
@@ -30,10 +32,17 @@ def lenses(index: FileIndex, display: Display) -> list[Lens]:
         found += _definitions(index, column, display)
         found += _tasks(index, column)
     found += [
-        Lens(shown, finding.line, finding.label, _action(finding), finding.line)
+        Lens(
+            shown,
+            finding.line,
+            note.label,
+            "runAction" if note.action else "showFindings",
+            finding.line,
+        )
         for shown in index.shown
         for finding in shown.summary.files[index.file].findings
-        if finding.label
+        for note in worded(finding)
+        if note.label
     ]
     found.sort(key=lambda lens: lens.action == "showCode")
     return [lens._replace(title=editor_text(lens.title)) for lens in found]
@@ -43,14 +52,10 @@ def is_partial(shown: ShownRecording) -> bool:
     return any(problem.severity == "partial" for problem in shown.summary.problems)
 
 
-def _action(finding: Finding) -> Literal["runAction", "showFindings"]:
-    return "runAction" if finding.action else "showFindings"
-
-
 def _definitions(index: FileIndex, column: Column, display: Display) -> Iterator[Lens]:
     shown = column.shown
-    costs, details = shown.summary.files[index.file], shown.details.get(index.file, {})
-    with_code = sorted(n for n, detail in details.items() if detail.copies and n in costs.lines)
+    costs = shown.summary.files[index.file]
+    with_code = sorted(line for line, cost in costs.lines.items() if cost.copies)
     definitions = sorted(costs.definitions, key=lambda definition: definition.line)
     ends = [definition.line for definition in definitions[1:]] + [1 << 62]
     mark = " (partial)" if is_partial(shown) else ""
@@ -70,7 +75,7 @@ def _tasks(index: FileIndex, column: Column) -> Iterator[Lens]:
     summary = column.shown.summary
     mark = " (partial)" if is_partial(column.shown) else ""
     for line, cost in summary.files[index.file].lines.items():
-        if (tasks := cost.tasks) and column.shown.recording.kind != "result":  # It has a finding.
+        if (tasks := cost.tasks) and "timings" not in summary.holds:  # It has a finding.
             times = {"median": tasks.median, "p95": tasks.p95, "max": tasks.maximum}
             parts = [counted(tasks.count, column.shown.span_noun)]
             parts += [f"{name} {amount(time, summary.metrics[0])}" for name, time in times.items()]
@@ -104,6 +109,6 @@ def _comparison(index: FileIndex, display: Display) -> Iterator[Lens]:
     if removed:
         saved = difference(-sum(change.before for change in removed), metric, is_share)
         parts.append(f"{saved} on {counted(len(removed), 'removed line')}")
-    if snapshot.comparison.warnings:
-        parts.append(f"⚠ {shortened(snapshot.comparison.warnings[0].partition(':')[0], 60)}")
+    if warnings := warnings_of(snapshot.comparison):
+        parts.append(f"⚠ {shortened(warnings[0].partition(':')[0], 60)}")
     yield Lens(compared[0], 0, SEPARATOR.join(parts), "showChanges")

@@ -62,7 +62,7 @@ def hottest_functions(column: Column, display: Display, *, kernels: bool) -> Ite
     for each in heapq.nlargest(_MOST, functions, key=lambda f: display.value(f, column)):
         if (value := display.value(each, column)) > 0:
             notes = [each.labels[key] for key in ("layer", "primitive") if key in each.labels]
-            if each.instructions and column.metric != GENERATED:
+            if each.instructions and column.metric.role != "size":
                 notes.append(format_value(each.instructions, GENERATED.unit))
             place = (column.shown, each.file, each.line)
             name = each.name if each.instructions else ""

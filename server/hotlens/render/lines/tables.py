@@ -7,21 +7,19 @@ from hotlens.model.answers import (
     FunctionCost,
     ShownRecording,
     Snapshot,
-    TaskStatistics,
 )
 from hotlens.model.metrics import (
-    AFDO,
-    GENERATED,
-    TASKS,
     counted,
     format_number,
     format_share,
     format_value,
 )
 from hotlens.model.paths import relative_to
-from hotlens.render.common.amounts import bare, has_shares, metric_name, self_heading
+from hotlens.model.task_answers import TaskStatistics
+from hotlens.render.common.amounts import bare, self_heading
 from hotlens.render.common.plain import shortened
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table, title
+from hotlens.render.lines.findings import reason_of, worded
 from hotlens.source.text import read_source, split_lines
 from hotlens.workspace.edits import LineNumbers, view_file
 from hotlens.workspace.tables import columns_named, definition_today, hottest_functions, line_rows
@@ -41,8 +39,8 @@ def lines_text(snapshot: Snapshot, file: str | None, metric: str | None, top: in
         texts = {
             path: split_lines(read_source(path) or "") for path in {r.file for r in rows[:top]}
         }
-        its = shown.summary.metrics[column]
-        costs = (self_heading(its), "share", "total", "instr", f"{shown.span_noun}s", *_TIMES)
+        measure = shown.summary.metrics[column]
+        costs = (self_heading(measure), "share", "total", "instr", f"{shown.span_noun}s", *_TIMES)
         yield from table(
             (*costs, "line", "source"),
             [_line_cells(snapshot.root, row, column, texts[row.file]) for row in rows[:top]],
@@ -50,7 +48,7 @@ def lines_text(snapshot: Snapshot, file: str | None, metric: str | None, top: in
             spare=("mean", "max", "p95", "instr", "median"),
         )
         yield from more(len(rows) - top, "line")
-        notes = [f"{format_value(deleted, its.unit)} on lines deleted since"] if deleted else []
+        notes = [f"{format_value(deleted, measure.unit)} on lines deleted since"] if deleted else []
         for note in notes + ([] if file else _unplaced(shown, column)):
             yield from paragraph(note, "dim", indent=2)
         yield ""
@@ -75,17 +73,17 @@ def annotated_text(
         if last and number > last + 1:
             rows.append([*[""] * len(cells), Cell("⋮", "dim"), ""])
         rows.append([*cells, Cell(str(number), "dim"), text.expandtabs(4)])
-        for _, finding in view.findings.get(number, ()):
-            style = "yellow" if finding.severity == "warning" else "cyan"
-            notes = [Cell(f"↳ {line}", style, "wrap") for line in finding.sentence.splitlines()]
-            notes += [Cell(f"  {line}", style) for line in finding.figure]
-            rows += [[*[""] * len(cells), "", note] for note in notes]
+        for note in (note for _, each in view.findings.get(number, ()) for note in worded(each)):
+            style = "yellow" if note.severity == "warning" else "cyan"
+            texts = [Cell(f"↳ {line}", style, "wrap") for line in note.sentence.splitlines()]
+            texts += [Cell(f"  {line}", style) for line in note.figure]
+            rows += [[*[""] * len(cells), "", cell] for cell in texts]
         last = number
     names = [self_heading(shown.summary.metrics[column]) for shown, column in sections]
     headings = [heading for name in names for heading in (name, "share", "total")]
     headings += ["", relative_to(snapshot.root, file)]
     yield from table(headings, rows, len(headings) - 1, ("share", "total"), _SOURCE_WIDTH)
-    if any(numbers.is_old for its in view.lines.values() for numbers in its):
+    if any(numbers.is_old for row in view.lines.values() for numbers in row):
         yield styled("~ marks a number from before its line was edited.", "dim")
 
 
@@ -95,7 +93,7 @@ def functions_text(
     choose: Callable[[ShownRecording, int, list[FunctionCost]], Sequence[FunctionCost]],
 ) -> Iterator[str]:
     for shown, column in _sections(snapshot, metric):
-        its, whole = shown.summary.metrics[column], shown.summary.accounting[column].whole
+        measure, whole = shown.summary.metrics[column], shown.summary.accounting[column].whole
         rows, covered = [], 0
         for function in choose(shown, column, hottest_functions(shown, column)):
             own, size = function.self[column], function.instructions
@@ -103,11 +101,14 @@ def functions_text(
             line = definition_today(shown, function)
             rows.append(
                 (
-                    Cell(bare(own, its.unit), heat(own, whole)),
-                    Cell("" if its == AFDO else format_share(own, whole), heat(own, whole)),
-                    "" if its == AFDO else format_share(covered, whole),
-                    bare(function.total[column], its.unit),
-                    format_number(size) if size and its != GENERATED else "",
+                    Cell(bare(own, measure.unit), heat(own, whole)),
+                    Cell(
+                        "" if measure.role == "weight" else format_share(own, whole),
+                        heat(own, whole),
+                    ),
+                    "" if measure.role == "weight" else format_share(covered, whole),
+                    bare(function.total[column], measure.unit),
+                    format_number(size) if size and measure.role != "size" else "",
                     Cell(shortened(short_name(function.name), 60), "", "cut middle"),
                     place(f"{relative_to(snapshot.root, function.file or '')}:{line}")
                     if line
@@ -115,7 +116,7 @@ def functions_text(
                 )
             )
         yield from _title(snapshot, shown, column)
-        headings = (self_heading(its), "share", "so far", "total", "instr", "function", "in")
+        headings = (self_heading(measure), "share", "so far", "total", "instr", "function", "in")
         yield from table(headings, rows, 5, spare=("instr",), room=30)
         yield ""
 
@@ -128,7 +129,7 @@ def cost_cells(numbers: LineNumbers | None, column: int) -> list[Cell]:
     metric, whole = summary.metrics[column], summary.accounting[column].whole
     own, total = numbers.cost.self[column], numbers.cost.total[column]
     mark = "~" if numbers.is_old else ""
-    has_share = own and has_shares(metric)
+    has_share = own and metric.has_share
     return [
         Cell(mark + bare(own, metric.unit) if own else "", heat(own, whole)),
         Cell(format_share(own, whole) if has_share else "", heat(own, whole)),
@@ -146,11 +147,11 @@ def _title(snapshot: Snapshot, shown: ShownRecording, column: int) -> list[str]:
     others = dict.fromkeys(
         other.name
         for other in shown.summary.metrics
-        if other.name != metric.name and (other != TASKS or shown.span_noun == "task")
+        if other.name != metric.name and other.label == other.name
     )
     return title(
         relative_to(snapshot.root, shown.recording.path),
-        f"{metric_name(shown, metric)}: {format_value(account.whole, metric.unit)}, "
+        f"{metric.label}: {format_value(account.whole, metric.unit)}, "
         f"{format_share(account.placed, account.whole)} on workspace lines"
         + (f" (--metric: {shortened(', '.join(others), 50)})" if others else ""),
     )
@@ -161,7 +162,7 @@ def _line_cells(root: str, row: LineNumbers, column: int, text: list[str]) -> li
     metrics = row.shown.summary.metrics
     return [
         *cost_cells(row, column),
-        bare(row.cost.instructions or None, "count") if metrics[column] != GENERATED else "",
+        bare(row.cost.instructions or None, "count") if metrics[column].role != "size" else "",
         *_task_cells(row.cost.tasks, metrics[0].unit),
         place(f"{relative_to(root, row.file)}:{row.line}"),
         "".join(text[row.line - 1 : row.line]).strip().expandtabs(4),
@@ -182,7 +183,7 @@ def _unplaced(shown: ShownRecording, column: int) -> list[str]:
     notes = [
         f"unplaced: {format_value(entry.self[column], unit)} in {shortened(entry.name, 60)}"
         + (f", {counted(entry.tasks.count, shown.span_noun)}" if entry.tasks else "")
-        + f" ({entry.reason})"
+        + f" ({reason_of(entry)})"
         for entry in entries[:_MOST_UNPLACED]
     ]
     if rest := sum(entry.self[column] for entry in entries[_MOST_UNPLACED:]):

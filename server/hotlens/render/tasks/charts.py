@@ -7,10 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from markupsafe import Markup
 
-from hotlens.analysis.tasks.charts import DEEPEST
 from hotlens.model.paths import relative_to
-from hotlens.model.task_answers import Lane, TaskCharts, TaskGraph, TaskLine
-from hotlens.render.common.graphviz import svg_of
+from hotlens.model.task_answers import DEEPEST, Lane, TaskCharts, TaskGraph, TaskLine
+from hotlens.render.common.graphviz import MISSING, can_draw, svg_of
 from hotlens.render.common.templating import page, render
 from hotlens.render.tasks.graph import dot_lines
 from hotlens.render.tasks.legend import CRITICAL, Entry, legend_of
@@ -30,10 +29,13 @@ def tasks_page(charts: TaskCharts, root: str, nonce: str) -> str:
 def tasks_figure(charts: TaskCharts, root: str, *, is_relative: bool = True) -> Markup:
     report = charts.report
     legend = legend_of(report, root, is_relative=is_relative)
-    notes = [(line, too_small(report, line)) for line in report.lines if line.is_too_small]
+    notes = [
+        (line, too_small(report, line), "warning") for line in report.lines if line.is_too_small
+    ]
     if report.lines and report.lines[0].critical:
         notes.insert(
-            0, (report.lines[0], "limits the speed-up most. " + what_if(report, report.lines[0]))
+            0,
+            (report.lines[0], "limits the speed-up most. " + what_if(report, report.lines[0]), ""),
         )
     gantt = {
         "unit": report.unit,
@@ -59,7 +61,8 @@ def tasks_figure(charts: TaskCharts, root: str, *, is_relative: bool = True) -> 
             _histograms([line], legend, report.unit) for line in report.lines[:_MOST_LINES]
         ],
         graph=charts.graph,
-        graph_svg=charts.graph and _graph(charts.graph, legend, report.unit),
+        missing=MISSING,
+        graph_svg=charts.graph and can_draw() and _graph(charts.graph, legend, report.unit),
     )
 
 
@@ -78,7 +81,7 @@ def svg_files(charts: TaskCharts, root: str) -> dict[str, str]:
         critical=CRITICAL,
     )
     files = {"gantt.svg": gantt, "histograms.svg": _histograms(lines, legend, report.unit)}
-    if charts.graph:
+    if charts.graph and can_draw():
         files["graph.svg"] = _graph(charts.graph, legend, report.unit)
     return {name: str(text) for name, text in files.items()}
 

@@ -7,24 +7,24 @@ from hotlens.formats.libkomp import writer as libkomp
 from hotlens.formats.paje import writer as paje
 from hotlens.model.answers import Filter
 from hotlens.model.problems import HotlensError
+from hotlens.model.questions import ExportGraph, ExportTimeline, ReportTasks
 from hotlens.model.recordings import Recording
 from hotlens.render.tasks.graph import dot_lines
 from hotlens.render.tasks.legend import legend_of
 from hotlens.workspace.core import Workspace
-from hotlens.workspace.task_export import graph_of, timeline_of
-from hotlens.workspace.tasks import report_of
 
 
 def exported_files(
     workspace: Workspace, recording: Recording, filter: Filter, format: str
 ) -> dict[str, Iterable[str]]:
     """Return each file's lines. A format of one file leaves its name to the user."""
-    placed = workspace.placed(recording, filter)
     if format == "dot":
-        report = report_of(workspace, recording, filter)
+        report = workspace.answer(ReportTasks(recording, filter))
         legend = legend_of(report, str(workspace.root))
-        return {"": dot_lines(graph_of(placed, report), legend, report.unit)}
-    timeline = timeline_of(placed)
+        return {
+            "": dot_lines(workspace.answer(ExportGraph(recording, filter)), legend, report.unit)
+        }
+    timeline = workspace.answer(ExportTimeline(recording, filter))
     if format == "csv":
         return {
             "tasks.csv": libkomp.task_lines(timeline),

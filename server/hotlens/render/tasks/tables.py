@@ -7,8 +7,8 @@ from hotlens.model.metrics import counted, format_number, format_share, format_v
 from hotlens.model.paths import relative_to
 from hotlens.model.task_answers import Figures, Load, Region, TaskLine, TaskReport, imbalance
 from hotlens.render.common.amounts import bare
+from hotlens.render.common.documents import Document
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table
-from hotlens.render.lines.documents import Document
 from hotlens.render.tasks.wording import too_small, what_if
 from hotlens.source.matching import LineMap
 from hotlens.workspace.edits import line_map
@@ -171,13 +171,20 @@ def _lines_table(report: TaskReport, labels: list[str], top: int) -> Iterator[st
     headings += [*counters, "IPC", "critical", f"span if {report.speedup:g}×", "line"]
     rows, span = [], report.span or 0
     for line in report.lines[:top]:
-        its, ratio = line.statistics, imbalance(line.threads, len(report.threads))
-        times = (its.total, line.self_time, line.waited or None, its.median, its.p95, its.maximum)
+        spread, ratio = line.statistics, imbalance(line.threads, len(report.threads))
+        times = (
+            spread.total,
+            line.self_time,
+            line.waited or None,
+            spread.median,
+            spread.p95,
+            spread.maximum,
+        )
         gain = span - (line.faster_span or 0)
-        row: list[str | Cell] = [format_number(its.count)]
+        row: list[str | Cell] = [format_number(spread.count)]
         row += [bare(time, report.unit) for time in times]
         row.append(f"{ratio:.2f}" if ratio and not report.is_calls else "")
-        row += map(format_number, its.counters.values())
+        row += map(format_number, spread.counters.values())
         row.append(f"{line.instructions_per_cycle:.2f}" if line.instructions_per_cycle else "")
         row.append(format_share(line.critical, span) if line.critical else "")
         row.append(Cell(f"-{format_share(gain, span)}" if gain else "", heat(gain, span)))

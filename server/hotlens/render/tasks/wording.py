@@ -1,7 +1,32 @@
 """The sentences that hovers, the terminal and the charts share."""
 
+from collections.abc import Iterator
+
+from hotlens.model.findings import CallDurations
 from hotlens.model.metrics import format_share, format_value
-from hotlens.model.task_answers import TaskLine, TaskReport
+from hotlens.model.task_answers import Histogram, TaskLine, TaskReport, imbalance
+from hotlens.render.common.notes import Note
+
+_BAR_WIDTH = 24
+#: A histogram of fewer spans says nothing that their median and maximum do not.
+_FEWEST_FOR_HISTOGRAM = 5
+_NOTABLE_IMBALANCE = 1.2
+
+
+def about_calls(finding: CallDurations) -> Iterator[Note]:
+    if sum(finding.histogram.counts) >= _FEWEST_FOR_HISTOGRAM:
+        yield Note("Durations of its calls:", figure=_figure(finding.histogram, finding.unit))
+
+
+def about_tasks(report: TaskReport, line: TaskLine) -> Iterator[Note]:
+    if line.is_too_small:
+        yield Note(too_small(report, line), "tasks too small", "warning")
+    sentences, figure = list(_sentences(report, line)), tuple[str, ...]()
+    if line.statistics.count >= _FEWEST_FOR_HISTOGRAM:
+        figure = _figure(line.histogram, report.unit)
+        sentences.append("Durations of its tasks:")
+    if sentences:
+        yield Note(" ".join(sentences), _label(report, line), figure=figure)
 
 
 def too_small(report: TaskReport, line: TaskLine) -> str:
@@ -20,4 +45,51 @@ def what_if(report: TaskReport, line: TaskLine) -> str:
         f"If its tasks ran {pace} as fast, the span would shrink by "
         f"{format_share(span - faster, span)}, from {format_value(span, report.unit)} "
         f"to {format_value(faster, report.unit)}."
+    )
+
+
+def _label(report: TaskReport, line: TaskLine) -> str:
+    """The lens before this one has the line's count and percentiles."""
+    if report.span and line.critical:
+        share = format_share(line.critical, report.span)
+        gain = format_share(report.span - (line.faster_span or 0), report.span)
+        return f"{share} of the critical path · {report.speedup:g}× faster: span -{gain}"
+    if line.waited:
+        return f"{format_share(line.waited, line.self_time)} waiting"
+    return f"{format_share(line.work, report.work)} of the work" if line.work else ""
+
+
+def _sentences(report: TaskReport, line: TaskLine) -> Iterator[str]:
+    unit = report.unit
+    if report.span and line.critical:
+        time, share = format_value(line.critical, unit), format_share(line.critical, report.span)
+        yield f"It has {time} of the critical path ({share}). {what_if(report, line)}"
+    elif report.span and line.work:
+        yield "It is not on the critical path: faster tasks would cut the work, but not the span."
+    if line.waited:
+        share = format_share(line.waited, line.self_time)
+        yield f"{format_value(line.waited, unit)} of its self time ({share}) is spent waiting."
+    elif line.waited is None and line.self_time and not line.is_explicit:
+        yield "Its self time is idleness, task creation and any work outside tasks."
+    ratio = imbalance(line.threads, len(report.threads))
+    if ratio and ratio >= _NOTABLE_IMBALANCE:
+        busiest = max(line.threads, key=lambda load: load.work).id
+        yield f"Thread {busiest} does {ratio:.2f} times the mean thread's share of it."
+    means = [(load.work / load.tasks, load.id) for load in line.nodes if load.work and load.tasks]
+    if len(means) > 1:
+        (low, fastest), (high, slowest) = min(means), max(means)
+        yield (
+            f"A task takes {format_value(high, unit)} on NUMA node {slowest}, "
+            f"and {format_value(low, unit)} on node {fastest}."
+        )
+    if line.instructions_per_cycle is not None:
+        yield f"IPC: {line.instructions_per_cycle:.2f}."
+
+
+def _figure(histogram: Histogram, unit: str) -> tuple[str, ...]:
+    bounds = [format_value(bound, unit) for bound in histogram.bounds[:-1]]
+    width, most = max(map(len, bounds)), max(histogram.counts)
+    return tuple(
+        f"≥ {bound:>{width}} {'█' * -(-_BAR_WIDTH * count // most):<{_BAR_WIDTH}} {count:,}"
+        for bound, count in zip(bounds, histogram.counts, strict=True)
     )

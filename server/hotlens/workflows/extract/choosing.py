@@ -13,6 +13,7 @@ from hotlens.index.binaries import is_system
 from hotlens.model.answers import Filter, FunctionCost
 from hotlens.model.metrics import counted, format_share, format_value
 from hotlens.model.problems import HotlensError
+from hotlens.model.questions import Summarise
 from hotlens.workflows.calls import time_calls
 from hotlens.workflows.extract.cutting import Extracted, Output, extract_call
 from hotlens.workflows.record import Sampling, record_profile
@@ -97,7 +98,7 @@ class Extraction:
                 recorded = record_profile(self.subject.command, _SAMPLING, Path(folder), stdout)
                 workspace = Workspace(Path(folder))
                 (recording,) = workspace.recordings_at(recorded.path)
-                summary = workspace.shown(recording, Filter()).summary
+                summary = workspace.answer(Summarise(recording, Filter()))
             except HotlensError as error:
                 raise HotlensError(
                     f"the hottest function cannot be found: {error}. With a function's name, "

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from hotlens.formats.calls.table import Calls, write_details, write_table
+from hotlens.formats.calls.table import write_details, write_table
+from hotlens.model.calls import Calls
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.extract import mpt

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import structs
@@ -11,14 +12,18 @@ from hotlens.index.discovery import Inventory
 from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.questions import Details
 from hotlens.model.recordings import Recording
-from hotlens.workspace import worker_questions
-from hotlens.workspace.core import quick_listing
+from hotlens.workspace.core import Setup
+from hotlens.workspace.live.answering import NewOverview, Scan
 from hotlens.workspace.live.choices import load_choices, save_choices
-from hotlens.workspace.live.worker import Setup, Worker, WorkerDiedError
+from hotlens.workspace.live.views import LineView
+from hotlens.workspace.live.worker import Worker, WorkerDiedError
 from hotlens.workspace.selection import at_or_under
 
 _Scan = Literal["quick", "full"] | None
+#: How long a hover waits for its details while the worker has other work.
+_PATIENCE_SECONDS = 2.0
 
 
 class WatchedFolder:
@@ -64,6 +69,30 @@ class WatchedFolder:
     async def refresh(self) -> None:
         await self._update("full")
 
+    async def add_details(self, lines: Sequence[LineView]) -> None:
+        """Ask for callers, callees and instructions. While a recording is read, do without."""
+        if not self.worker.is_reading:
+            with suppress(TimeoutError, HotlensError):
+                patience = _PATIENCE_SECONDS if self._updating.locked() else None
+                await asyncio.wait_for(self.fetch_details(lines), patience)
+
+    async def fetch_details(self, lines: Sequence[LineView]) -> None:
+        async with self._updating:  # The worker then has the recordings of the snapshot.
+            for shown in self.snapshot.shown:
+                rows = [
+                    (v, n) for v in lines for n in v.numbers if n.shown.recording is shown.recording
+                ]
+                if not rows:
+                    continue
+                wanted = tuple(line for _, numbers in rows for line in numbers.recorded_lines)
+                filter = self.snapshot.selection.filter
+                found = await self.worker.answer(
+                    Details(shown.recording, filter, rows[0][1].file, wanted)
+                )
+                for view, numbers in rows:
+                    for line in [line for line in numbers.recorded_lines if line in found][:1]:
+                        view.details[shown.recording.path] = found[line]
+
     async def _keep_current(self) -> None:
         self._on_progress("Looking for recordings", None)
         await self._update("quick")
@@ -96,9 +125,9 @@ class WatchedFolder:
         is_complete = self.is_complete
         if scan:
             listed = await self._list_while_starting() if scan == "quick" else None
-            self._recordings, is_complete = await self.worker.ask(worker_questions.scan, listed)
+            self._recordings, is_complete = await self.worker.answer(Scan(listed))
             self._follow_baseline()
-        changed = await self.worker.ask(worker_questions.changed_snapshot, self._selection())
+        changed = await self.worker.answer(NewOverview(self._selection()))
         self._answer, self.is_complete = changed or self._answer, is_complete
         lost = [] if self._answer.comparison else self._overwritten_baseline()
         if changed or self.snapshot.problems != self._answer.problems + lost:
@@ -106,8 +135,8 @@ class WatchedFolder:
 
     async def _list_while_starting(self) -> Inventory:
         """The worker's imports take about as long as listing 100,000 files."""
-        await self.worker.start()
-        return await asyncio.to_thread(quick_listing, self.root, self.worker.setup.others)
+        self.worker.start()
+        return await asyncio.to_thread(self.worker.setup.list_files, is_quick=True)
 
     async def _give_up(self, error: HotlensError) -> None:
         """Show no numbers rather than old ones, but keep the list to choose from, and watch."""
@@ -119,7 +148,7 @@ class WatchedFolder:
         self.is_complete = True
         self.worker.close()
         self.worker = self._new_worker()
-        await asyncio.gather(self.worker.ask(worker_questions.scan), return_exceptions=True)
+        await asyncio.gather(self.worker.answer(Scan()), return_exceptions=True)
 
     def _follow_baseline(self) -> None:
         """Stay with a baseline that a recorder has moved aside, as to ``perf.data.old``."""

@@ -1,12 +1,13 @@
 """A few lines of a file at a time, so that an answer after a keystroke costs little."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 from msgspec import structs
 
-from hotlens.model.answers import Change, Copy, FileCosts, Finding, ShownRecording, Snapshot
+from hotlens.model.answers import Change, Copy, FileCosts, LineDetail, ShownRecording, Snapshot
+from hotlens.model.findings import Finding
 from hotlens.source.matching import LineMap
 from hotlens.workspace.edits import FileView, LineNumbers, line_map, view_file
 
@@ -21,6 +22,15 @@ class LineView:
     numbers: list[LineNumbers]
     findings: list[tuple[ShownRecording, Finding]]
     changes: list[Change]
+    #: By recording; empty until they are asked for.
+    details: dict[str, LineDetail] = field(default_factory=dict)
+
+    @property
+    def n_copies(self) -> int:
+        return len(self.copies) or max((numbers.cost.copies for numbers in self.numbers), default=0)
+
+    def detail(self, numbers: LineNumbers) -> LineDetail:
+        return self.details.get(numbers.shown.recording.path) or LineDetail()
 
     @property
     def copies(self) -> list[tuple[ShownRecording, Copy]]:
@@ -31,7 +41,9 @@ class LineView:
         found: list[tuple[ShownRecording, Copy]] = []
         for numbers in self.numbers:
             names = {copy.name for _, copy in found}
-            found += [(numbers.shown, c) for c in numbers.detail.copies if c.name not in names]
+            found += [
+                (numbers.shown, c) for c in self.detail(numbers).copies if c.name not in names
+            ]
         return found
 
 

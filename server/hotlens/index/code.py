@@ -1,0 +1,59 @@
+"""One way to ask for code, whether it is in a recording, a binary or an object file."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from hotlens.binary import names
+from hotlens.binary.program import Program
+from hotlens.model.code import Code
+from hotlens.model.recordings import FoundBinary
+
+
+class CodeSource(Protocol):
+    def at_lines(self, is_file: Callable[[str], bool], lines: Collection[int]) -> list[Code]:
+        """Return the code that holds some lines' instructions. The test gets recorded paths."""
+
+    def named(self, name: str) -> list[Code]:
+        """Return the functions and kernels that a symbol or a demangled name stands for."""
+
+
+@dataclass
+class RecordedCode:
+    """What a recording sampled or dumped, which outlives its binaries."""
+
+    codes: list[Code]
+
+    def at_lines(self, is_file: Callable[[str], bool], lines: Collection[int]) -> list[Code]:
+        return [
+            code
+            for code in self.codes
+            if any(x.line in lines and is_file(x.file) for stack in code.stacks for x in stack)
+        ]
+
+    def named(self, name: str) -> list[Code]:
+        return [
+            code
+            for code in self.codes
+            if (code.kind != "function" and code.is_kernel_named(name))
+            or names.matches(name, code.name, code.symbol)
+        ]
+
+
+class CompiledCode:
+    """An executable, a library or an object file."""
+
+    def __init__(self, found: FoundBinary) -> None:
+        self._program = Program(found)
+
+    def at_lines(self, is_file: Callable[[str], bool], lines: Collection[int]) -> list[Code]:
+        symbols = (s for line in lines for s in self._program.symbols_at_line(is_file, line))
+        return self._program.codes(list(dict.fromkeys(symbols)))
+
+    def named(self, name: str) -> list[Code]:
+        program = self._program
+        symbols = [
+            s for s in program.symbols() if names.matches(name, names.demangle(s.name), s.name)
+        ]
+        by_address = {symbol.address: symbol for symbol in (*symbols, *program.symbols_named(name))}
+        return program.codes(list(by_address.values()))

@@ -1,0 +1,69 @@
+"""What an analysis or a recording concludes about a line: the evidence, which ``render`` words."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from hotlens.model.kernels import GpuSummary, Work
+from hotlens.model.task_answers import Histogram, TaskLine, TaskReport
+
+
+class _OnLine(Struct, tag=True):
+    line: int
+
+
+class RecordedRemark(_OnLine):
+    """The recording's own words, as in ``facts.Remark``."""
+
+    sentence: str
+    label: str
+    severity: Literal["info", "warning"]
+
+
+class CallDurations(_OnLine):
+    histogram: Histogram
+    unit: str
+
+
+class TasksOfLine(_OnLine):
+    tasks: TaskLine
+    #: The whole trace, less its lists of lines and regions.
+    report: TaskReport
+
+
+class KernelWork(_OnLine):
+    """What the GPU kernels that are defined on a line did together."""
+
+    work: Work
+    #: The whole run, less its list of kernels.
+    run: GpuSummary
+    #: The recording has no counts by instruction.
+    is_per_launch: bool
+
+
+class GpuCounters(_OnLine):
+    counters: dict[str, int]
+    #: The executions of the branches that ever split a warp.
+    branches: int
+    is_badly_coalesced: bool
+    is_divergent: bool
+
+
+class Behaviour(Struct, array_like=True):
+    weight: float
+    calls: int
+    median: float
+    representative: int
+
+
+class CallBehaviours(_OnLine):
+    function: str
+    measure: str
+    unit: str
+    #: Heaviest first.
+    behaviours: list[Behaviour]
+    #: Of the costs, in bins of equal ratio; only the outer bounds are given.
+    histogram: Histogram | None
+
+
+Finding = RecordedRemark | CallDurations | TasksOfLine | KernelWork | GpuCounters | CallBehaviours

@@ -1,0 +1,110 @@
+"""The worker's own end of the pipe."""
+
+import os
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+from hotlens.children import Channel
+from hotlens.index.discovery import Inventory
+from hotlens.index.settings import read_settings
+from hotlens.model.answers import Selection, Snapshot, Status
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.questions import Answer, Overview, Question
+from hotlens.model.recordings import Recording
+from hotlens.workspace.core import Setup, Workspace
+from hotlens.workspace.live.watching import QUIET_SECONDS, Watcher
+
+_PROGRESS_SECONDS = 0.1
+_GROWING = Problem("it is still being written, and will be read when it is complete")
+
+
+class Scan(Question[tuple[list[Recording], bool]], frozen=True):
+    """Return the recordings that are complete, and whether every file was looked at."""
+
+    listed: Inventory | None = None
+
+
+class NewOverview(Question[Snapshot | None], frozen=True):
+    """Like ``Overview``, but None if that equals the last."""
+
+    selection: Selection
+
+
+def answer_questions(setup: Setup, parent: Channel, questions: Iterator[Question[Any]]) -> None:
+    workspace = _WatchedWorkspace(setup, parent)
+    for question in questions:
+        try:
+            parent.send(("answer", workspace.answer(question)))
+        except HotlensError as error:
+            parent.send(("answer", HotlensError(str(error))))
+        except Exception as error:
+            traceback.print_exc()
+            cause = f"Hotlens has a bug ({type(error).__name__}: {error})"
+            parent.send(("answer", HotlensError(f"{cause}; the server's log shows where")))
+
+
+class _WatchedWorkspace(Workspace):
+    """A workspace that reports changes, and leaves recordings alone while they are written."""
+
+    def __init__(self, setup: Setup, parent: Channel) -> None:
+        super().__init__(setup, self._report)
+        self._parent, self._last_progress = parent, 0.0
+        self._watcher = Watcher(str(self.root), lambda: parent.send(("change", None)))
+        self._growing: list[Recording] = []
+        self._last_sent: Snapshot | None = None
+
+    def answer(self, question: Question[Answer]) -> Answer:
+        if isinstance(question, Scan):
+            self.scan(question.listed)
+            return cast(Answer, (self.recordings(), self.indexer.environment.inventory.is_complete))
+        if isinstance(question, NewOverview):
+            return cast(Answer, self._new_overview(question.selection))
+        return super().answer(question)
+
+    def recordings(self) -> list[Recording]:
+        return [recording for recording in super().recordings() if recording not in self._growing]
+
+    def scan(self, listed: Inventory | None = None) -> None:
+        if listed is None:  # Watching a large tree takes as long as walking it.
+            self._watch()
+        super().scan(listed)
+        self._growing = [recording for recording in super().recordings() if _is_growing(recording)]
+        if self._growing:
+            self._watcher.look_again()
+
+    def _new_overview(self, selection: Selection) -> Snapshot | None:
+        snapshot = self.answer(Overview(selection))
+        snapshot.statuses[:0] = [Status(r, "unread", (_GROWING,)) for r in self._growing]
+        snapshot.problems += filter(None, [self._watcher.problem])
+        self._watcher.sources = {f for shown in snapshot.shown for f in shown.summary.known_files}
+        last, self._last_sent = self._last_sent, snapshot
+        return None if snapshot == last else snapshot
+
+    def _report(self, message: str, fraction: float | None) -> None:
+        if fraction is None or time.monotonic() - self._last_progress > _PROGRESS_SECONDS:
+            self._last_progress = time.monotonic()
+            self._parent.send(("progress", (message, fraction)))
+
+    def _watch(self) -> None:
+        others = [Path(path) for path in self.setup.others]
+        searched = (self.root / path for path in read_settings(self.root)[0].search)
+        tops = [self.root, *others, *searched]
+        with suppress(OSError):
+            tops += [path for path in self.root.iterdir() if path.is_symlink()]
+        real = [Path(os.path.realpath(path)) for path in tops]
+        trees = {path for path in real if os.path.isdir(path) and path not in self.root.parents}
+        statuses = self._last_sent.statuses if self._last_sent else []
+        files = [*others, *(Path(os.path.realpath(s.recording.path)) for s in statuses)]
+        folders = {str(path.parent) for path in files if path not in trees}
+        self._watcher.watch(set(map(str, trees)), folders)
+
+
+def _is_growing(recording: Recording) -> bool:
+    with suppress(OSError):
+        now = time.time()
+        return any(abs(now - os.path.getmtime(file)) < QUIET_SECONDS for file in recording.files)
+    return True

@@ -1,0 +1,117 @@
+"""The selected recordings with their summaries and statuses, and comparisons of them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from msgspec.structs import replace
+
+from hotlens.analysis.lines.comparison import compare
+from hotlens.index.binaries import is_system
+from hotlens.index.discovery import UNKNOWN, why_unknown
+from hotlens.model.answers import Comparison, Filter, ShownRecording, Snapshot, Status
+from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.questions import Compare, Overview, Summarise
+from hotlens.model.recordings import Kind, Recording
+from hotlens.source.text import read_source
+from hotlens.workspace.core import RecordingError, Workspace
+from hotlens.workspace.explain import filter_problems, source_problems
+from hotlens.workspace.selection import choices, named_by, without_copies
+
+#: When the newest recording of a kind cannot be read, this many older ones are tried.
+_FALLBACKS = 3
+
+
+def overview(workspace: Workspace, question: Overview) -> Snapshot:
+    selection, recordings = question.selection, workspace.recordings()
+    snapshot = Snapshot(root=str(workspace.root), selection=selection)
+    for candidates in choices(recordings, selection):
+        readable = _readable(workspace, candidates[: 1 + _FALLBACKS], selection.filter)
+        snapshot.shown += [shown] if (shown := next(readable, None)) else []
+    baseline = named_by(recordings, selection.baseline)
+    snapshot.baseline = list(_readable(workspace, baseline, selection.filter))
+    read = {shown.recording: shown for shown in (*snapshot.baseline, *snapshot.shown)}
+    snapshot.statuses = [_status(workspace, r, read.get(r)) for r in recordings]
+    snapshot.shown = without_copies(snapshot.shown, selection)
+    snapshot.problems = workspace.problems()
+    _compare_with_baseline(snapshot)
+    return snapshot
+
+
+def compare_runs(workspace: Workspace, question: Compare) -> Comparison:
+    sides = [workspace.recordings_at(path) for path in (question.before, question.after)]
+    kinds = [{recording.kind for recording in side} for side in sides]
+    kind = next((kind for kind in get_args(Kind) if kind in kinds[0] & kinds[1]), None)
+    filter = question.selection.filter
+    before, after = (
+        [show(workspace, r, filter) for r in s if kind in (None, r.kind)] for s in sides
+    )
+    comparison = compare(before, after, question.selection, read_source)
+    comparison.problems = [
+        replace(problem, cause=f"{workspace.relative(run.recording.path)}: {problem.cause}")
+        for run in before + after
+        for problem in run.summary.problems
+        if problem.severity == "partial" or problem in run.filter_problems
+    ]
+    return comparison
+
+
+def show(workspace: Workspace, recording: Recording, filter: Filter) -> ShownRecording:
+    summary, entry = workspace.answer(Summarise(recording, filter)), workspace.entry(recording)
+    sources, unapplied = entry.sources, list(filter_problems(summary, filter))
+    problems = [*summary.problems, *unapplied, *source_problems(sources), *entry.mapping.problems]
+    summary = replace(summary, problems=problems)
+    return ShownRecording(
+        recording=recording, summary=summary, sources=sources, filter_problems=unapplied
+    )
+
+
+def _readable(
+    workspace: Workspace, recordings: Sequence[Recording], filter: Filter
+) -> Iterator[ShownRecording]:
+    for recording in recordings:
+        try:
+            if recording not in workspace.failures:
+                yield show(workspace, recording, filter)
+        except RecordingError as error:
+            workspace.failures[recording] = error.cause
+
+
+def _status(workspace: Workspace, recording: Recording, shown: ShownRecording | None) -> Status:
+    if recording in workspace.failures:
+        return Status(recording, "error", (Problem(workspace.failures[recording]),))
+    if recording.format == UNKNOWN:
+        return Status(recording, "error", (Problem(why_unknown(recording.path)),))
+    if shown is None:
+        return Status(recording, "unread")
+    problems = sorted(shown.summary.problems, key=lambda problem: problem.severity == "note")
+    is_partial = bool(problems) and problems[0].severity == "partial"
+    distinct = {str(problem): problem for problem in _with_system_notes_as_one(problems)}
+    return Status(recording, "partial" if is_partial else "ok", tuple(distinct.values()))
+
+
+def _with_system_notes_as_one(problems: list[Problem]) -> list[Problem]:
+    """System libraries are seldom the recorded ones, and that changes no line's numbers."""
+    system = [p for p in problems if p.severity == "note" and is_system(p.file)]
+    if len(system) < 2:
+        return problems
+    names = ", ".join(sorted({os.path.basename(problem.file) for problem in system}))
+    cause = f"system libraries that are missing, stripped or perhaps other builds: {names}"
+    note = Problem(cause, "`hotlens status --json` has the details", "note")
+    return [*(problem for problem in problems if problem not in system), note]
+
+
+def _compare_with_baseline(snapshot: Snapshot) -> None:
+    if not snapshot.baseline:
+        if snapshot.selection.baseline:
+            snapshot.problems.append(Problem("the baseline is gone or unreadable", "pick another"))
+        return
+    kind = snapshot.baseline[0].recording.kind
+    before = [shown for shown in snapshot.baseline if shown.recording.kind == kind]
+    after = [shown for shown in snapshot.shown if shown.recording.kind == kind][:1]
+    if after and after[0].recording not in [shown.recording for shown in before]:
+        try:
+            snapshot.comparison = compare(before, after, snapshot.selection, read_source)
+            snapshot.compared = after[0].recording.path
+        except HotlensError as error:
+            snapshot.problems.append(Problem(str(error), "pick another baseline"))
