@@ -1,4 +1,4 @@
-"""ELF files of either class and byte order: sections, segments, symbols and identity."""
+"""ELF files of either class and byte order, read with pyelftools' structures."""
 
 import io
 import os
@@ -6,8 +6,10 @@ import stat
 import struct
 import weakref
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from operator import itemgetter
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from hotlens.model import limits
@@ -31,6 +33,9 @@ _ARCHITECTURES = {
     243: "riscv64",
     258: "loongarch64",
 }
+#: By machine, class and byte order.
+_VARIANTS = {(21, 2, 1): "ppc64le", (243, 1, 1): "riscv32"}
+_Row = tuple[int, ...]
 
 
 class ElfError(HotlensError):
@@ -91,14 +96,6 @@ class ElfSymbol(NamedTuple):
     binding: int
     #: An index into ``Elf.sections``; 0 if the symbol is undefined.
     section: int
-
-
-class Relocation(NamedTuple):
-    offset: int
-    type: int
-    #: An index into the symbols of the section that the relocations' section links to.
-    symbol: int
-    addend: int
 
 
 def is_program(head: bytes) -> bool:
@@ -163,23 +160,17 @@ class Elf:
         self.is_64 = head[4] == 2
         #: For ``struct``: ``<`` or ``>``.
         self.order = ">" if head[5] == 2 else "<"
-        header = self._unpack("HHIQQQIHHHHHH" if self.is_64 else "HHIIIIIHHHHHH", 16)
-        self.machine: int = header[1]
-        self.flags: int = header[6]
-        self.segments = self._read_segments(header[4], header[8], header[9])
+        fields = "e_machine e_phoff e_shoff e_flags e_phnum e_shnum e_shstrndx"
+        machine, segments, sections, self.flags, *counts = next(self._table("Ehdr", 0, 1, fields))
+        self.architecture = _VARIANTS.get((machine, head[4], head[5]), architecture_of(machine))
+        fields = "p_type p_flags p_offset p_vaddr p_filesz p_memsz"
+        self.segments = [Segment(*row) for row in self._table("Phdr", segments, counts[0], fields)]
         try:
-            self.sections = self._read_sections(header[5], *header[10:])
+            self.sections = self._read_sections(sections, *counts[1:]) if sections else []
             self.is_cut = False
         except ElfError:  # The section headers come last, and code can be read without them.
             self.sections, self.is_cut = [], True
         self._by_name = {s.name.replace(".zdebug", ".debug"): s for s in self.sections}
-
-    @property
-    def architecture(self) -> str:
-        name = architecture_of(self.machine)
-        if name == "ppc64" and self.order == "<":
-            return "ppc64le"
-        return "riscv32" if name == "riscv64" and not self.is_64 else name
 
     @property
     def has_code(self) -> bool:
@@ -193,16 +184,20 @@ class Elf:
 
     @cached_property
     def build_id(self) -> str:
+        from elftools.common.exceptions import ELFError
+        from elftools.construct import ConstructError
+        from elftools.elf.notes import iter_notes
+
+        structs = _structs(self.order, self.is_64)
+        file: Any = SimpleNamespace(structs=structs, elfclass=structs.elfclass)
         places = [(s.offset, s.size) for s in self.sections if s.type == SHT_NOTE]
         places = places or [(s.offset, s.file_size) for s in self.segments if s.type == PT_NOTE]
         for offset, size in places:
-            notes, at = self.read(offset, min(size, 4096)), 0
-            while at + 12 <= len(notes):
-                name_size, size, kind = struct.unpack_from(self.order + "III", notes, at)
-                start = at + 12 + (name_size + 3 & ~3)
-                if kind == 3 and notes[at + 12 : start] == b"GNU\0":
-                    return notes[start : start + size].hex()
-                at = start + (size + 3 & ~3)
+            file.stream = io.BytesIO(notes := self.read(offset, min(size, 4096)))
+            with suppress(ELFError, ConstructError):
+                for note in iter_notes(file, 0, len(notes)):
+                    if (note.n_name, note.n_type) == ("GNU", "NT_GNU_BUILD_ID"):
+                        return str(note.n_desc)
         return ""
 
     @property
@@ -269,21 +264,16 @@ class Elf:
             for name, info, index, value, size in self.symbol_rows(table)
         ]
 
-    def symbol_rows(self, table: Section) -> Iterator[tuple[int, ...]]:
+    def symbol_rows(self, table: Section) -> Iterator[_Row]:
         """Yield each symbol's name offset, info, section, value and size, with no name read."""
-        if self.is_64:
-            return self._rows("IBxHQQ", self.data(table))
-        return map(itemgetter(0, 3, 4, 1, 2), self._rows("IIIBxH", self.data(table)))
+        return self._rows("Sym", self.data(table), "st_name st_info st_shndx st_value st_size")
 
-    def relocations(self, table: Section, offsets: range = range(1 << 64)) -> list[Relocation]:
-        """Return the entries of a ``SHT_REL`` or ``SHT_RELA`` section that patch these offsets."""
-        layout, bits = ("QQq", 32) if self.is_64 else ("IIi", 8)
-        first, end = offsets.start, offsets.stop
+    def relocations(self, table: Section, first: int = 0, end: int = 1 << 64) -> list[_Row]:
+        """Return the offset, type, symbol and addend of the entries that patch these offsets."""
+        record, bits = "Rela" if table.type == SHT_RELA else "Rel", 32 if self.is_64 else 8
         return [
-            Relocation(row[0], row[1] % (1 << bits), row[1] >> bits, sum(row[2:]))
-            for row in self._rows(
-                layout if table.type == SHT_RELA else layout[:2], self.data(table)
-            )
+            (row[0], row[1] % (1 << bits), row[1] >> bits, sum(row[2:]))
+            for row in self._rows(record, self.data(table), "r_offset r_info r_addend")
             if first <= row[0] < end
         ]
 
@@ -296,26 +286,19 @@ class Elf:
         status = os.fstat(self._file.fileno())
         return status.st_size, status.st_mtime_ns
 
-    def _unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
-        layout = self.order + layout
-        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
+    def _table(self, record: str, offset: int, count: int, fields: str) -> Iterator[_Row]:
+        size = _layout(self.order, self.is_64, record, fields)[0].size
+        return self._rows(record, self.read(offset, count * size), fields)
 
-    def _rows(self, layout: str, data: bytes) -> Iterator[tuple[Any, ...]]:
-        row = struct.Struct(self.order + layout)
-        return row.iter_unpack(data[: len(data) - len(data) % row.size])
+    def _rows(self, record: str, data: bytes, fields: str) -> Iterator[_Row]:
+        row, reorder = _layout(self.order, self.is_64, record, fields)
+        rows = row.iter_unpack(data[: len(data) - len(data) % row.size])
+        return map(reorder, rows) if reorder else rows
 
-    def _read_segments(self, offset: int, size: int, count: int) -> list[Segment]:
-        data = self.read(offset, size * count)
-        if self.is_64:
-            return [Segment(*row) for row in self._rows("IIQQ8xQQ8x", data)]
-        return [Segment(r[0], r[5], *r[1:5]) for r in self._rows("III4xIII4x", data)]
-
-    def _read_sections(self, offset: int, size: int, count: int, names: int) -> list[Section]:
-        if not offset:
-            return []
-        layout = "IIQQQQII16x" if self.is_64 else "IIIIIIII8x"
-        first = self._unpack(layout, offset)  # It holds the numbers that do not fit in 16 bits.
-        rows = list(self._rows(layout, self.read(offset, size * (count or first[5]))))
+    def _read_sections(self, offset: int, count: int, names: int) -> list[Section]:
+        fields = "sh_name sh_type sh_flags sh_addr sh_offset sh_size sh_link sh_info"
+        (first,) = self._table("Shdr", offset, 1, fields)  # It holds what does not fit in 16 bits.
+        rows = list(self._table("Shdr", offset, count or first[5], fields))
         names = first[6] if names == 0xFFFF else names
         strings = self.read(*rows[names][4:6]) if names < len(rows) else b""
         return [Section(text_at(strings, row[0]), *row[1:]) for row in rows]
@@ -324,21 +307,43 @@ class Elf:
         from hotlens.binary.compression import unpack
 
         stored = memoryview(self.read(section.offset, section.size))
+        method, size, start = 1, int.from_bytes(stored[4:12]), 12  # GNU's older `.zdebug`.
+        if section.flags & _SHF_COMPRESSED:
+            method, size = next(self._table("Chdr", section.offset, 1, "ch_type ch_size"))
+            start = _structs(self.order, self.is_64).Elf_Chdr.sizeof()
         try:
-            if section.flags & _SHF_COMPRESSED:
-                header = struct.Struct(self.order + ("I4xQ8x" if self.is_64 else "II4x"))
-                (method, size), stored = header.unpack_from(stored), stored[header.size :]
-            else:
-                method, size, stored = 1, struct.unpack_from(">4xQ", stored)[0], stored[12:]
-            return unpack(stored, size, "zlib" if method == 1 else "zstd")
-        except (struct.error, ValueError) as error:
-            cause = error if isinstance(error, ValueError) else "is cut"
-            raise ElfError(f"its compressed section {section.name} {cause}") from error
+            return unpack(stored[start:], size, "zlib" if method == 1 else "zstd")
+        except ValueError as error:
+            raise ElfError(f"its compressed section {section.name} {error}") from error
 
 
 def text_at(data: bytes, offset: int) -> str:
     """Return the zero-terminated string at an offset."""
     return data[offset : max(data.find(0, offset), offset)].decode(errors="replace")
+
+
+@cache
+def _structs(order: str, is_64: bool) -> Any:
+    from elftools.elf.structs import ELFStructs
+
+    structs = ELFStructs(little_endian=order == "<", elfclass=64 if is_64 else 32)
+    structs.create_basic_structs()
+    structs.create_advanced_structs()
+    return structs
+
+
+@cache
+def _layout(order: str, is_64: bool, record: str, fields: str) -> tuple[struct.Struct, Any]:
+    """Compile some fields of a structure, since its own ``parse`` takes 6 to 24 µs a row."""
+    codes, found, wanted = order, [], fields.split()
+    for field in getattr(_structs(order, is_64), f"Elf_{record}").subcons:
+        code = f"{field.sizeof()}x"
+        if field.name in wanted:
+            code = {1: "B", 2: "H", 4: "I", 8: "Q"}[field.sizeof()]
+            found.append(field.name)
+        codes += code.lower() if field.name == "r_addend" else code  # The one signed field.
+    places = [found.index(name) for name in wanted if name in found]
+    return struct.Struct(codes), None if places == sorted(places) else itemgetter(*places)
 
 
 def _open(path: str) -> io.FileIO:

@@ -122,18 +122,14 @@ class SymbolTable:
     def _slots(self) -> dict[int, tuple[int, int]]:
         """The symbol and addend of each slot in the global offset tables."""
         sections = self._binary.sections
-        bounds = [
-            b
-            for s in sections
-            if s.name.startswith(".got")
-            for b in (s.address, s.address + s.size)
-        ]
-        slots = range(min(bounds, default=0), max(bounds, default=0))
+        tables = [s for s in sections if s.name.startswith(".got")]
+        first = min((s.address for s in tables), default=0)
+        end = max((s.address + s.size for s in tables), default=0)
         return {
-            relocation.offset: (relocation.symbol, relocation.addend)
+            offset: (symbol, addend)
             for table in sections
             if table.type in (SHT_REL, SHT_RELA) and table.address
-            for relocation in self._binary.relocations(table, slots)
+            for offset, _, symbol, addend in self._binary.relocations(table, first, end)
         }
 
     @cached_property

@@ -55,11 +55,11 @@ class LineSection:
     def sequences(self, symbols: list[ElfSymbol]) -> dict[int, list[Sequence]]:
         """Return the sequences by the index of the section that they describe."""
         targets = {
-            relocation.offset: (symbols[relocation.symbol], relocation.addend)
+            offset: (symbols[symbol], addend)
             for section in self._elf.sections
             if section.type in (SHT_REL, SHT_RELA)
             and section.name in (f".rel{self._name}", f".rela{self._name}")
-            for relocation in self._elf.relocations(section)
+            for offset, _, symbol, addend in self._elf.relocations(section)
         }
         found: dict[int, list[Sequence]] = {}
         for table in self.tables:
