@@ -54,7 +54,8 @@ def outside_targets(code: Code) -> set[int]:
     for offset, flow, target in _transfers(code, decoder):
         if decoder and target is None and flow != "return":
             target = decoder.reference(offset)
-        if target is not None and not 0 <= target < len(code.data):
+        is_relocated = code.address + offset in code.targets
+        if target is not None and not 0 <= target < len(code.data) and not is_relocated:
             found.add(code.address + target)
     return found
 
@@ -100,15 +101,16 @@ def _describe(code: Code, decoder: Decoder | None, offset: int, syntax: Syntax) 
         return Described("(bad)", "(bad)")
     _, flow, target = step
     mnemonic, text = decoder.spell(offset, syntax)
+    # In an object, what a relocated instruction leads to is named at its own address.
+    name = code.targets.get(code.address + offset)
     if target is None:
-        slot = decoder.reference(offset) if flow in ("call", "indirect") else None
-        if slot is not None and (name := code.targets.get(code.address + slot)):
-            text += f"  # {short_name(name)}"
-        return Described(text, mnemonic, flow)
+        if flow in ("call", "indirect") and (slot := decoder.reference(offset)) is not None:
+            name = name or code.targets.get(code.address + slot)
+        return Described(f"{text}  # {short_name(name)}" if name else text, mnemonic, flow)
     start = text.rpartition(" ")[0]
-    if 0 <= target < len(code.data):
+    if not name and 0 <= target < len(code.data):
         return Described(f"{start} {target:#x}", mnemonic, flow, target)
-    if name := code.targets.get(code.address + target):
+    if name := name or code.targets.get(code.address + target):
         return Described(f"{start} {short_name(name)}", mnemonic, flow)
     place = f"{code.address + target:#x}" if code.address else f".{target - offset:+#x}"
     return Described(f"{start} {place}", mnemonic, flow)

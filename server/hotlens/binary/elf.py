@@ -18,7 +18,7 @@ from hotlens.model.problems import HotlensError
 MAGIC = b"\x7fELF"
 SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
 PT_LOAD, PT_NOTE = 1, 4
-_ET_EXEC, _ET_DYN = 2, 3
+_ET_REL, _ET_EXEC, _ET_DYN = 1, 2, 3
 _SHF_EXECINSTR, _SHF_COMPRESSED = 0x4, 0x800
 _GPU_MACHINES = (190, 205, 224, 247)  # CUDA, Intel graphics, AMD GPUs and BPF.
 _ARCHITECTURES = {
@@ -100,10 +100,12 @@ class ElfSymbol(NamedTuple):
 
 def is_program(head: bytes) -> bool:
     """Say whether a file starts like an executable, library or debug file for a CPU."""
-    if len(head) < 20 or not head.startswith(MAGIC):
-        return False
-    kind, machine = struct.unpack_from(">HH" if head[5] == 2 else "<HH", head, 16)
-    return kind in (_ET_EXEC, _ET_DYN) and machine not in _GPU_MACHINES
+    return _cpu_type(head) in (_ET_EXEC, _ET_DYN)
+
+
+def is_object(head: bytes) -> bool:
+    """Say whether a file starts like a relocatable object for a CPU."""
+    return _cpu_type(head) == _ET_REL
 
 
 def is_cubin(head: bytes) -> bool:
@@ -170,7 +172,7 @@ class Elf:
             self.is_cut = False
         except ElfError:  # The section headers come last, and code can be read without them.
             self.sections, self.is_cut = [], True
-        self._by_name = {s.name.replace(".zdebug", ".debug"): s for s in self.sections}
+        self._name_sections(self.sections)
 
     @property
     def has_code(self) -> bool:
@@ -282,6 +284,9 @@ class Elf:
             raise ElfError(f"its section {section.name} is damaged")
         return self.sections[section.link]
 
+    def _name_sections(self, sections: Iterable[Section]) -> None:
+        self._by_name = {s.name.replace(".zdebug", ".debug"): s for s in sections}
+
     def _current_version(self) -> tuple[int, int]:
         status = os.fstat(self._file.fileno())
         return status.st_size, status.st_mtime_ns
@@ -320,6 +325,13 @@ class Elf:
 def text_at(data: bytes, offset: int) -> str:
     """Return the zero-terminated string at an offset."""
     return data[offset : max(data.find(0, offset), offset)].decode(errors="replace")
+
+
+def _cpu_type(head: bytes) -> int:
+    if len(head) < 20 or not head.startswith(MAGIC):
+        return 0
+    kind, machine = struct.unpack_from(">HH" if head[5] == 2 else "<HH", head, 16)
+    return 0 if machine in _GPU_MACHINES else int(kind)
 
 
 @cache

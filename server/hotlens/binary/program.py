@@ -1,4 +1,4 @@
-"""An executable or library with its debug information: addresses to functions, lines and code."""
+"""An executable, library or object with its DWARF: addresses to functions, lines and code."""
 
 import os
 import sys
@@ -8,8 +8,9 @@ from itertools import islice
 from typing import TypeVar
 
 from hotlens.binary.dwarf.debug_info import DebugInfo, Stack
-from hotlens.binary.elf import Elf, ElfError, address_of_offset
+from hotlens.binary.elf import Elf, ElfError, address_of_offset, is_object
 from hotlens.binary.names import demangle
+from hotlens.binary.objects import ObjectFile
 from hotlens.binary.symbols import Symbol, SymbolTable
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
@@ -145,6 +146,9 @@ class Program:
             data=self.read(symbol.address, symbol.size),
         )
         decode(code)
+        if isinstance(binary := self._binary, ObjectFile):
+            for at, target, distance in self._ask(partial(binary.references, code), None) or ():
+                code.targets[at] = _label(target, distance)
         for address in sorted(outside_targets(code)):
             if target := self._target_name(address):
                 code.targets[address] = target
@@ -152,15 +156,14 @@ class Program:
 
     def _target_name(self, address: int) -> str:
         if symbol := self.symbol_at(address):
-            part = ".cold" if ".cold" in symbol.name else ""
-            inside = f"+{address - symbol.address:#x}" if address > symbol.address else ""
-            return demangle(symbol.name) + part + inside
+            return _label(symbol.name, address - symbol.address)
         table = self._symbols
         return demangle(self._ask(lambda: table.slot_name(address), "")) if table else ""
 
     def _open(self, path: str | None) -> Elf | None:
         try:
-            return Elf(path) if path else None
+            elf = Elf(path) if path else None
+            return ObjectFile(elf.path) if elf and is_object(elf.read(0, 20)) else elf
         except ElfError as error:
             self._report(path or "", str(error))
             return None
@@ -191,6 +194,11 @@ class Program:
 
 def _look_up_anew(found: FoundBinary, addresses: list[int]) -> _Lines:
     return Program(found)._look_up(addresses)
+
+
+def _label(symbol: str, distance: int) -> str:
+    part = ".cold" if ".cold" in symbol else ""
+    return demangle(symbol) + part + (f"{distance:+#x}" if distance else "")
 
 
 def _definition(code: Code) -> SourceLine | None:
