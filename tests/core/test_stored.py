@@ -1,10 +1,11 @@
-"""What release 0.1 stored must open in every later one. Never write these samples again."""
+"""What a release stored must open in every later one. Never write these samples again."""
 
 import shutil
 from pathlib import Path
 
 import pytest
 
+from hotlens.index.checkouts import read_checkout
 from tests.support import DATA, ask, assert_lines_match, run
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -42,3 +43,19 @@ def test_settings_of_version_1(workspace):
     assert done.stderr == ""
     assert "after/lib/distance.cpp" in done.stdout
     assert "variants" not in run(root, "status").stdout
+
+
+def test_a_pack_of_version_2(tmp_path):
+    shutil.copytree(DATA / "omp-cholesky/src", tmp_path / "src")
+    shutil.copy(SAMPLES / "omp-cholesky-events-2.hotlens", tmp_path)
+    assert_lines_match(
+        ask(tmp_path, "lines")["lines"], DATA / "omp-cholesky/expected.tsv", "events"
+    )
+
+
+def test_snapshots_of_version_1():
+    with open(SAMPLES / "typescript-1.sources", "rb") as file:
+        snapshots = read_checkout(file).snapshots
+    (script,) = snapshots["/home/dev/rp-tsc/dist/grid.js"].values()
+    assert script.version.text == (DATA / "typescript/dist/grid.js").read_text()
+    assert script.originals[12] == ("/home/dev/rp-tsc/src/grid.ts", 16)

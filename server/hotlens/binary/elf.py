@@ -12,6 +12,7 @@ from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from hotlens.binary.compression import unpack
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError
 
@@ -309,8 +310,6 @@ class Elf:
         return [Section(text_at(strings, row[0]), *row[1:]) for row in rows]
 
     def _decompress(self, section: Section) -> bytes:
-        from hotlens.binary.compression import unpack
-
         stored = memoryview(self.read(section.offset, section.size))
         method, size, start = 1, int.from_bytes(stored[4:12]), 12  # GNU's older `.zdebug`.
         if section.flags & _SHF_COMPRESSED:

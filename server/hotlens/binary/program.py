@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import TypeVar
 
+from hotlens.binary.disassembly import decode, outside_targets
 from hotlens.binary.dwarf.debug_info import DebugInfo, Stack
 from hotlens.binary.elf import Elf, ElfError, address_of_offset, is_object
 from hotlens.binary.names import demangle
@@ -130,8 +131,6 @@ class Program:
         return symbol.name if symbol else ""
 
     def _decoded(self, symbol: Symbol) -> Code:
-        from hotlens.binary.disassembly import decode, outside_targets
-
         name, table = demangle(symbol.name), self._symbols
         code = Code(
             name=name,

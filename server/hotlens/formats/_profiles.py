@@ -2,6 +2,7 @@
 
 import re
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import msgspec
 
@@ -35,8 +36,6 @@ def path_of(location: str) -> str:
     """Turn a ``file://`` URL into a path; anything else stays as it is."""
     if not location.startswith("file://"):
         return location
-    from urllib.parse import unquote
-
     path = unquote(re.split("[?#]", location)[0].removeprefix("file://").removeprefix("localhost"))
     return path[1:] if re.match("/[A-Za-z]:", path) else path
 

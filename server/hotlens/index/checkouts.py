@@ -72,7 +72,7 @@ def open_checkout(store: Store, key: str, root: Path, recording: Recording) -> C
         suppress(OSError, HotlensError),
         (store.folder / new.name(key, ".sources")).open("rb") as f,
     ):
-        return replace(_read(f), recording=first, identity=new.identity)
+        return replace(read_checkout(f), recording=first, identity=new.identity)
     return new
 
 
@@ -82,7 +82,7 @@ def save_checkout(store: Store, key: str, checkout: Checkout) -> None:
         file.write(zstd.compress(msgspec.msgpack.encode(checkout), options=options))
 
     checkout.token = secrets.token_hex(8)
-    store.write(checkout.name(key, ".sources"), write, _read)
+    store.write(checkout.name(key, ".sources"), write, read_checkout)
 
 
 def inherit(store: Store, key: str, checkout: Checkout) -> Checkout | None:
@@ -109,10 +109,10 @@ def inherit(store: Store, key: str, checkout: Checkout) -> Checkout | None:
 def _others(store: Store, key: str) -> Iterator[Checkout]:
     for path in sorted((store.folder / key).glob("*.sources")):
         with suppress(OSError, HotlensError), path.open("rb") as file:
-            yield _read(file)
+            yield read_checkout(file)
 
 
-def _read(file: BinaryIO) -> Checkout:
+def read_checkout(file: BinaryIO) -> Checkout:
     try:
         data = zstd.decompress(file.read())
         if msgspec.msgpack.decode(data, type=_Versioned).version > VERSION:

@@ -151,10 +151,10 @@ class PathMapper:
         prefixes = {prefix for prefix, _ in search.roots}
         mapped = set(mapping.files.values())
         for path in unmapped:
-            its = unsettled[path]
-            if any(its[: len(prefix)] == prefix for prefix in prefixes if len(prefix) > 1):
+            parts = unsettled[path]
+            if any(parts[: len(prefix)] == prefix for prefix in prefixes if len(prefix) > 1):
                 search.missing.append(path)
-            for namesake in search.by_name.get(its[-1], [])[:5]:
+            for namesake in search.by_name.get(parts[-1], [])[:5]:
                 file = str(self._root.joinpath(*namesake))
                 if file not in mapped:
                     cause = f"the recorded path {path} was not taken for {'/'.join(namesake)}"
@@ -219,19 +219,19 @@ class _Search:
 
     def match_suffixes(self, paths: dict[str, _Parts]) -> None:
         options = {path: self._longest_suffixes(parts) for path, parts in paths.items()}
-        folders = Counter(folder for its in options.values() for folder in its.values())
+        folders = Counter(folder for fits in options.values() for folder in fits.values())
         folders.update(folder for _, folder in self.roots)
-        for path, its in options.items():
+        for path, fits in options.items():
             is_bare = len(paths[path]) == 1
 
             def strength(
-                target: _Parts, its: dict[_Parts, _Parts] = its, is_bare: bool = is_bare
+                target: _Parts, fits: dict[_Parts, _Parts] = fits, is_bare: bool = is_bare
             ) -> tuple[int, ...]:
                 # A bare name says nothing of its folder, so the recording's own is no likelier.
-                return folders[its[target]], *self._nearness(its[target])[: 1 if is_bare else 2]
+                return folders[fits[target]], *self._nearness(fits[target])[: 1 if is_bare else 2]
 
-            if its:
-                self.found[path] = _best(list(its), strength)
+            if fits:
+                self.found[path] = _best(list(fits), strength)
 
     def _longest_suffixes(self, parts: _Parts) -> dict[_Parts, _Parts]:
         """Return the files that end as a relative path does, each with the folder it starts in."""
@@ -288,7 +288,7 @@ def _root_between(recorded: _Parts, target: _Parts) -> _Root:
 def _best(options: list[_T], strength: Callable[[_T], tuple[int, ...]]) -> list[_T]:
     strengths = [strength(option) for option in options]
     strongest = max(strengths, default=())
-    return [option for option, its in zip(options, strengths, strict=True) if its == strongest]
+    return [option for option, own in zip(options, strengths, strict=True) if own == strongest]
 
 
 def _is_standard_python(parts: _Parts, functions: list[str], file: str) -> bool:

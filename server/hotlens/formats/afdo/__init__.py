@@ -1,6 +1,7 @@
 """Sample profiles for feedback-directed optimisation, LLVM's and GCC's, and bisections of them."""
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hotlens.formats._input import read_head
@@ -10,8 +11,6 @@ from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Recording
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from hotlens.formats.afdo.profile import Profile
     from hotlens.model.facts import Facts
 

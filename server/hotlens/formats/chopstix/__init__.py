@@ -1,6 +1,7 @@
 """ChopStiX's sample database."""
 
 import re
+import sqlite3
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -19,8 +20,6 @@ def _recognise(head: Head) -> bool:
     """A schema of more than a page may lie anywhere in the file, so the head is not enough."""
     if not head.data.startswith(b"SQLite format 3\0"):
         return False
-    import sqlite3
-
     try:
         address = f"{head.path.absolute().as_uri()}?mode=ro&immutable=1"
         with closing(sqlite3.connect(address, uri=True)) as database:

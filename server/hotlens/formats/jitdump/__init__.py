@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from hotlens.formats._input import make_recording
 from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Recording
@@ -18,8 +20,6 @@ def _recognise(head: Head) -> bool:
 
 
 def _group(heads: Sequence[Head]) -> list[Recording]:
-    from msgspec.structs import replace
-
     recordings = (make_recording(head.path, "jitdump", "jit", [head.path]) for head in heads)
     return [replace(recording, is_fallback=True) for recording in recordings]
 
