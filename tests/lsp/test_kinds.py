@@ -8,6 +8,7 @@ from hotlens.formats.pack import Header
 from hotlens.formats.pack.codec import write_pack
 from hotlens.model.facts import FactsBuilder, Remark, samples_from_rows
 from hotlens.model.frames import Site, SourceLine
+from hotlens.model.launches import GpuRun
 from hotlens.model.metrics import AFDO, EXECUTED, Metric
 from hotlens.model.recordings import SourceVersion
 from tests.lsp.client import EXTENDED, eventually
@@ -28,6 +29,7 @@ def pack(root, kind, file, weights, remarks=()):
     facts = builder.facts()
     facts.sites, facts.samples = list(facts.frames), [samples_from_rows(stacks, weights)]
     facts.remarks = [Remark(second, *remark) for remark in remarks]
+    facts.gpu = GpuRun(kernels=[], launches=[]) if kind == "gpu" else None
     facts.sources = {file: SourceVersion(text=SOURCE)}
     (root / file).write_text(SOURCE)
     with open(root / f"{kind}.hotlens", "wb") as output:

@@ -41,8 +41,12 @@ def content_key(recording: Recording) -> str:
 class Store:
     def __init__(self) -> None:
         self.folder = store_folder()
-        #: Set while entries cannot be written.
-        self.problem: Problem | None = None
+        #: By the name of each file that could not be written, until it can.
+        self._failures: dict[str, Problem] = {}
+
+    @property
+    def problem(self) -> Problem | None:
+        return next(iter(self._failures.values()), None)
 
     def header(self, name: str) -> Header | None:
         try:
@@ -77,7 +81,9 @@ class Store:
                 read(file)
         except NewerFormatError:
             cause = "a newer Hotlens stored this recording, and its entry is left as it is"
-            self.problem = Problem(cause, "upgrade to keep its lines across a rebuild", "note")
+            self._failures[name] = Problem(
+                cause, "upgrade to keep its lines across a rebuild", "note"
+            )
             return
         except HotlensError:
             pass
@@ -86,10 +92,10 @@ class Store:
             path.parent.mkdir(exist_ok=True)
             with safer.open(path, "wb", temp_file=True) as draft:
                 write(cast(BinaryIO, draft))
-            self.problem = None
+            self._failures.pop(name, None)
         except (OSError, UnicodeEncodeError) as error:
             cause = f"the store cannot be written ({error}), so a rebuild will lose these numbers"
-            self.problem = Problem(cause, "free some space, or set XDG_STATE_HOME", "note")
+            self._failures[name] = Problem(cause, "free some space, or set XDG_STATE_HOME", "note")
 
     def places(self, key: str) -> list[tuple[str, int]]:
         """Return the paths at which a recording was seen, the earliest first, with its size."""
