@@ -5,7 +5,7 @@ It is stored as MessagePack in zstd, by field name: add fields with a default.
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -18,6 +18,7 @@ from hotlens.formats._input import zstd
 from hotlens.formats.pack import NewerFormatError
 from hotlens.index.cache import digest
 from hotlens.index.store import Store
+from hotlens.model.likeness import Likeness
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
 
@@ -32,6 +33,10 @@ class SourceSnapshot(Struct, kw_only=True, omit_defaults=True):
     originals: dict[int, tuple[str, int]] = {}
     #: The text of those, where the source map holds it.
     contents: dict[str, str] = {}
+    #: Whether there is reason to think that this is not the recorded version; its note says why.
+    is_doubtful: bool = False
+    #: Whether the recorded lines are those of code that was compiled from it in memory.
+    is_transpiled: bool = False
 
 
 class Checkout(Struct, kw_only=True):
@@ -49,10 +54,19 @@ class Checkout(Struct, kw_only=True):
     #: By recorded path and mapped file. Version 1 of the store did not say which file: that is
     #: empty until one is mapped.
     snapshots: dict[str, dict[str, SourceSnapshot]] = {}
+    #: The recorded paths that only the system's binaries name.
+    system_paths: list[str] = []
+    #: By recorded path and file, how well they agreed, and a digest of the file at the time.
+    likenesses: dict[str, dict[str, tuple[Likeness, str]]] = {}
 
     def snapshot(self, path: str, file: str) -> SourceSnapshot | None:
         by_file = self.snapshots.get(path, {})
         return by_file.get(file) or by_file.get("")
+
+    def snapshots_of(self, files: Mapping[str, str]) -> dict[str, SourceSnapshot]:
+        """Return, by recorded path, those that there are of the files that the paths map to."""
+        pairs = ((path, self.snapshot(path, file)) for path, file in files.items())
+        return {path: snapshot for path, snapshot in pairs if snapshot}
 
     def name(self, key: str, suffix: str) -> str:
         return f"{key}/{digest(self.root)}{suffix}"
@@ -93,7 +107,8 @@ def inherit(store: Store, key: str, checkout: Checkout) -> Checkout | None:
     continued = None
     for other in _others(store, key):
         is_moved = not (os.path.exists(other.root) or os.path.exists(other.recording))
-        is_nested = os.path.commonpath([other.root, checkout.root]) in (other.root, checkout.root)
+        outer, inner = sorted((other.root, checkout.root), key=len)
+        is_nested = Path(inner).is_relative_to(outer)
         if other.identity == checkout.identity and (is_moved or is_nested):
             continued = other
             checkout.anchors = other.anchors if is_moved else {}

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 #: Raise this when locating is corrected: stored addresses are then looked up again.
 LOCATOR_REVISION = 1
-#: Enough function names to recognise a source file by.
-_FUNCTIONS_PER_FILE = 8
 
 
 class Located(NamedTuple):
@@ -104,12 +102,7 @@ class Stages:
 
 def describe(recording: Recording, facts: "Facts") -> Header:
     """Return the header of a pack of these facts."""
-    source_files = {
-        path: sorted({line.function for line in lines})[:_FUNCTIONS_PER_FILE]
-        if path.endswith(".py")
-        else []
-        for path, lines in facts.lines_by_file().items()
-    }
+    source_files = {path: list[str]() for path in facts.lines_by_file()}
     date = facts.run.date or recording.date
     return Header(
         format=recording.format, kind=recording.kind, date=date, source_files=source_files

@@ -5,11 +5,8 @@ numpy until a stage has to run.
 """
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -21,10 +18,10 @@ from hotlens.index.entries import Located, Stages, first_entry
 from hotlens.index.lookup import Environment, RecordingLookup
 from hotlens.index.paths import PathMapping
 from hotlens.index.remap import remap
+from hotlens.index.sources import Sources
 from hotlens.index.store import Store, content_key
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
-from hotlens.source import source_maps
 from hotlens.source.text import read_source
 
 if TYPE_CHECKING:
@@ -53,8 +50,7 @@ class Entry:
     @property
     def snapshots(self) -> dict[str, SourceSnapshot]:
         """By recorded path, those of the files that are mapped now."""
-        pairs = ((p, self.checkout.snapshot(p, file)) for p, file in self.mapping.files.items())
-        return {path: snapshot for path, snapshot in pairs if snapshot}
+        return self.checkout.snapshots_of(self.mapping.files)
 
     @property
     def sources(self) -> dict[str, SourceVersion]:
@@ -144,7 +140,8 @@ class Indexer:
         if entry.key in self._being_read:
             raise HotlensError("it depends on itself")
         old = None if entry.header is _NO_HEADER else self._load(entry)
-        entry.mapping = self._mapping(entry, entry.header.source_files) if old else entry.mapping
+        if old:
+            entry.mapping = self._sources(entry).mapping()
         is_edited = any(v.text not in (None, read_source(f)) for f, v in entry.sources.items())
         self._being_read.add(entry.key)
         try:
@@ -167,67 +164,15 @@ class Indexer:
 
     def _map(self, entry: Entry) -> None:
         """Map the recorded paths, and snapshot the files that have none yet."""
-        checkout, root = entry.checkout, self.environment.root
-        is_changed = checkout.anchored != entry.header.token
-        if is_changed:
-            checkout.anchored, finder = (
-                entry.header.token,
-                self.environment.finder(entry.recording.path),
-            )
-            for module in (*entry.header.requests.own_modules, *entry.header.locating.own_modules):
-                with suppress(ValueError):
-                    if found := finder.find(module)[0]:
-                        checkout.anchors[module.path] = (
-                            Path(found.path).relative_to(root).as_posix()
-                        )
-        entry.mapping = self._mapping(entry, entry.header.source_files)
-        is_changed |= self._snapshot(entry)
-        generated = entry.snapshots.values()
-        if originals := {
-            path: list[str]() for each in generated for path, _ in each.originals.values()
-        }:
-            entry.mapping = self._mapping(entry, originals | entry.header.source_files)
-            is_changed |= self._snapshot(entry)
-        if is_changed:
-            save_checkout(self.store, entry.key, checkout)
-            self._checkouts = {entry.key: checkout} if self.store.problem else {}
+        sources = self._sources(entry)
+        entry.mapping = sources.update()
+        if sources.is_changed:
+            save_checkout(self.store, entry.key, entry.checkout)
+            self._checkouts = {entry.key: entry.checkout} if self.store.problem else {}
 
-    def _mapping(self, entry: Entry, paths: Mapping[str, list[str]]) -> PathMapping:
-        return self.environment.mapper.map(paths, entry.recording.path, entry.anchors)
-
-    def _snapshot(self, entry: Entry) -> bool:
-        """Return whether there was any file to take."""
-        snapshots, taken = entry.checkout.snapshots, entry.snapshots
-        lacking = {
-            path: file
-            for path, file in entry.mapping.files.items()
-            if file not in snapshots.get(path, ())
-            or taken[path].tried not in ("", taken[path].tried and digest(file_signature(file)))
-        }
-        if not lacking:
-            return False
-        from hotlens.index.versions import find_version
-
-        facts = remap(self._located(entry), taken)
-        lines = facts.lines_by_file()
-        contents = {path: text for each in taken.values() for path, text in each.contents.items()}
-        for path, file in lacking.items():
-            inherited, named = snapshots.setdefault(path, {}).pop("", None), lines.get(path, ())
-            known = facts.sources.get(path) or SourceVersion(text=contents.get(path))
-            version = (
-                inherited.version
-                if inherited
-                else find_version(file, known, named, entry.header.date)
-            )
-            snapshot = snapshots[path][file] = SourceSnapshot(version=version)
-            if version.text is None:
-                snapshot.tried = digest(file_signature(file))
-            elif file.endswith(source_maps.SUFFIXES) and version.text == read_source(file):
-                numbers = {n for line in named for n in (line.line, line.function_line)}
-                found, texts = source_maps.originals(path, file, version.text, numbers)
-                if self._mapping(entry, {name: [] for name, _ in found.values()}).files:
-                    snapshot.originals, snapshot.contents = found, texts
-        return True
+    def _sources(self, entry: Entry) -> Sources:
+        located = partial(self._located, entry)
+        return Sources(self.environment, entry.recording, entry.header, entry.checkout, located)
 
 
 _NO_HEADER = Header(format="", kind="cpu", date=0)

@@ -1,53 +1,66 @@
 """Finding the version of a source file that a recording was made from.
 
-A checksum decides where there is one. Otherwise a version is judged by its content: functions
-must be where the recording says that they are defined. File times only choose between versions
-that fit equally well, so they never hide numbers.
+A checksum decides where there is one. Next, a file that has lain untouched since it was compiled
+is the recorded one. Otherwise a version is judged by its content: functions must be where the
+recording says. A late date alone hides no number, since every copy has one, but it is reported.
 """
 
-import hashlib
 import os
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
-from hotlens.binary.names import short_name
 from hotlens.index import history
+from hotlens.index.checkouts import SourceSnapshot
+from hotlens.index.dates import SLACK, WRITTEN_LATER, modified
+from hotlens.index.evidence import TYPESCRIPT, Comparison, has_checksum
 from hotlens.model.frames import SourceLine
 from hotlens.model.recordings import SourceVersion
-from hotlens.source.text import C_SUFFIXES, decode_source, read_source_bytes, split_lines
+from hotlens.source.text import decode_source, read_source_bytes
 
-#: Cubins give a kernel's first line of code, which may follow its name by a few lines.
-_CUDA_REACH = 4
-_COMPILED = (*C_SUFFIXES, ".rs", ".go")
-_CLOCK_SLACK = 2.0
+
+@dataclass(frozen=True)
+class Dates:
+    """In seconds since 1970."""
+
+    recorded: float
+    #: When the earliest of its binaries in the workspace was written; 0 if there is none.
+    built: float
+    #: A source that is newer than this was not copied together with the recording.
+    settled: float
+    #: Whether the sources' dates are their own, and not just those of a later copy.
+    are_telling: bool
+
+    @classmethod
+    def of(
+        cls, recorded: float, recording: str, binaries: Iterable[str], sources: Collection[str]
+    ) -> "Dates":
+        written = max(recorded, modified(recording))
+        oldest = min(map(modified, sources), default=0.0)
+        is_alone = len(sources) == 1 and _changed(recording) <= written + SLACK
+        built = min(map(modified, binaries), default=0.0)
+        settled = recorded if oldest <= recorded else written
+        return cls(recorded, min(built, recorded), settled, oldest <= written or is_alone)
 
 
 def find_version(
-    file: str, known: SourceVersion, lines: Collection[SourceLine], date: float
-) -> SourceVersion:
-    """Return the snapshot of a file, given the recording's lines in it and its date."""
+    path: str, file: str, known: SourceVersion, lines: Collection[SourceLine], dates: Dates
+) -> SourceSnapshot:
+    """Return the snapshot of a file, given its recorded path and the recording's lines in it."""
     current = read_source_bytes(file)
     if known.text is not None or current is None:
-        return known
+        return SourceSnapshot(version=known)
     if known.md5 or known.size:
-        return _by_checksum(file, current, known)
-    return _by_content(file, current, lines, date)
+        return SourceSnapshot(version=_by_checksum(file, current, known))
+    if path == file and max(modified(file), _changed(file)) < dates.built:
+        return SourceSnapshot(version=SourceVersion(text=decode_source(current)))
+    return _by_content(file, current, lines, dates)
 
 
 def _by_checksum(file: str, current: bytes, known: SourceVersion) -> SourceVersion:
-    def fits(data: bytes) -> bool:
-        unix = data.replace(b"\r\n", b"\n")
-        return any(
-            hashlib.md5(form, usedforsecurity=False).hexdigest() == known.md5
-            if known.md5
-            else len(form) == known.size
-            for form in (data, unix, unix.replace(b"\n", b"\r\n"))
-        )
-
-    if fits(current):
+    if has_checksum(current, known):
         return SourceVersion(text=decode_source(current), md5=known.md5)
     for revision in history.revisions(file):
-        if fits(revision.data):
+        if has_checksum(revision.data, known):
             return _from_git(revision.data, "by its checksum")
     evidence = "checksum" if known.md5 else "size"
     note = f"its {evidence} differs from the recorded one"
@@ -55,27 +68,40 @@ def _by_checksum(file: str, current: bytes, known: SourceVersion) -> SourceVersi
 
 
 def _by_content(
-    file: str, current: bytes, lines: Collection[SourceLine], date: float
-) -> SourceVersion:
+    file: str, current: bytes, lines: Collection[SourceLine], dates: Dates
+) -> SourceSnapshot:
     text = decode_source(current)
-    misfits = _misfits(file, text, lines)
-    is_newer = os.path.getmtime(file) > date + _CLOCK_SLACK
-    if not misfits.count and not is_newer:
-        return SourceVersion(text=text)
-    then = history.checked_out_at(file, date)
+    today = Comparison(file, text, lines)
+    is_newer = modified(file) > dates.recorded + SLACK
+    is_later = modified(file) > dates.settled + SLACK
+    if file.endswith(TYPESCRIPT) and today.is_other_version and not is_later:
+        return SourceSnapshot(version=SourceVersion(is_lost=True), is_transpiled=True)
+    then = history.checked_out_at(file, dates.recorded) if is_newer else None
     # Of versions that fit equally well, the first listed is taken.
-    candidates = [then, current] if then is not None and is_newer else [current]
-    if misfits.count:
-        by_nearness = sorted(history.revisions(file), key=lambda r: abs(r.date - date))
-        candidates += [revision.data for revision in by_nearness]
-    judged = {data: _misfits(file, decode_source(data), lines) for data in candidates}
-    best = min(judged, key=lambda data: judged[data].count)
-    if judged[best].is_decisive:
-        return SourceVersion(is_lost=True, note=misfits.example)
-    if split_lines(decode_source(best)) == split_lines(text):
-        return SourceVersion(text=text)
-    fits_better = judged[best].count < misfits.count
-    return _from_git(best, "by where its functions are" if fits_better else "by date alone")
+    candidates = [current] if then is None else [then, current]
+    if today.misfits:
+        revisions = sorted(history.revisions(file), key=lambda r: abs(r.date - dates.recorded))
+        candidates += [revision.data for revision in revisions]
+    judged = {
+        data: today if data == current else Comparison(file, decode_source(data), lines)
+        for data in candidates
+    }
+    best = min(judged, key=lambda data: len(judged[data].misfits))
+    if judged[best].is_other_version:
+        note = next(iter(today.misfits), "its functions are not on their recorded lines")
+        return SourceSnapshot(version=SourceVersion(is_lost=True, note=note))
+    if judged[best].rows == today.rows:
+        if not is_later or (then is not None and judged[then].rows == today.rows):
+            return SourceSnapshot(version=SourceVersion(text=text))
+        version = SourceVersion(text=text, note=WRITTEN_LATER)
+        return SourceSnapshot(version=version, is_doubtful=dates.are_telling)
+    if len(judged[best].misfits) < len(today.misfits):
+        return SourceSnapshot(version=_from_git(best, "by where its functions are"))
+    # What was recorded may never have been committed.
+    last = max((line.line for line in lines), default=0)
+    is_doubtful = judged[best].rows[:last] != today.rows[:last]
+    how = "by date alone" + ", so its numbers are wrong if it had uncommitted edits" * is_doubtful
+    return SourceSnapshot(version=_from_git(best, how), is_doubtful=is_doubtful)
 
 
 def _from_git(data: bytes, how: str) -> SourceVersion:
@@ -83,39 +109,9 @@ def _from_git(data: bytes, how: str) -> SourceVersion:
     return SourceVersion(text=decode_source(data), note=note)
 
 
-class _Misfits:
-    """The ways in which a text contradicts a recording."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        #: Whether they are more than macros and generated code could explain.
-        self.is_decisive = False
-        self.example = ""
-
-    def add(self, example: str) -> None:
-        self.count += 1
-        self.example = self.example or example
-
-
-def _misfits(file: str, text: str, lines: Collection[SourceLine]) -> _Misfits:
-    rows, misfits = split_lines(text), _Misfits()
-    is_compiled = file.lower().endswith(_COMPILED)
-    words = set(re.findall(r"\w+", text))
-    definitions = {(line.function_line, line.function) for line in lines if line.function_line}
-    checked, reach = 0, _CUDA_REACH if file.endswith((".cu", ".cuh")) else 0
-    for line, function in sorted(definitions) if is_compiled else ():
-        name = re.split(r"::|\.", short_name(function))[-1].lstrip("~")
-        # A name that the file never spells was made by a macro or by the compiler.
-        if name.isidentifier() and name in words and not re.search("operator|lambda", function):
-            checked += 1
-            if not any(name in row for row in rows[max(line - 1 - reach, 0) : line]):
-                misfits.add(f"{name} is no longer defined on line {line}")
-    misplaced = misfits.count
-    numbers = sorted({line.line for line in lines if line.line > 1})
-    for number in numbers:
-        row = rows[number - 1].strip() if number <= len(rows) else ""
-        if not row or (is_compiled and row.startswith("//")):
-            misfits.add(f"line {number} no longer holds code")
-    empty = misfits.count - misplaced
-    misfits.is_decisive = misplaced > checked / 4 or (empty > 1 and empty > len(numbers) / 12)
-    return misfits
+def _changed(path: str) -> float:
+    """Unlike the time of modification, this one cannot be carried over by a copy."""
+    try:
+        return os.path.getctime(path)
+    except OSError:
+        return 0.0

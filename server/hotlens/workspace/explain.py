@@ -1,20 +1,22 @@
 """Why numbers are missing, and what to do about it."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
+from hotlens.index.dates import WRITTEN_LATER
+from hotlens.index.indexer import Entry
 from hotlens.index.paths import AMBIGUOUS_PATH
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import read_settings
 from hotlens.model.answers import Filter, ShownRecording, Snapshot, Summary
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import Problem
-from hotlens.model.recordings import SourceVersion
+from hotlens.source.text import C_SUFFIXES
 
 Reason = Literal[
     "shown",
@@ -28,6 +30,13 @@ Reason = Literal[
 ]
 
 SOURCE_CHANGED = "source changed"
+_HOW_TO_GET_LINES = {
+    **dict.fromkeys((*C_SUFFIXES, ".f", ".f90", ".s"), ", built with -g"),
+    **dict.fromkeys((".ts", ".tsx", ".mts", ".cts"), ", compiled with source maps"),
+    ".cu": ", built with -g and -lineinfo",
+    ".rs": ", built with `debug = true` in its Cargo profile",
+    ".py": ", with a profiler that sees Python's lines, such as py-spy",
+}
 
 
 @dataclass(frozen=True)
@@ -74,9 +83,10 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
         return Explanation(
             "no-samples", "no samples", [Problem(f"no sample fell in {name}", remedy)]
         )
+    how = _HOW_TO_GET_LINES.get(os.path.splitext(name)[1].lower(), "")
     unsampled = Problem(
         f"no sample fell in {name}: the recordings shown do not name it",
-        "record a run that uses this code, built with -g, or choose another recording",
+        f"record a run that uses this code{how}, or choose another recording",
     )
     # Problems with other source files say nothing about this one.
     sources = {p.file for p in problems if p.title in (SOURCE_CHANGED, AMBIGUOUS_PATH)}
@@ -112,16 +122,37 @@ def filter_problems(summary: Summary, filter: Filter) -> Iterator[Problem]:
         yield Problem(summary.run.clock_caveat, "", "note")
 
 
-def source_problems(sources: Mapping[str, SourceVersion]) -> Iterator[Problem]:
-    for file, version in sources.items():
-        name = os.path.basename(file)
-        if version.text is None:
-            why = version.note or "it cannot be read"
-            cause = f"{name} has changed since the recording ({why}), so its numbers are withheld"
+def source_problems(entry: Entry) -> Iterator[Problem]:
+    by_file = {entry.mapping.files[path]: each for path, each in entry.snapshots.items()}
+    late: list[Problem] = []
+    for file, snapshot in by_file.items():
+        name, version = os.path.basename(file), snapshot.version
+        if snapshot.is_transpiled:
+            cause = f"the lines recorded for {name} do not fit it, so its numbers are withheld"
+            remedy = (
+                "tsx and ts-node leave no source map: compile with one (`tsc --sourceMap`), "
+                "and profile the JavaScript"
+            )
+            yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
+        elif version.text is None and not version.is_lost:
+            cause = f"{name} is unreadable or too large, so its numbers are withheld"
+            yield Problem(cause, file=file, title=SOURCE_CHANGED)
+        elif version.text is None:
+            why = f" ({version.note})" if version.note else ""
+            cause = f"{name} has changed since the recording{why}, so its numbers are withheld"
             remedy = "the recorded version was not found in git: restore it, or record again"
             yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
+        elif snapshot.is_doubtful:
+            remedy = "record again to be sure"
+            yield Problem(f"{name}: {version.note}", remedy, file=file, title=SOURCE_CHANGED)
+        elif version.note == WRITTEN_LATER:
+            late.append(Problem(f"{name}: {version.note}", "", "note", file))
         elif version.note:
             yield Problem(f"{name}: {version.note}", "", "note", file)
+    if len(late) > 1:
+        cause = f"{len(late):,} of its sources are newer than it, as in a fresh copy"
+        late = [Problem(f"{cause}, and are taken to be unchanged", "", "note")]
+    yield from late
 
 
 def _has_numbers(shown: ShownRecording, file: str) -> bool:

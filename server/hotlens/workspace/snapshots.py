@@ -59,7 +59,7 @@ def compare_runs(workspace: Workspace, question: Compare) -> Comparison:
 def show(workspace: Workspace, recording: Recording, filter: Filter) -> ShownRecording:
     summary, entry = workspace.answer(Summarise(recording, filter)), workspace.entry(recording)
     sources, unapplied = entry.sources, list(filter_problems(summary, filter))
-    problems = [*summary.problems, *unapplied, *source_problems(sources), *entry.mapping.problems]
+    problems = [*summary.problems, *unapplied, *source_problems(entry), *entry.mapping.problems]
     summary = replace(summary, problems=problems)
     return ShownRecording(
         recording=recording, summary=summary, sources=sources, filter_problems=unapplied

@@ -1,0 +1,183 @@
+"""Bringing a checkout up to date: the files that a recording's paths are, and their snapshots.
+
+All that is found out is kept in the checkout, so the facts are loaded and sources judged only
+when there is something new.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hotlens.formats.pack import Header
+from hotlens.index.binaries import is_system
+from hotlens.index.cache import digest, file_signature
+from hotlens.index.checkouts import Checkout, SourceSnapshot
+from hotlens.index.dates import modified
+from hotlens.index.lookup import Environment
+from hotlens.index.paths import PathMapping
+from hotlens.index.remap import MOST_MAPS, remap
+from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress, SourceLine
+from hotlens.model.likeness import Agreement, Likeness
+from hotlens.model.recordings import Recording, SourceVersion
+from hotlens.source import source_maps
+from hotlens.source.text import read_source
+
+if TYPE_CHECKING:
+    from hotlens.model.facts import Facts
+
+
+@dataclass
+class Sources:
+    environment: Environment
+    recording: Recording
+    header: Header
+    checkout: Checkout
+    located: "Callable[[], Facts]"
+    #: Whether the checkout needs saving.
+    is_changed: bool = False
+
+    def __post_init__(self) -> None:
+        #: The snapshots of the generated files whose originals are being mapped.
+        self._generated: dict[str, SourceSnapshot] = {}
+        self._remapped: dict[str, set[SourceLine]] | None = None
+
+    def update(self) -> PathMapping:
+        if self.checkout.anchored != self.header.token:
+            self._anchor()
+        for _ in range(1 + MOST_MAPS):
+            mapping = self.mapping()
+            self._take_snapshots(mapping.files)
+            taken = self.checkout.snapshots_of(mapping.files)
+            generated = {path: each for path, each in taken.items() if each.originals}
+            if generated.keys() == self._generated.keys():
+                break
+            self._generated, self._remapped = generated, None
+        return mapping
+
+    def mapping(self) -> PathMapping:
+        originals = (p for each in self._generated.values() for p, _ in each.originals.values())
+        paths = dict.fromkeys([*self.header.source_files, *originals])
+        return self.environment.mapper.map(
+            paths, self.recording.path, self._anchors, self._judge, self.checkout.system_paths
+        )
+
+    @property
+    def _anchors(self) -> dict[str, str]:
+        return self.header.anchors | self.checkout.anchors
+
+    @cached_property
+    def _facts(self) -> "Facts":
+        return self.located()
+
+    @property
+    def _lines(self) -> dict[str, set[SourceLine]]:
+        if self._remapped is None:
+            self._remapped = remap(self._facts, self._generated).lines_by_file()
+        return self._remapped
+
+    def _anchor(self) -> None:
+        """Note what depends on the facts alone: where their binaries are, and whose paths."""
+        checkout, header, root = self.checkout, self.header, self.environment.root
+        finder = self.environment.finder(self.recording.path)
+        for module in (*header.requests.own_modules, *header.locating.own_modules):
+            with suppress(ValueError):
+                if found := finder.find(module)[0]:
+                    checkout.anchors[module.path] = Path(found.path).relative_to(root).as_posix()
+        checkout.system_paths = sorted(self._lines.keys() - self._paths_of_own_modules())
+        checkout.anchored, checkout.likenesses, self.is_changed = header.token, {}, True
+
+    def _paths_of_own_modules(self) -> set[str]:
+        facts, anchors = self._facts, self._anchors
+        by_module: dict[str, set[tuple[SourceLine, ...]]] = {}
+        module_of_code = {}
+        for frame, site in zip(facts.frames, facts.sites, strict=False):
+            address = frame.address if isinstance(frame, KnownAddress) else frame
+            is_native = isinstance(address, FileOffset | ElfAddress)
+            # A script's frames may name its interpreter as their module.
+            module = address.module.path if is_native else ""  # type: ignore[union-attr]
+            by_module.setdefault(module, set()).add(site.lines)
+            module_of_code[site.code] = module
+        for index, code in enumerate(facts.codes):
+            stacks = by_module.setdefault(module_of_code.get(index, ""), set())
+            stacks.update(code.stacks, [(code.definition,)] if code.definition else [])
+        own = (its for m, its in by_module.items() if m in anchors or not is_system(m))
+        return {line.file for stacks in own for stack in stacks for line in stack}
+
+    def _judge(self, path: str, file: str) -> Likeness:
+        """A file that has a snapshot is judged by that, so that no edit unmaps it."""
+        snapshot = self.checkout.snapshot(path, file)
+        text = snapshot.version.text if snapshot else None
+        known, signature = self.checkout.likenesses.get(path, {}).get(file, (None, ""))
+        if known and (
+            text is not None
+            or known.agreement == Agreement.CONFIRMED
+            or signature == digest(file_signature(file))
+        ):
+            return known
+        from hotlens.index.evidence import Comparison, likeness
+
+        lines, signature = self._lines.get(path, ()), digest(file_signature(file))
+        if text is None:
+            found = likeness(file, self._recorded_version(path), lines)
+        else:
+            found = Comparison(file, text, lines).likeness()
+        is_label = self._facts.spans or path not in self.header.source_files
+        # A span's name may be any label, and an original's function may have been renamed.
+        if found.agreement == Agreement.CONTRADICTED and is_label and not file.endswith(".py"):
+            found = Likeness()
+        self.checkout.likenesses.setdefault(path, {})[file] = found, signature
+        self.is_changed = True
+        return found
+
+    def _recorded_version(self, path: str) -> SourceVersion:
+        texts = (each.contents[path] for each in self._generated.values() if path in each.contents)
+        return self._facts.sources.get(path) or SourceVersion(text=next(texts, None))
+
+    def _take_snapshots(self, files: dict[str, str]) -> None:
+        """Take those that are lacking, and try again where a file without one has changed."""
+        snapshots = self.checkout.snapshots
+        lacking = {
+            path: file
+            for path, file in files.items()
+            if not (old := snapshots.get(path, {}).get(file))
+            or (old.tried and old.tried != digest(file_signature(file)))
+        }
+        if not lacking:
+            return
+        from hotlens.index.versions import Dates, find_version
+
+        binaries = (str(self.environment.root / path) for path in self._anchors.values())
+        dates = Dates.of(self.header.date, self.recording.path, binaries, set(files.values()))
+        #: By original, when the code that ran was made from it.
+        compiled = {
+            original: modified(files[path])
+            for path, each in self._generated.items()
+            for original, _ in (each.originals.values() if path in files else ())
+        }
+        for path, file in lacking.items():
+            by_file, lines = snapshots.setdefault(path, {}), self._lines.get(path, set())
+            own = dates
+            if path in compiled:
+                settled = min(dates.settled, compiled[path])
+                own = replace(dates, recorded=min(dates.recorded, settled), settled=settled)
+            snapshot = by_file.pop("", None)
+            snapshot = snapshot or find_version(
+                path, file, self._recorded_version(path), lines, own
+            )
+            text = snapshot.version.text
+            if file in by_file and text is not None and not snapshot.version.md5:
+                # It has been restored, which is why it is new.
+                snapshot = SourceSnapshot(version=SourceVersion(text=text))
+            if text is None:
+                snapshot.tried = digest(file_signature(file))
+            elif file.endswith(source_maps.SUFFIXES) and text == read_source(file):
+                numbers = {n for line in lines for n in (line.line, line.function_line)}
+                found, texts = source_maps.originals(path, file, text, numbers)
+                paths = {name for name, _ in found.values()}
+                if self.environment.mapper.map(paths, self.recording.path, self._anchors).files:
+                    snapshot.originals, snapshot.contents = found, texts
+            by_file[file] = snapshot
+        self.is_changed = True
