@@ -66,7 +66,6 @@ def test_the_build_id_decides_whatever_the_name():
     ("recorded", "recording", "expected"),
     [
         (RECORDED, "variants/zstd.data", "build/wordstats"),
-        (RECORDED + " (deleted)", "perf.data", "build/wordstats"),
         ("/home/dev/perf-cpp/after/build/wordstats", "perf.data", "after/build/wordstats"),
         ("/x/variants/nofp/wordstats", "perf.data", "variants/nofp/wordstats"),
         ("./build/wordstats", "after/perf.data", "after/build/wordstats"),

@@ -5,8 +5,11 @@ import os
 import pytest
 
 from hotlens.index.discovery import list_files
+from hotlens.index.evidence import likeness
 from hotlens.index.paths import PathMapper
 from hotlens.index.settings import Settings
+from hotlens.model.frames import SourceLine
+from hotlens.model.recordings import SourceVersion
 
 
 def mapped(root, files, recorded, recording="profile", anchors=None, **settings):
@@ -14,8 +17,13 @@ def mapped(root, files, recorded, recording="profile", anchors=None, **settings)
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     mapper = PathMapper(root, list_files(root, [], Settings()), Settings(**settings))
-    functions = recorded if isinstance(recorded, dict) else {path: [] for path in recorded}
-    mapping = mapper.map(functions, str(root / recording), anchors or {})
+
+    def judge(path, file):
+        lines = recorded[path] if isinstance(recorded, dict) else []
+        named = [SourceLine(path, 1, f) if isinstance(f, str) else f for f in lines]
+        return likeness(file, SourceVersion(), named)
+
+    mapping = mapper.map(recorded, str(root / recording), anchors or {}, judge)
     found = {path: os.path.relpath(file, root) for path, file in mapping.files.items()}
     return found | dict.fromkeys(mapping.ambiguous, "ambiguous")
 

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
 
 from hotlens.binary.elf import Identity, read_identity
+from hotlens.index.dates import SLACK, modified
 from hotlens.model.frames import Module
 from hotlens.model.paths import common_end, common_start, relative_to
 from hotlens.model.problems import Problem
@@ -19,17 +20,20 @@ Answer = tuple[FoundBinary | None, Problem | None]
 _SYSTEM = re.compile(
     r"^\[|^/(?:usr/)?(?:lib\w*|s?bin|share)/|^/(?:nix/store|gnu/store|snap|system|apex)/"
     r"|/(?:(?:site|dist)-packages|node_modules|\.rustup|\.pyenv|\.nvm|(?:ana|mini)?conda\d?)/"
-    r"|(?:^|/)(?:node|java|python[\d.]*)$"
+    r"|(?:^|/)(?:node|deno|bun|java|(?:python|pypy|ruby|perl|php|lua|luajit)[\d.]*t?)$"
+    r"|(?:^|/)lib(?:jvm|java|node|ruby|perl|std-[0-9a-f]+)\.so[\d.]*$"
     r"|(?:^|/)(?:ld-[\w.-]*|lib(?:c|m|dl|rt|pthread|stdc\+\+|c\+\+|gcc_s|[gi]?omp5?|python[\d.]*)"
     r"(?:-[\d.]+)?)\.so[\d.]*$"
 )
 _DEBUG_FOLDER = "usr/lib/debug"
+#: How the kernel marks the mapping of a file that has been removed or replaced.
+_DELETED = " (deleted)"
 _COPY = "copy the recorded build into the workspace or under --sysroot"
 
 
 def is_system(path: str) -> bool:
     """Say whether a recorded path belongs to the system or a package, and not to the user."""
-    return bool(_SYSTEM.search(path))
+    return bool(_SYSTEM.search(path.removesuffix(_DELETED)))
 
 
 class BinaryFinder:
@@ -44,7 +48,10 @@ class BinaryFinder:
         path_map: Mapping[str, str] = {},
         debuginfod: bool = False,
         identify: Callable[[str], Identity | None] = read_identity,
+        fetch_failures: set[Problem] | None = None,
     ) -> None:
+        self._written = modified(recording)
+        self._fetch_failures = set() if fetch_failures is None else fetch_failures
         self._root, self._binaries, self._sysroot = root, binaries, sysroot
         self._folder = Path(recording if os.path.isdir(recording) else os.path.dirname(recording))
         self._path_map, self._debuginfod = path_map, debuginfod
@@ -54,9 +61,15 @@ class BinaryFinder:
     def find(self, module: Module) -> Answer:
         """Return the module's files, and what the user should know about them."""
         if module not in self._answers:
-            path, build_id = module.path.removesuffix(" (deleted)"), module.build_id
-            answer = self._by_id(path, build_id) if build_id.strip("0") else self._by_path(path)
-            self._answers[module] = answer
+            path, build_id = module.path.removesuffix(_DELETED), module.build_id
+            if build_id.strip("0"):
+                self._answers[module] = self._by_id(path, build_id)
+            elif path != module.path and not self._with_code(self._mapped(path)):
+                cause = f"{path} had been deleted or replaced while it ran, and has no build id"
+                remedy = "restart it and record again, or put the build that ran under --sysroot"
+                self._answers[module] = None, _problem(path, cause, remedy, path, "binary rebuilt")
+            else:
+                self._answers[module] = self._by_path(path)
         return self._answers[module]
 
     def _by_id(self, recorded: str, build_id: str) -> Answer:
@@ -99,9 +112,19 @@ class BinaryFinder:
             remedy = "say which with path_map in hotlens.toml"
             return None, _problem(recorded, cause, remedy, recorded)
         path = best[0]
+        is_later = 0 < self._written < modified(path) - SLACK
+        is_later = is_later and path not in self._mapped(recorded)
+        # Anywhere else, a late date may be that of a copy.
+        if is_later and path == recorded:
+            cause = f"{self._shown(path)} was rebuilt or replaced since the recording: it is newer"
+            remedy = "record again, or put the recorded build under --sysroot"
+            return None, _problem(recorded, cause, remedy, path, "binary rebuilt")
         found = FoundBinary(path, self._debug_file(path, identities[0], recorded), False)
         cause = f"{self._shown(path)} is unverified: the recording has no build id for it"
         note = Problem(cause, "if it was rebuilt since, record again", "note", path)
+        if is_later:
+            cause += ", and is older than it, so the lines are wrong unless it is a copy"
+            note = _problem(recorded, cause, note.remedy, path)
         return found, _lack_of_debug_info(recorded, found, identities[0]) or note
 
     def _debug_file(self, path: str, identity: Identity, recorded: str) -> str | None:
@@ -147,7 +170,9 @@ class BinaryFinder:
             yield os.path.normpath(self._folder / recorded)
 
     def _debug_folders(self) -> list[Path]:
-        return [root / _DEBUG_FOLDER for root in (self._sysroot, Path("/")) if root]
+        nix = filter(None, os.environ.get("NIX_DEBUG_INFO_DIRS", "").split(":"))
+        tops = filter(None, (self._sysroot, Path("/")))
+        return [*(top / _DEBUG_FOLDER for top in tops), *map(Path, nix)]
 
     def _id_places(self, build_id: str) -> Iterator[str]:
         """Yield the files that build-id folders and perf's cache would have."""
@@ -168,7 +193,9 @@ class BinaryFinder:
         if self._debuginfod:
             from hotlens.index.debuginfod import fetch
 
-            yield from filter(None, (fetch(spelling, kind) for spelling in _spellings(build_id)))
+            for spelling in _spellings(build_id):
+                if path := fetch(spelling, kind, self._fetch_failures):
+                    yield path
 
     def _with_id(self, paths: Iterable[str], build_id: str) -> Iterator[tuple[str, Identity]]:
         for path in paths:
@@ -194,7 +221,11 @@ class BinaryFinder:
 
 
 def _problem(recorded: str, cause: str, remedy: str, file: str, title: str = "") -> Problem:
-    return Problem(cause, remedy, "note" if is_system(recorded) else "partial", file, title)
+    if not is_system(recorded):
+        return Problem(cause, remedy, "partial", file, title)
+    if remedy == _COPY:
+        remedy = "for its functions' names, give the recording machine's files with --sysroot"
+    return Problem(cause, "" if recorded.startswith("[") else remedy, "note", file, title)
 
 
 def _lack_of_debug_info(recorded: str, found: FoundBinary, identity: Identity) -> Problem | None:
@@ -207,8 +238,12 @@ def _lack_of_debug_info(recorded: str, found: FoundBinary, identity: Identity) -
         "" if found.is_verified else ", and is unverified"
     )
     if is_system(recorded):
-        return _problem(recorded, cause, "for its own lines, install its debug package", path)
-    remedy = "build it with -g and record again, or put its debug file in the workspace"
+        remedy = "for all of its functions' names, install its debug package"
+        return _problem(recorded, cause, remedy, path)
+    remedy = (
+        "build it unstripped and with -g (in Cargo, `debug = true`) and record again, "
+        "or put its debug file in the workspace"
+    )
     return _problem(recorded, cause, remedy, path, "no debug info")
 
 

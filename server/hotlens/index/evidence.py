@@ -82,6 +82,10 @@ class Comparison:
             agreement = Agreement.CONTRADICTED if absent > n_judged / 2 else Agreement.POSSIBLE
         return Likeness(agreement, (2 * placed + moved) / (2 * len(found)))
 
+    def n_calls_spelt(self, calls: Collection[tuple[int, str]]) -> int:
+        """Count the lines, given with a function that each called, that name that function."""
+        return sum(_written_name(f) in re.findall(r"\w+", self._row(line)) for line, f in calls)
+
     @cached_property
     def misfits(self) -> list[str]:
         """The ways in which the text contradicts the recording."""

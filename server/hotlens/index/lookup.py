@@ -41,6 +41,8 @@ class Environment:
     debuginfod: bool
     progress: Progress
     identities: FileMemo[Identity | None]
+    #: What went wrong with debuginfod since the scan.
+    fetch_failures: set[Problem] = field(default_factory=set)
 
     @cached_property
     def mapper(self) -> PathMapper:
@@ -50,7 +52,14 @@ class Environment:
         binaries, path_map = self.inventory.binaries, self.settings.path_map
         identify = partial(self.identities.get, find_out=read_identity)
         return BinaryFinder(
-            self.root, binaries, recording, self.sysroot, path_map, self.debuginfod, identify
+            self.root,
+            binaries,
+            recording,
+            self.sysroot,
+            path_map,
+            self.debuginfod,
+            identify,
+            self.fetch_failures,
         )
 
 
@@ -120,7 +129,7 @@ class RecordingLookup:
     def source_text(self, recorded_path: str) -> str | None:
         if recorded_path not in self._texts:
             self._source_names.add(PureWindowsPath(recorded_path).name)  # It takes both slashes.
-            mapping = self.environment.mapper.map({recorded_path: []}, self.recording.path, {})
+            mapping = self.environment.mapper.map([recorded_path], self.recording.path, {})
             file = mapping.files.get(recorded_path)
             self._texts[recorded_path] = read_source(file) if file else None
         return self._texts[recorded_path]

@@ -4,6 +4,7 @@ Everything here is spelt with ``/`` and compared name by name, so a recording fr
 system maps onto a workspace on another.
 """
 
+import json
 import os
 import posixpath
 import sys
@@ -144,7 +145,8 @@ class PathMapper:
         for path, files in mapping.ambiguous.items():
             names = " or ".join(Path(file).relative_to(self._root).as_posix() for file in files[:5])
             cause = f"the recorded path {path} is ambiguous: it could be {names}"
-            problems += [Problem(cause, remedy, file=file, title=AMBIGUOUS_PATH) for file in files]
+            advice = f'name its file under [path_map] in hotlens.toml: {_toml(path)} = "FILE"'
+            problems += [Problem(cause, advice, file=file, title=AMBIGUOUS_PATH) for file in files]
         # No setting would bring a system library's or a package's sources into the workspace.
         unmapped = sorted(unsettled.keys() - search.found.keys() - search.suspects)
         # Profilers shorten the paths of Python's own modules.
@@ -159,7 +161,9 @@ class PathMapper:
                 file = str(self._root.joinpath(*namesake))
                 if file not in mapped and self._own_file(namesake):
                     cause = f"the recorded path {path} was not taken for {'/'.join(namesake)}"
-                    problems.append(Problem(cause, f"if it is that file, {remedy}", "note", file))
+                    entry = f"{_toml(path)} = {_toml('/'.join(namesake))}"
+                    advice = f"if it is that file, put {entry} under [path_map] in hotlens.toml"
+                    problems.append(Problem(cause, advice, "note", file))
         missing = sorted(search.missing.keys() - search.found.keys())
         missing += [path for path in unmapped if search.is_inside_root(unsettled[path])]
         if missing:
@@ -332,6 +336,10 @@ class _Search:
 def _split(path: str) -> _Parts:
     parts = posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/")).split("/")
     return tuple(part for part in parts if part != "..") or ("..",)
+
+
+def _toml(path: str) -> str:
+    return json.dumps(path, ensure_ascii=False)
 
 
 def _spellings(name: str) -> tuple[str, str]:

@@ -7,7 +7,8 @@ when there is something new.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,6 +79,25 @@ class Sources:
             self._remapped = remap(self._facts, self._generated).lines_by_file()
         return self._remapped
 
+    def _calls_in(self, path: str) -> set[tuple[int, str]]:
+        sites = self._facts.sites
+        return {
+            (caller.line, callee.function)
+            for inner, outer in self._neighbours
+            if sites[outer].lines and sites[inner].lines
+            for callee, caller in pairwise((sites[inner].lines[-1], *sites[outer].lines))
+            if caller.file == path
+        }
+
+    @cached_property
+    def _neighbours(self) -> list[tuple[int, int]]:
+        """The distinct pairs of a frame and its caller."""
+        import numpy as np
+
+        items, owners = self._facts.stacks.items.astype(np.int64), self._facts.stacks.owners()
+        pairs = np.unique((items[:-1] << 32 | items[1:])[owners[:-1] == owners[1:]])
+        return [divmod(pair, 1 << 32) for pair in pairs.tolist()]
+
     def _anchor(self) -> None:
         """Note what depends on the facts alone: where their binaries are, and whose paths."""
         checkout, header, root = self.checkout, self.header, self.environment.root
@@ -95,9 +115,8 @@ class Sources:
         module_of_code = {}
         for frame, site in zip(facts.frames, facts.sites, strict=False):
             address = frame.address if isinstance(frame, KnownAddress) else frame
-            is_native = isinstance(address, FileOffset | ElfAddress)
             # A script's frames may name its interpreter as their module.
-            module = address.module.path if is_native else ""  # type: ignore[union-attr]
+            module = address.module.path if isinstance(address, FileOffset | ElfAddress) else ""
             by_module.setdefault(module, set()).add(site.lines)
             module_of_code[site.code] = module
         for index, code in enumerate(facts.codes):
@@ -163,10 +182,8 @@ class Sources:
             if path in compiled:
                 settled = min(dates.settled, compiled[path])
                 own = replace(dates, recorded=min(dates.recorded, settled), settled=settled)
-            snapshot = by_file.pop("", None)
-            snapshot = snapshot or find_version(
-                path, file, self._recorded_version(path), lines, own
-            )
+            known, calls = self._recorded_version(path), partial(self._calls_in, path)
+            snapshot = by_file.pop("", None) or find_version(path, file, known, lines, calls, own)
             text = snapshot.version.text
             if file in by_file and text is not None and not snapshot.version.md5:
                 # It has been restored, which is why it is new.

@@ -6,7 +6,7 @@ recording says. A late date alone hides no number, since every copy has one, but
 """
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from hotlens.index import history
@@ -16,6 +16,9 @@ from hotlens.index.evidence import TYPESCRIPT, Comparison, has_checksum
 from hotlens.model.frames import SourceLine
 from hotlens.model.recordings import SourceVersion
 from hotlens.source.text import decode_source, read_source_bytes
+
+#: Gives the lines of a file that made calls, each with the function that it called.
+Calls = Callable[[], Collection[tuple[int, str]]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,12 @@ class Dates:
 
 
 def find_version(
-    path: str, file: str, known: SourceVersion, lines: Collection[SourceLine], dates: Dates
+    path: str,
+    file: str,
+    known: SourceVersion,
+    lines: Collection[SourceLine],
+    calls: Calls,
+    dates: Dates,
 ) -> SourceSnapshot:
     """Return the snapshot of a file, given its recorded path and the recording's lines in it."""
     current = read_source_bytes(file)
@@ -53,7 +61,7 @@ def find_version(
         return SourceSnapshot(version=_by_checksum(file, current, known))
     if path == file and max(modified(file), _changed(file)) < dates.built:
         return SourceSnapshot(version=SourceVersion(text=decode_source(current)))
-    return _by_content(file, current, lines, dates)
+    return _by_content(file, current, lines, calls, dates)
 
 
 def _by_checksum(file: str, current: bytes, known: SourceVersion) -> SourceVersion:
@@ -68,7 +76,7 @@ def _by_checksum(file: str, current: bytes, known: SourceVersion) -> SourceVersi
 
 
 def _by_content(
-    file: str, current: bytes, lines: Collection[SourceLine], dates: Dates
+    file: str, current: bytes, lines: Collection[SourceLine], calls: Calls, dates: Dates
 ) -> SourceSnapshot:
     text = decode_source(current)
     today = Comparison(file, text, lines)
@@ -98,6 +106,11 @@ def _by_content(
     if len(judged[best].misfits) < len(today.misfits):
         return SourceSnapshot(version=_from_git(best, "by where its functions are"))
     # What was recorded may never have been committed.
+    n_then, n_today = (each.n_calls_spelt(calls()) for each in (judged[best], today))
+    if n_then > n_today:
+        return SourceSnapshot(version=_from_git(best, "by its date and its calls"))
+    if n_today > n_then:
+        return SourceSnapshot(version=SourceVersion(text=text, note=WRITTEN_LATER))
     last = max((line.line for line in lines), default=0)
     is_doubtful = judged[best].rows[:last] != today.rows[:last]
     how = "by date alone" + ", so its numbers are wrong if it had uncommitted edits" * is_doubtful

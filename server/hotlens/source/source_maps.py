@@ -5,14 +5,17 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Iterator
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_to_bytes
 
 import msgspec
 
-from hotlens.source.text import read_source_bytes
+from hotlens.source.text import decode_source, read_source_bytes, split_lines
 
 SUFFIXES = (".js", ".mjs", ".cjs")
-_LINK = re.compile(r"^//[#@] ?sourceMappingURL=(\S+)\s*$", re.MULTILINE)
+#: A statement that was wrapped over this many lines at most may be joined into one this long.
+_WRAPPED_LINES, _JOINED_LENGTH = 8, 200
+_LINK = re.compile(r"/[/*][#@] ?sourceMappingURL=([^\s'\"`]+?)\s*(?:\*/\s*)?$", re.MULTILINE)
+_LOOP = re.compile(r"^\s*for \(.*\)")
 _SCHEME = re.compile(r"file://|\w+://[^/]*/")
 _DIGITS = {
     digit: value
@@ -22,11 +25,22 @@ _DIGITS = {
 }
 
 
+class _Offset(msgspec.Struct):
+    line: int
+
+
+class _Section(msgspec.Struct):
+    offset: _Offset
+    map: "_Map"
+
+
 class _Map(msgspec.Struct, rename="camel"):
-    mappings: str
-    sources: list[str | None]
+    mappings: str = ""
+    sources: list[str | None] = []
     source_root: str | None = None
     sources_content: list[str | None] | None = None
+    #: An index map has these instead.
+    sections: list[_Section] = []
 
 
 def originals(
@@ -36,33 +50,60 @@ def originals(
 
     ``path`` is the generated file as recorded, and the originals are spelt to match.
     """
+    places: dict[int, set[tuple[str, int]]] = {}
+    contents: dict[str, str] = {}
     try:
-        link = unquote(_LINK.findall(text)[-1])
-        if link.startswith("data:"):
-            data, link = base64.b64decode(link.partition(";base64,")[2]), ""
-        else:
-            data = read_source_bytes(os.path.join(os.path.dirname(file), link)) or b""
-        found = msgspec.json.decode(data, type=_Map)
+        whole, link = _read(file, text)
         folder = posixpath.join(posixpath.dirname(path.replace("\\", "/")), posixpath.dirname(link))
-        names = [
-            _spelt(folder, posixpath.join(found.source_root or "", s or "")) for s in found.sources
-        ]
-        mapped = {
-            number: (names[source], line + 1)
-            for number, places in enumerate(_places(found.mappings), 1)
-            if number in lines and len(places) == 1
-            for source, line in places
-            if min(source, line) >= 0 and line < 1 << 31
-        }
+        for section in whole.sections or [_Section(_Offset(0), whole)]:
+            part, root = section.map, section.map.source_root or ""
+            names = [_spelt(folder, posixpath.join(root, s or "")) for s in part.sources]
+            texts = zip(names, part.sources_content or (), strict=False)
+            contents.update((name, content) for name, content in texts if content)
+            for number, found in enumerate(_places(part.mappings), section.offset.line + 1):
+                if number in lines:
+                    places.setdefault(number, set()).update(
+                        (names[source], line + 1)
+                        for source, line in found
+                        if min(source, line) >= 0 and line < 1 << 31
+                    )
     except (LookupError, ValueError, RecursionError, msgspec.DecodeError):
         return {}, {}
-    used, contents = {name for name, _ in mapped.values()}, found.sources_content or ()
-    return mapped, {n: c for n, c in zip(names, contents, strict=False) if c and n in used}
+    rows = dict(enumerate(split_lines(text), 1))
+    mapped = {n: min(its) for n, its in places.items() if _is_one_statement(rows.get(n, ""), its)}
+    used = {name for name, _ in mapped.values()}
+    return mapped, {name: content for name, content in contents.items() if name in used}
+
+
+def _read(file: str, text: str) -> tuple[_Map, str]:
+    """Return a file's map, and the map's path from that file; empty if it is inline."""
+    link = _LINK.findall(text)[-1]
+    if link.startswith("data:"):
+        kind, _, payload = link.partition(",")
+        data, link = unquote_to_bytes(payload), ""
+        data = base64.b64decode(data) if kind.endswith(";base64") else data
+    else:
+        link = unquote(link.partition("?")[0])
+        if _SCHEME.match(link) or link.startswith("/"):  # It is served from elsewhere.
+            link = posixpath.basename(link)
+        data = read_source_bytes(os.path.join(os.path.dirname(file), link)) or b""
+    document = decode_source(data)
+    # Servers may put a guard such as `)]}'` before it.
+    return msgspec.json.decode(document[document.index("{") :], type=_Map), link
+
+
+def _is_one_statement(row: str, places: Collection[tuple[str, int]]) -> bool:
+    if len(places) < 2:
+        return bool(places)
+    (first_file, first), (last_file, last) = min(places), max(places)
+    is_single = len(row) <= _JOINED_LENGTH and not re.search(r"[;{]\s*[\w$]", _LOOP.sub("", row))
+    return is_single and first_file == last_file and last - first < _WRAPPED_LINES
 
 
 def _spelt(folder: str, source: str) -> str:
     """A bundler's own scheme, as in ``webpack://app/./src/a.ts``, starts at its project."""
     scheme = _SCHEME.match(source)
+    source = unquote(source) if scheme and scheme[0] == "file://" else source
     return posixpath.normpath(source[scheme.end() :] if scheme else posixpath.join(folder, source))
 
 

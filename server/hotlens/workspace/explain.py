@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from hotlens.index.dates import WRITTEN_LATER
+from hotlens.index.discovery import SKIPPED_FOLDERS
 from hotlens.index.indexer import Entry
 from hotlens.index.paths import AMBIGUOUS_PATH
 from hotlens.index.patterns import matches_any
@@ -164,7 +165,12 @@ def _has_numbers(shown: ShownRecording, file: str) -> bool:
 def _why_outside(root: str, name: str) -> Problem | None:
     if os.path.isabs(name):
         return Problem(f"{name} lies outside the workspace", "open a folder that holds it")
-    if matches_any(name, read_settings(Path(root))[0].libraries):
-        cause = f"{name} counts as a library, so its cost is shown on the lines that call it"
+    settings = read_settings(Path(root))[0]
+    if matches_any(name, settings.exclude):
+        return Problem(f"{name} is passed over", "change `exclude` in hotlens.toml")
+    cause = f"{name} counts as a library, so its cost is shown on the lines that call it"
+    if SKIPPED_FOLDERS.intersection(name.split("/")):
+        return Problem(cause, "for its own lines, open its package's folder as the workspace")
+    if matches_any(name, settings.libraries):
         return Problem(cause, "change `libraries` in hotlens.toml")
     return None

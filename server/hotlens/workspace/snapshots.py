@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from hotlens.analysis.lines.comparison import compare
 from hotlens.index.binaries import is_system
 from hotlens.index.discovery import UNKNOWN, why_unknown
+from hotlens.index.indexer import Entry
 from hotlens.model.answers import Comparison, Filter, ShownRecording, Snapshot, Status
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.questions import Compare, Overview, Summarise
@@ -60,10 +61,20 @@ def show(workspace: Workspace, recording: Recording, filter: Filter) -> ShownRec
     summary, entry = workspace.answer(Summarise(recording, filter)), workspace.entry(recording)
     sources, unapplied = entry.sources, list(filter_problems(summary, filter))
     problems = [*summary.problems, *unapplied, *source_problems(entry), *entry.mapping.problems]
+    problems += _fetch_problems(workspace, entry)
     summary = replace(summary, problems=problems)
     return ShownRecording(
         recording=recording, summary=summary, sources=sources, filter_problems=unapplied
     )
+
+
+def _fetch_problems(workspace: Workspace, entry: Entry) -> list[Problem]:
+    lacking = [
+        module for module, _ in entry.header.requests.modules + entry.header.locating.modules
+    ]
+    failures = sorted(workspace.indexer.environment.fetch_failures, key=str) if lacking else []
+    is_minor = all(is_system(module.path) for module in lacking)
+    return [replace(problem, severity="note") if is_minor else problem for problem in failures]
 
 
 def _readable(
