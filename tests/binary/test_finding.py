@@ -12,7 +12,7 @@ from hotlens.index.binaries import BinaryFinder, is_system
 from hotlens.index.folders import cache_folder
 from hotlens.model.frames import Module
 from tests.binary.building import assert_agrees, build, call, opened, tool
-from tests.support import DATA
+from tests.support import DATA, document_of
 
 ROOT = DATA / "perf-cpp"
 BINARY = ROOT / "build/wordstats"
@@ -178,6 +178,64 @@ def test_debuginfod_is_asked_only_when_turned_on(tmp_path, monkeypatch):
         for wrong_or_absent in ("ab" * 20, "cd" * 20):
             assert look(wrong_or_absent, debuginfod=True)[0] is None
         server.shutdown()
+
+
+def test_a_binary_without_a_build_id_that_is_newer_than_the_recording(tmp_path):
+    binary = put(BINARY, tmp_path / "here/out/wordstats")
+    (tmp_path / "here/perf.data").touch()
+    assert find(tmp_path / "here", binary)[1].severity == "note"
+    os.utime(tmp_path / "here/perf.data", (1e9, 1e9))
+    found, problem = find(tmp_path / "here", binary)
+    assert (found, problem.title) == (None, "binary rebuilt")
+    found, problem = find(tmp_path / "here", "/there/out/wordstats")
+    assert (found.path, problem.severity) == (binary, "partial")
+    kept = put(BINARY, tmp_path / "sysroot" / binary[1:])
+    found, problem = find(tmp_path / "here", binary, sysroot=tmp_path / "sysroot")
+    assert (found.path, problem.severity) == (kept, "note")
+
+
+def test_a_deleted_binary_is_not_the_file_that_took_its_place(tmp_path):
+    found, problem = find(ROOT, RECORDED + " (deleted)")
+    assert (found, problem.severity) == (None, "partial")
+    assert find(ROOT, RECORDED + " (deleted)", BUILD_ID)[0].path == str(BINARY)
+    kept = put(BINARY, tmp_path / RECORDED[1:])
+    assert find(ROOT, RECORDED + " (deleted)", sysroot=tmp_path)[0].path == kept
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [
+        ("file://{folder}", ""),
+        ("ima:ignore file://{folder}/gone {folder}/", ""),
+        ("http://me:p%40ss@{host}", ""),
+        ("me:p%40ss@{host}/", ""),
+        ("http://me:secret@{host}", "http://{host} gave nothing (HTTP 401)"),
+        ("file://{folder}/gone", "no such folder"),
+        ("", "DEBUGINFOD_URLS is empty"),
+    ],
+)
+def test_debuginfod_urls(workspace, tmp_path, monkeypatch, url, complaint):
+    root, folder = workspace("layouts/prefix-map"), tmp_path / "served"
+    binary = root / "build/app"
+    strip(binary, binary, folder / "buildid" / read_identity(str(binary)).build_id / "debuginfo")
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            is_known = self.headers["Authorization"] == "Basic bWU6cEBzcw=="  # me:p@ss
+            super().do_GET() if is_known else self.send_error(401)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        names = {"folder": folder, "host": f"127.0.0.1:{server.server_port}"}
+        monkeypatch.setenv("DEBUGINFOD_URLS", url.format(**names))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        document_of(["status", "--json", "--root", root])
+        (status,) = document_of(["status", "--json", "--root", root, "--debuginfod"])["recordings"]
+        server.shutdown()
+    placed = next(m["placed"] for m in status["metrics"] if m["unit"] == "samples")
+    assert placed == (0 if complaint else 180)
+    assert complaint.format(**names) in status["message"]
+    assert "secret" not in status["message"]
 
 
 def test_system_paths():

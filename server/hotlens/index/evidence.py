@@ -21,13 +21,20 @@ _COMPILED = (*C_SUFFIXES, ".rs", ".go")
 _CUDA_REACH = 4
 #: Python's functions start at their first decorator.
 _DECORATOR_REACH = 12
-_MADE_UP = re.compile(r"operator|lambda|\{|_omp_|omp_outlined|\.(func|gowrap|deferwrap)\d|>$")
+_SCOPE_LINES = 4
+_SCOPE = re.compile(r"[^(){};]*::\s*")
+_MADE_UP = re.compile(
+    r"operator|lambda|\{|_omp_|omp_outlined|\.(func|gowrap|deferwrap)\d|\.init$|>$"
+)
 _KEYWORD_HEAD = re.compile(r"\b(?:def|class|fn|func|function\*?)\s+(?:\([^()]*\)\s*)?(\w+)")
 _BRACED_HEAD = re.compile(
     r"\b(\w++)\s*+(?:<[^<>(){};]*+>\s*+|[=:]\s*+(?:async\s*+)?(?:function\s*+)?)?"
-    r"(?=\((?:[^(){};]|\([^(){};]*+\))*+\)[\w\s:&*<>,\[\]|-]{0,200}+(?:[{(]|=>))"
+    r"(?=\((?:[^(){};]|\([^(){};]*+\))*+\)"
+    r"(?:[\w\s:&*<>,\[\]|-]{0,200}+(?:\{|=>)|\s*+(?:const\s*+)?(?:noexcept\(|:\s*+\w++\()))"
 )
-_MACRO_USE = re.compile(r"\b[A-Z][A-Z0-9_]{2,}\s*\(|^\s*[A-Z][A-Z0-9_]+\s*$|\w!|#\[|^\s*\w+\(")
+_MACRO_USE = re.compile(
+    r"\b[A-Z][A-Z0-9_]+\s*\(|^\s*[A-Z][A-Z0-9_]+\s*$|\w!|#\[|^\s*\w+\(|\w\([^()]*\)\s*\("
+)
 
 
 class Standing(Enum):
@@ -147,8 +154,12 @@ class Comparison:
             return Standing.ABSENT if is_sure else Standing.UNKNOWN
         is_script = self._file.endswith(_JAVASCRIPT)
         reach = _CUDA_REACH if self._file.endswith((".cu", ".cuh")) else int(is_script)
-        near = "\n".join(self.rows[max(start - 1 - reach, 0) : start])
-        if name in re.findall(r"\w+", near):
+        # gcc gives the line where `Class::` starts, although the name may follow on a later one.
+        scope = _SCOPE.match("\n".join(self.rows[start - 1 : start + _SCOPE_LINES]))
+        end = start + (scope[0].count("\n") if scope else 0)
+        near = "\n".join(self.rows[max(start - 1 - reach, 0) : end])
+        # An alias or a link name may lack the prefix or the suffix that is written.
+        if re.search(rf"(?<![^\W_]){name}(?![^\W_])", near):
             return Standing.IN_PLACE
         has_macros = self._file.endswith((*C_SUFFIXES, ".rs"))
         if not (is_script or self._file.endswith(_COMPILED)):
@@ -159,7 +170,9 @@ class Comparison:
             # V8 names a constructor after its class.
             is_constructor = is_script and "constructor" in near
             return Standing.IN_PLACE if is_constructor else Standing.MOVED
-        return Standing.UNKNOWN if name in self._words else Standing.ABSENT
+        # `#define inflate z_inflate` gives a name that is spelt nowhere in the file.
+        is_renamed = has_macros and any(w in name for w in re.findall(r"(\w{4,})\s*\(", near))
+        return Standing.UNKNOWN if is_renamed or name in self._words else Standing.ABSENT
 
     def _is_macro_line(self, number: int) -> bool:
         return bool(re.match(r"[A-Z][A-Z0-9_]{2,}\(|\s*\w+!|\s*#\[derive", self._row(number)))

@@ -85,6 +85,11 @@ def is_packaged(path: str) -> bool:
     return bool(_PACKAGED.search(path))
 
 
+def is_evaluated(path: str) -> bool:
+    """Tell whether a path is of the user's code, as webpack's development builds name it."""
+    return path.startswith(("webpack://", "webpack-internal://")) and "node_modules" not in path
+
+
 def without_sandbox(path: str) -> str:
     """Bazel compiles in a mirror of the workspace's top folder, which differs by action."""
     return _BAZEL_TOP.sub("", path)

@@ -17,7 +17,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from hotlens.index.discovery import Inventory
-from hotlens.index.layouts import GRAMMARS, Layouts, bazel_package, is_packaged, without_sandbox
+from hotlens.index.layouts import (
+    GRAMMARS,
+    Layouts,
+    bazel_package,
+    is_evaluated,
+    is_packaged,
+    without_sandbox,
+)
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import Settings
 from hotlens.model.likeness import Agreement, Likeness
@@ -96,6 +103,10 @@ class PathMapper:
             elif files:
                 mapping.ambiguous[path] = files
         mapping.problems = self._problems(mapping, unsettled, search)
+        if any(is_evaluated(path) for path in parts if path not in mapping.files):
+            cause = "webpack ran its modules through eval, so their lines are not the sources'"
+            remedy = "build with `devtool: 'source-map'` and record again"
+            mapping.problems.append(Problem(cause, remedy, title="no source map"))
         return mapping
 
     def _place_of(self, recording: str) -> _Parts:
