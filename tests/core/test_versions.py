@@ -135,3 +135,10 @@ def test_a_bundle_of_compiled_files_leads_to_the_first_originals(workspace):
     (root / "dist/grid.js").write_text("\n".join([*rows[:-1], "//# sourceMappingURL=bundle.map"]))
     found = lines(root)
     assert (found["src/grid.ts", 15], found["src/grid.ts", 16]) == (46, 239)
+
+
+def test_a_damaged_source_map_is_named(workspace):
+    root = workspace("typescript")
+    (root / "dist/grid.js.map").write_text('{"mappings": ')
+    assert lines(root)["dist/grid.js", 12] == 239
+    assert "grid.js: its source map is missing or damaged" in status(root)[1]

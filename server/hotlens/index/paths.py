@@ -77,9 +77,11 @@ class PathMapper:
         for name, paths in self._inventory.files_named(names).items():
             by_name[unicodedata.normalize("NFC", name)] += [tuple(p.split("/")) for p in paths]
 
+        own_file = cache(self._own_file)
+
         @cache
         def likeness(path: str, target: _Parts) -> Likeness:
-            file = self._own_file(target) if judge else None
+            file = own_file(target) if judge else None
             return judge(path, file) if judge and file else Likeness()
 
         search = _Search(
@@ -97,7 +99,7 @@ class PathMapper:
 
         mapping = PathMapping()
         for path, targets in search.found.items():
-            files = sorted(set(filter(None, map(self._own_file, targets))))
+            files = sorted(set(filter(None, map(own_file, targets))))
             if len(files) == 1:
                 mapping.files[path] = files[0]
             elif files:
@@ -144,9 +146,9 @@ class PathMapper:
 
     def _own_file(self, target: _Parts) -> str | None:
         """Resolve a target, unless it is a library's or a link that leaves the workspace."""
-        path = Path(os.path.realpath(self._root.joinpath(*target)))
+        path = os.path.realpath(os.path.join(self._root, *target))
         is_library = matches_any("/".join(target), self._settings.libraries)
-        return str(path) if path.is_relative_to(self._root) and not is_library else None
+        return path if path.startswith(os.path.join(self._root, "")) and not is_library else None
 
     def _problems(
         self, mapping: PathMapping, unsettled: dict[str, _Parts], search: "_Search"

@@ -22,6 +22,7 @@ from hotlens.index.paths import PathMapping
 from hotlens.index.remap import MOST_MAPS, remap
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress, SourceLine
 from hotlens.model.likeness import Agreement, Likeness
+from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
 from hotlens.source import source_maps
 from hotlens.source.text import read_source
@@ -191,10 +192,17 @@ class Sources:
             if text is None:
                 snapshot.tried = digest(file_signature(file))
             elif file.endswith(source_maps.SUFFIXES) and text == read_source(file):
-                numbers = {n for line in lines for n in (line.line, line.function_line)}
-                found, texts = source_maps.originals(path, file, text, numbers)
-                paths = {name for name, _ in found.values()}
-                if self.environment.mapper.map(paths, self.recording.path, self._anchors).files:
-                    snapshot.originals, snapshot.contents = found, texts
+                self._follow_source_map(path, file, text, snapshot)
             by_file[file] = snapshot
         self.is_changed = True
+
+    def _follow_source_map(self, path: str, file: str, text: str, snapshot: SourceSnapshot) -> None:
+        numbers = {n for line in self._lines.get(path, ()) for n in (line.line, line.function_line)}
+        try:
+            found, texts = source_maps.originals(path, file, text, numbers)
+        except HotlensError as error:
+            snapshot.version = SourceVersion(text=text, note=snapshot.version.note or str(error))
+            return
+        paths = {name for name, _ in found.values()}
+        if self.environment.mapper.map(paths, self.recording.path, self._anchors).files:
+            snapshot.originals, snapshot.contents = found, texts

@@ -9,6 +9,7 @@ from urllib.parse import unquote, unquote_to_bytes
 
 import msgspec
 
+from hotlens.model.problems import HotlensError
 from hotlens.source.text import decode_source, read_source_bytes, split_lines
 
 SUFFIXES = (".js", ".mjs", ".cjs")
@@ -48,12 +49,15 @@ def originals(
 ) -> tuple[dict[int, tuple[str, int]], dict[str, str]]:
     """Return the original of each line that has just one, and the originals' texts if given.
 
-    ``path`` is the generated file as recorded, and the originals are spelt to match.
+    ``path`` is the generated file as recorded, and the originals are spelt to match. Raises
+    ``HotlensError`` if it names a map that cannot be read.
     """
+    if not (links := _LINK.findall(text)):
+        return {}, {}
     places: dict[int, set[tuple[str, int]]] = {}
     contents: dict[str, str] = {}
     try:
-        whole, link = _read(file, text)
+        whole, link = _read(file, links[-1])
         folder = posixpath.join(posixpath.dirname(path.replace("\\", "/")), posixpath.dirname(link))
         for section in whole.sections or [_Section(_Offset(0), whole)]:
             part, root = section.map, section.map.source_root or ""
@@ -68,16 +72,15 @@ def originals(
                         if min(source, line) >= 0 and line < 1 << 31
                     )
     except (LookupError, ValueError, RecursionError, msgspec.DecodeError):
-        return {}, {}
+        raise HotlensError("its source map is missing or damaged, so it keeps its lines") from None
     rows = dict(enumerate(split_lines(text), 1))
     mapped = {n: min(its) for n, its in places.items() if _is_one_statement(rows.get(n, ""), its)}
     used = {name for name, _ in mapped.values()}
     return mapped, {name: content for name, content in contents.items() if name in used}
 
 
-def _read(file: str, text: str) -> tuple[_Map, str]:
+def _read(file: str, link: str) -> tuple[_Map, str]:
     """Return a file's map, and the map's path from that file; empty if it is inline."""
-    link = _LINK.findall(text)[-1]
     if link.startswith("data:"):
         kind, _, payload = link.partition(",")
         data, link = unquote_to_bytes(payload), ""
