@@ -9,6 +9,8 @@ MANGLED = ("_Z", "_R")
 _SUFFIX = re.compile(
     r"(?:\.(?:cold|part|isra|constprop|llvm|lto_priv|__uniq|localalias|specialized)(?:\.\d+)*)+$"
 )
+#: The same, as demanglers spell it.
+_CLONE = re.compile(r" \[clone \.[\w.]+\]")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _RUST_ESCAPE = re.compile(r"(?:(?<=::)_|^_)?\$(SP|BP|RF|LT|GT|LP|RP|C|u[0-9a-f]{2,4})\$")
 _RUST_CHARACTERS = dict(
@@ -48,6 +50,15 @@ def demangle(symbol: str) -> str:
     return f"{name}@plt" if version == "plt" else name
 
 
+def readable(name: str) -> str:
+    """Like ``demangle``, for a name that another tool printed, and that may be of any language."""
+    if re.match(r"_Z[\dA-Za-z]|_R[A-Z]", name):
+        return demangle(name)
+    if _RUST_HASH.match(name, max(len(name) - 19, 0)):
+        return _RUST_ESCAPE.sub(_unescape, name[:-19].replace("..", "::"))
+    return _CLONE.sub("", name)
+
+
 def without_suffix(symbol: str) -> str:
     """Return the symbol of the function that a compiler's copy or part came from."""
     return _SUFFIX.sub("", symbol) if "." in symbol else symbol
@@ -56,6 +67,8 @@ def without_suffix(symbol: str) -> str:
 @lru_cache(maxsize=65536)
 def short_name(name: str) -> str:
     """Drop the return type, the template arguments and the parameters of a demangled name."""
+    name = _CLONE.sub("", name)
+    name = without_suffix(name) if ")." in name else name
     is_foreign = "::" not in name and re.search(r":\d", name)  # It carries a location.
     return name if is_foreign or not _GROUP.search(name) else _without_groups(name) or name
 
@@ -67,7 +80,7 @@ def matches(query: str, name: str, symbol: str = "") -> bool:
     last_word = re.search(r"\w+", query.partition("(")[0].rpartition("::")[2])
     if last_word and last_word[0] not in name:
         return False
-    unqualified = _QUALIFIERS.sub("", name)
+    unqualified = _QUALIFIERS.sub("", _CLONE.sub("", name))
     wanted = " ?".join(map(re.escape, re.findall(r"\w+|\S", query))) or "^$"
     # The name may follow a scope or a C++ return type, but not the end of the parameters.
     start = r"(?:^|::|(?<!\)) )" if "(" in name else "(?:^|::)"

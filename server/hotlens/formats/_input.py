@@ -75,6 +75,8 @@ def open_text(path: str | Path, problems: list[Problem]) -> Iterator[TextIO]:
 def read_bytes(path: str | Path, problems: list[Problem]) -> bytes:
     """Return a whole file, decompressed."""
     with open_bytes(path, problems) as file:
+        if os.path.getsize(path) > limits.WHOLE_BYTES:
+            raise HotlensError(_too_large(limits.WHOLE_BYTES))
         whole = io.BytesIO()
         while piece := file.read(1 << 20):
             if whole.write(piece) and whole.tell() > limits.WHOLE_BYTES:
@@ -124,12 +126,12 @@ def check_unpacked(size: int, stored: int, ratio: int = limits.RATIO) -> None:
 
 
 def make_recording(
-    path: str | Path, format: str, kind: Kind, files: Iterable[str | Path], date: float = 0.0
+    path: str | Path, format: str, kind: Kind, files: Iterable[str | Path], date: float = 0.0, *, is_fallback: bool = False
 ) -> Recording:
     """Describe a recording; without a date of its own it has its newest file's."""
     names = tuple(sorted(map(str, files)))
     date = date or max(map(_modified, names))
-    return Recording(path=str(path), format=format, kind=kind, files=names, date=date)
+    return Recording(path=str(path), format=format, kind=kind, files=names, date=date, is_fallback=is_fallback)
 
 
 def _modified(path: str) -> float:

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from hotlens.binary.names import readable
 from hotlens.model import limits
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import Metric
@@ -47,6 +48,7 @@ def line_number(recorded: int | None) -> int:
 
 def named_site(function: str, file: str = "", line: int = 0) -> Site:
     """Make a frame of what a profile says: a name, and perhaps a file and a line."""
+    function = readable(function)
     if not file:
         return Site(function=function, unresolved=NO_LINES)
     if file.startswith("<") and file.endswith(">"):  # Python's <string> and <frozen os>.

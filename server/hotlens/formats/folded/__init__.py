@@ -1,9 +1,10 @@
 """Folded stacks, ``frame;frame;frame COUNT``, from py-spy, stackcollapse scripts and others."""
 
 import re
-from typing import IO, TYPE_CHECKING
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING, Literal
 
-from hotlens.formats._input import HEAD_BYTES
+from hotlens.formats._input import HEAD_BYTES, make_recording
 from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Recording
 
@@ -11,7 +12,13 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 _SUFFIXES = (".folded", ".collapsed")
-_LOCATED = r"\S \([^;]+:\d+\)(;\S|\s\d+$)"
+COUNT = r"[0-9]{1,18}(?:\.[0-9]{0,30})?(?:[eE][-+]?[0-9]{1,2})?"
+#: PyTorch's ``export_stacks`` writes ``file.py(line):_function``.
+PYTORCH_FRAME = r"\.py\((\d{1,9})\):_"
+_PLACE = r"\S (?:\([^;]+:\d+\)|- [^;]+\.rb:\d+)"
+_LOCATED = rf"{_PLACE}(?:;\S|(?:\s{COUNT}){{1,2}}$)|{PYTORCH_FRAME}"
+#: A date, a time, a host's address or a level starts a log's line.
+_LOGGED = r"\[?(?:\d+[-/.:]\d+[-/.:]\d+|(?:DEBUG|INFO|WARN|WARNING|ERROR)\b)"
 #: What program text, prose and tables have, and stacks rarely do.
 _NOT_A_STACK = r"; |;;| = |\t|^[\s#{\"']|;$"
 
@@ -23,23 +30,30 @@ def write(facts: "Facts", out: IO[bytes]) -> None:
     writer.write(facts, out)
 
 
-def _recognise(head: Head) -> bool:
-    if ";" not in head.text and not head.path.name.endswith(_SUFFIXES):
-        return False
+def _evidence(head: Head) -> Literal["", "shape", "sure"]:
+    """Say how much speaks for stacks. A log or a table can have their shape."""
+    is_named = any(suffix in head.path.suffixes for suffix in _SUFFIXES)
+    if ";" not in head.text and not is_named:
+        return ""
     lines = [line.rstrip() for line in head.text.split("\n") if line.strip()]
     if len(head.data) == HEAD_BYTES and lines:
         cut = lines.pop()
         if not lines:  # One deep stack fills the head.
-            return bool(re.match(r"([^;\"{]+ \([^;]+:\d+\);){20}", cut))
-    stacks = [found[1] for line in lines if (found := re.fullmatch(r"(.*)[ \t]\d+", line))]
+            return "sure" if re.match(r"([^;\"{]+ \([^;]+:\d+\);){20}", cut) else ""
+    stacks = [found[1] for line in lines if (found := re.fullmatch(rf"(.*)[ \t]{COUNT}", line))]
     # A few lines may be a title or the program's output.
     if len(lines) - len(stacks) > min(len(stacks) - 1, 4 + len(stacks) // 4):
-        return False
-    if _SUFFIXES[0] in head.path.suffixes or _SUFFIXES[1] in head.path.suffixes:
-        return True
+        return ""
+    if is_named:
+        return "sure"
+    clean = [stack for stack in stacks if not re.search(_NOT_A_STACK, stack)]
     if 2 * sum(bool(re.search(_LOCATED, line)) for line in lines) > len(stacks):
-        return True
-    return _form_a_tree([stack for stack in stacks if not re.search(_NOT_A_STACK, stack)], lines)
+        has_callers = any(re.search(rf"{_PLACE};\S|{PYTORCH_FRAME}", stack) for stack in stacks)
+        is_logged = 2 * sum(bool(re.match(_LOGGED, stack)) for stack in stacks) > len(stacks)
+        return "sure" if not is_logged and (has_callers or _form_a_tree(clean, lines)) else "shape"
+    is_table = any(suffix in head.path.suffixes for suffix in (".csv", ".tsv"))
+    clean = [stack for stack in clean if not re.match(_LOGGED, stack)]
+    return "shape" if not is_table and _form_a_tree(clean, lines) else ""
 
 
 def _form_a_tree(stacks: list[str], lines: list[str]) -> bool:
@@ -59,6 +73,32 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     return read(recording.path)
 
 
+def _group(heads: Sequence[Head]) -> list[Recording]:
+    return [
+        make_recording(h.path, "folded", "cpu", [h.path], is_fallback=_evidence(h) != "sure")
+        for h in heads
+    ]
+
+
+def _is_picture(head: Head) -> bool:
+    start = head.text[:2000]
+    return "Flame graph stack visualization" in start and bool(re.match(r"\s*<(\?xml|svg)", start))
+
+
+def _group_pictures(heads: Sequence[Head]) -> list[Recording]:
+    """A picture knows less than the profile that it was drawn from."""
+    return [make_recording(h.path, "flamegraph", "cpu", [h.path], is_fallback=True) for h in heads]
+
+
+def _read_picture(recording: Recording, lookup: Lookup) -> "Facts":
+    from hotlens.formats.folded.picture import read
+
+    return read(recording.path)
+
+
 FORMATS = [
-    Format("folded", "cpu", _recognise, _read, usual_names=("*.folded",), is_weak=True),
+    Format(
+        "folded", "cpu", lambda h: bool(_evidence(h)), _read, _group, ("*.folded",), is_weak=True
+    ),
+    Format("flamegraph", "cpu", _is_picture, _read_picture, _group_pictures),
 ]

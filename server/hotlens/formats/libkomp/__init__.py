@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,9 +30,11 @@ DATES = range(10**18, 4 * 10**18)
 def _is_task_table(head: Head) -> bool:
     if head.path.name.lower().startswith(("threads.", "loops.")):
         return False
+    if "resource" not in head.text.lower():
+        return False
     # Under its own name, a table that has lost a column is read far enough to say which.
-    columns = TASK_COLUMNS[:1] if head.path.name == "tasks.csv" else TASK_COLUMNS
-    return "resource" in head.text.lower() and bool(find_header(head.text.splitlines(), columns))
+    size, lines = len(TASK_COLUMNS) - (head.path.name == "tasks.csv"), head.text.splitlines()
+    return any(find_header(lines, columns) for columns in combinations(TASK_COLUMNS, size))
 
 
 def _group_tables(heads: Sequence[Head]) -> list[Recording]:
@@ -98,5 +101,5 @@ FORMATS = [
         _group_events,
         usual_names=("events.*.evt",),
     ),
-    Format("libkomp-csv", "tasks", _is_task_table, _read_table, _group_tables, ("tasks.csv",)),
+    Format("libkomp-csv", "tasks", _is_task_table, _read_table, _group_tables),
 ]

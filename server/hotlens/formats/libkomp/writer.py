@@ -1,4 +1,4 @@
-"""The tables that katracereader writes: commas with a space, and no quoting."""
+"""The tables that katracereader writes: commas with a space. Only names may be quoted."""
 
 from collections.abc import Iterable, Iterator
 
@@ -62,7 +62,7 @@ def _ids(timeline: Timeline) -> np.ndarray:
 
 
 def _names(timeline: Timeline) -> np.ndarray:
-    return np.array([_inert(name) for name in timeline.names], object)
+    return np.array([_quoted(_inert(name)) for name in timeline.names], object)
 
 
 def _counters(timeline: Timeline) -> dict[str, np.ndarray]:
@@ -77,10 +77,16 @@ def _inert(text: str) -> str:
     return "'" + text if text.startswith(("=", "+", "-", "@", '"')) else text
 
 
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
+
+
 def _lines(timeline: Timeline, columns: dict[str, np.ndarray]) -> Iterator[str]:
     yield _line(columns)
     yield from map(_line, timeline.each(*columns.values()))
 
 
 def _line(cells: Iterable[object]) -> str:
-    return ", ".join(map(str, cells)) + "\n"
+    first, *rest = map(str, cells)
+    # Most readers take a quote for a quote only right after the comma.
+    return first + "".join(f",{c}" if c.startswith('"') else f", {c}" for c in rest) + "\n"

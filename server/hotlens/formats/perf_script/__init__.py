@@ -23,6 +23,11 @@ _HINT = r" \([/[]|\+0x|\t  +[0-9a-f]{3}|\tffff"
 _PREAMBLE = r"# ========\n# captured on|.* PERF_RECORD_(?:MMAP2?|COMM|FORK)\b.*\n.* PERF_RECORD_"
 
 
+def with_spaces(line: str) -> str:
+    """Replace the tabs that simpleperf puts between fields. A first one marks a chain's frame."""
+    return line[:1] + re.sub("\t+", " ", line[1:])
+
+
 def _recognise(head: Head) -> bool:
     text = head.text
     if re.match(_PREAMBLE, text[:2000]) and "# Overhead" not in text and "# Children" not in text:
@@ -32,8 +37,8 @@ def _recognise(head: Head) -> bool:
 
 def _has_samples(text: str) -> bool:
     """Tell a profile from a document or a log that quotes a few of its lines."""
-    lines = [line for line in text.split("\n")[:200] if line.strip() and line[0] != "#"]
-    lines = [line[:2000] for line in lines if "PERF_RECORD_" not in line]
+    lines = [line for line in text.split("\n")[:200] if line.strip() and line[:2] not in ("#", "# ")]
+    lines = [with_spaces(line[:2000]) for line in lines if "PERF_RECORD_" not in line]
     n_frames = sum(bool(re.match(_SAMPLE, line)) for line in lines if re.search("[0-9]", line))
     return not is_quoting(text) and n_frames >= max(len(lines) / 4, 1)
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from hotlens.binary.names import demangle
+from hotlens.binary.names import demangle, readable
 from hotlens.binary.program import Program, Symbol
 from hotlens.formats.perf.spaces import is_file
 from hotlens.formats.perf_script.parser import Printed, Region
@@ -29,9 +29,11 @@ _PAGE = 4096
 _CALL = b"\xe8"
 #: These differ from machine to machine, and have none of the user's lines.
 _SYSTEM = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
-_KERNEL = re.compile(
-    r"\[(guest\.)?kernel|\[(?!vdso|vsyscall|unknown|heap|stack|anon)|.*\.ko(\.\w+)?$"
-)
+#: The labels of a process's own memory. Any other word in brackets is a module of the kernel.
+_USER = "vdso|vsyscall|vvar|vectors|sigpage|uprobes|unknown|heap|stack|anon|JIT|jit"
+_KERNEL = re.compile(rf"\[(guest\.)?kernel|\[(?!{_USER})[\w.-]+\]|.*\.ko(\.\w+)?$")
+#: Android's runtime names its generated code so, and writes no jitdump.
+_ANDROID_JIT = re.compile(r"\[JIT \w+ cache|.*\bjit-(code-|zygote-)?cache")
 _NO_BINARY = "perf script did not name the binary"
 _NOT_FOUND = "the binary was not found"
 _NO_MATCH = "the printed address and symbol do not fit the binary"
@@ -55,9 +57,11 @@ class Addresses:
 
     def frame(self, printed: Printed, pid: int, is_return: bool) -> Frame:
         if is_kernel(printed):
-            return Site(function=printed.symbol, module="[kernel]")
+            return Site(function=readable(printed.symbol), module="[kernel]")
         if printed.binary in ("", "inlined"):
             return self._in_any_binary(printed, is_return)
+        if _ANDROID_JIT.match(printed.binary):
+            return Site(function=printed.symbol, module="[jit]")
         if not is_file(printed.binary):
             return self._generated(printed, pid, is_return)
         if printed.binary.startswith("["):
@@ -166,12 +170,12 @@ class Addresses:
 
 def _as_printed(printed: Printed, is_return: bool, why: str) -> Site:
     # For a caller, perf prints the line that it returns to, which is often not the call's.
+    name = readable(printed.symbol)
     if printed.line and not is_return:
-        line = SourceLine(printed.file, printed.line, printed.symbol)
-        return Site((line,), printed.symbol, printed.binary)
+        return Site((SourceLine(printed.file, printed.line, name),), name, printed.binary)
     module = "" if printed.binary == "inlined" else printed.binary
     why = "" if module.startswith(_SYSTEM) else why
-    return Site(function=printed.symbol, module=module, unresolved=why)
+    return Site(function=name, module=module, unresolved=why)
 
 
 @cache

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hotlens.formats.perf.journal import lost_records
+from hotlens.formats.perf_script import with_spaces
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
 
@@ -106,6 +107,8 @@ class Parser:
         return problems
 
     def _add(self, line: str) -> None:
+        if line.find("\t", 1) > 0:
+            line = with_spaces(line)
         sample = self._sample
         frames = sample.frames if sample else []
         # An editor may have turned the tab before a chain's frame into spaces.
@@ -113,7 +116,7 @@ class Parser:
         if (line[0] == "\t" or is_open) and (frame := self._chain_frame(line)):
             self._sample = sample or _Sample(None)
             self._sample.frames.append(frame)
-        elif line[0] == "#":
+        elif line[0] == "#" and not _is_thread_name(line):
             name, _, value = line[1:].partition(" : ")
             self.header[name.strip()] = value.strip()
         elif "PERF_RECORD_" in line:
@@ -160,6 +163,13 @@ class _Sample:
     time: int | None = None
     period: int | None = None
     frames: list[Printed] = field(default_factory=list)
+
+
+def _is_thread_name(line: str) -> bool:
+    """Tell a sample of a thread whose name starts with ``#`` from a line of the header."""
+    if time := _TIME.search(line, 0, _LONGEST_FIELDS):
+        return " : " not in line[: time.start()]
+    return bool(re.match(r"#[^\s#=]", line))
 
 
 def _sample(line: str) -> _Sample | None:

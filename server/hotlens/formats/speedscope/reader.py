@@ -1,5 +1,6 @@
 """Reading a speedscope file. Its profiles, one per thread, are added up unit by unit."""
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, field
 
+from hotlens.formats._fractions import whole_weights
 from hotlens.formats._json import read_json
 from hotlens.formats._profiles import (
     NANOSECONDS,
@@ -22,6 +24,8 @@ from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import LATEST
 
 _FIRST_LINES = "Every function has one line in this file: it may be the first, not the running one."
+#: austin2speedscope writes a profile of each thread for each of these, in the same units.
+_MEASURE = re.compile(r"(CPU time|Wall time|Memory (?:de)?allocation) profile for ")
 _END_TO_END = (
     "its times are those of its samples put end to end, as speedscope draws them; time in which a "
     "thread was not sampled (py-spy without --idle) is missing from them"
@@ -61,6 +65,7 @@ class _File(Struct):
 
 class _Rows(Struct):
     stacks: list[int] = []
+    leaves: list[int] = []
     weights: list[float] = []
     threads: list[int] = []
     times: list[float] = []
@@ -77,7 +82,7 @@ def read(path: str) -> Facts:
     n_bad = 0
     for thread, profile in enumerate(file.profiles):
         is_sampled = profile.type == "sampled"
-        rows = tables.setdefault((_metric(profile.unit), is_sampled), _Rows())
+        rows = tables.setdefault((_metric(profile), is_sampled), _Rows())
         scale = NANOSECONDS.get(profile.unit, 1)
         n_bad += abs(len(profile.samples) - len(profile.weights))
         starts = accumulate(profile.weights, initial=profile.start)
@@ -87,6 +92,7 @@ def read(path: str) -> Facts:
                 n_bad += 1
                 continue
             rows.stacks.append(builder.stack(map(frames.__getitem__, reversed(stack))))
+            rows.leaves.append(frames[stack[-1]] if stack else -1)
             rows.weights.append(weight * scale)
             rows.threads.append(thread)
             rows.times.append(start * scale)
@@ -109,10 +115,14 @@ def read(path: str) -> Facts:
     return facts
 
 
-def _metric(unit: str) -> Metric:
-    if unit in NANOSECONDS:
-        return Metric("time", "ns")
-    return Metric("memory", "bytes") if unit == "bytes" else Metric("weight", "count")
+def _metric(profile: _Profile) -> Metric:
+    found = _MEASURE.match(profile.name or "")
+    name = found[1].lower() if found else ""
+    if profile.unit in NANOSECONDS:
+        return Metric(name or "time", "ns")
+    if profile.unit == "bytes":
+        return Metric(name or "memory", "bytes")
+    return Metric("weight", "count")
 
 
 def _intervals(
@@ -138,10 +148,8 @@ def _intervals(
 def _samples(metric: Metric, is_sampled: bool, rows: _Rows, problems: list[Problem]) -> Samples:
     check_sum(sum(rows.weights))
     exact = np.array(rows.weights)
-    rounded = np.rint(exact)
-    if metric.unit != "ns" and not np.allclose(exact, rounded):
-        problems.append(Problem("its fractional weights were rounded", severity="note"))
-    weights = [Weights(metric, rounded.astype(np.int64))]
+    exact = np.rint(exact) if metric.unit == "ns" else exact
+    weights = [whole_weights(metric, exact, np.array(rows.leaves), problems)]
     if is_sampled:
         weights.append(Weights(Metric(metric.name, "samples")))
     stacks, threads = np.array(rows.stacks, np.int32), np.array(rows.threads, np.int32)
