@@ -126,12 +126,20 @@ def check_unpacked(size: int, stored: int, ratio: int = limits.RATIO) -> None:
 
 
 def make_recording(
-    path: str | Path, format: str, kind: Kind, files: Iterable[str | Path], date: float = 0.0, *, is_fallback: bool = False
+    path: str | Path,
+    format: str,
+    kind: Kind,
+    files: Iterable[str | Path],
+    date: float = 0.0,
+    *,
+    is_fallback: bool = False,
 ) -> Recording:
     """Describe a recording; without a date of its own it has its newest file's."""
     names = tuple(sorted(map(str, files)))
     date = date or max(map(_modified, names))
-    return Recording(path=str(path), format=format, kind=kind, files=names, date=date, is_fallback=is_fallback)
+    return Recording(
+        path=str(path), format=format, kind=kind, files=names, date=date, is_fallback=is_fallback
+    )
 
 
 def _modified(path: str) -> float:

@@ -62,7 +62,10 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     if n_unread:
         cause = f"damage left {counted(n_unread, 'sample')} unreadable"
         problems.append(Problem(cause, "copy the file again"))
-    facts, samples = builder.facts(), samples_from_rows(stacks, {Metric("samples", "samples"): None})
+    facts, samples = (
+        builder.facts(),
+        samples_from_rows(stacks, {Metric("samples", "samples"): None}),
+    )
     samples.thread = np.array(threads, np.int32)
     if len(times) == len(stacks):
         check_sum(max(map(abs, times)))

@@ -20,6 +20,8 @@ class Metric(Struct, frozen=True, array_like=True, omit_defaults=True):
     role: Role = "cost"
     #: What people call it, where that is not its name.
     title: str = ""
+    #: Whether values are differences, whose sum is no whole to take shares of.
+    is_change: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} ({self.unit})"
@@ -31,7 +33,7 @@ class Metric(Struct, frozen=True, array_like=True, omit_defaults=True):
     @property
     def has_share(self) -> bool:
         """Sizes and weights are not time, which is what a share on a line is taken for."""
-        return self.role not in ("size", "weight")
+        return self.role not in ("size", "weight") and not self.is_change
 
     @property
     def counts_samples(self) -> bool:

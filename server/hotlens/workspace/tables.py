@@ -15,8 +15,15 @@ def line_rows(shown: ShownRecording, file: str | None = None) -> Iterator[LineNu
 
 
 def columns_named(shown: ShownRecording, name: str | None) -> list[int]:
-    """Return the metrics that have a name or a unit; all of them for None."""
-    return [i for i, metric in enumerate(shown.summary.metrics) if metric.is_called(name)]
+    """Return the metrics that have a name or a unit; all of them for None.
+
+    The first is shown. In a trace whose spans have no lines, that is its samples.
+    """
+    metrics, accounts = shown.summary.metrics, shown.summary.accounting
+    columns = [i for i, metric in enumerate(metrics) if metric.is_called(name)]
+    if columns and metrics[0].role == "duration" and not accounts[0].placed:
+        columns.sort(key=lambda i: not (metrics[i].counts_samples and accounts[i].placed))
+    return columns
 
 
 def check_metric(snapshot: Snapshot, name: str | None) -> None:

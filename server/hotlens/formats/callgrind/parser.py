@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
 
@@ -50,10 +52,21 @@ class Part:
 
     events: list[str]
     thread: int | None
+    #: 0 if the file does not say.
+    process: int
+    command: str
     own: Rows = field(default_factory=Rows)
     calls: Rows = field(default_factory=Rows)
     #: The sums that the writer gives at the end.
     totals: list[int] | None = None
+
+    def table(self, rows: Rows) -> np.ndarray:
+        """Return a view of the costs, with a column per event."""
+        return np.frombuffer(rows.costs, np.int64).reshape(-1, len(self.events))
+
+    def edges(self) -> list[tuple[Place, Function]]:
+        """Return the site and the callee of each row of calls."""
+        return list(zip(self.calls.places, self.calls.callees, strict=True))
 
 
 class Parser:
@@ -104,12 +117,15 @@ class Parser:
         if key == "events":
             if not 0 < len(events := value.split()) <= _MOST_EVENTS:
                 raise ValueError
-            thread = self.header.get("thread", "")
-            self.parts.append(Part(events, int(thread) if thread.isdecimal() else None))
+            thread, pid = (self.header.get(name, "")[:9] for name in ("thread", "pid"))
+            ids = int(thread) if thread.isdecimal() else None, int(pid) if pid.isdecimal() else 0
+            self.parts.append(Part(events, *ids, self.header.get("cmd", "")))
         elif key == "positions":
             self._position = dict.fromkeys(value.split(), 0)
-        # cachegrind closes with `summary`; callgrind opens with one that is a little too large.
-        elif key == "totals" or (key == "summary" and "creator" not in self.header):
+        # cachegrind closes with `summary`; others open with one that need not be the sum.
+        elif key == "totals" or (
+            key == "summary" and "creator" not in self.header and self.parts[-1].own.places
+        ):
             self.parts[-1].totals = [_number(word) for word in value.split()]
 
     def _add_name(self, key: str, value: str) -> None:

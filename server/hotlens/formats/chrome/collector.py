@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from hotlens.formats.chrome.javascript import Profiles
 from hotlens.formats.chrome.stream import DAMAGED, Arguments, Event
 from hotlens.model.spans import LATEST, LONGEST
 
@@ -31,12 +32,14 @@ class Collector:
         self.track_names: dict[tuple[Hashable, Hashable], str] = {}
         #: The rows before which an event was damaged.
         self.gaps: list[int] = []
+        self.profiles = Profiles()
         self.skipped: Counter[str] = Counter()
         self.n_unopened = self.n_unclosed = 0
         #: Pairs of a row and its correlation id.
         self.launches, self.kernels = array("q"), array("q")
         # A series is one category on one track: PyTorch writes them one after another.
         self._series: dict[tuple[Hashable, Hashable, str | None, int], int] = {}
+        self._categories: set[str | None] = set()
         self._track_of_series: list[int] = []
         self._frame_of, self._series_of_row = array("i"), array("i")
         self._starts, self._ends = array("q"), array("q")
@@ -76,6 +79,10 @@ class Collector:
                     asynchronous.append(span)
         self._add_to_lanes(asynchronous)
 
+    def has_only(self, category: str) -> bool:
+        """Tell whether all beginnings and ends are of one category, and there is nothing else."""
+        return self._categories == {category} and not any(cat for _, _, cat, _ in self._series)
+
     def columns(self) -> tuple[np.ndarray, ...]:
         """Return each span's frame, track, series, start and end."""
         frame, series = (np.frombuffer(c, np.int32) for c in (self._frame_of, self._series_of_row))
@@ -91,6 +98,8 @@ class Collector:
     def _add_complete(self, event: Event) -> None:
         if event.cat in _PYTORCH_MARKS and (event.cat != "Trace" or event.pid == "Spans"):
             return
+        if type(event.args) is Arguments and event.args.average is not None:
+            return  # clang ends with a span for the sum of each kind.
         start, duration = nanoseconds(event.ts), nanoseconds(event.dur)
         if not 0 <= duration < LONGEST:
             raise ValueError(duration)
@@ -109,6 +118,8 @@ class Collector:
             raise ValueError(event)
         if phase in ("B", "E", "X"):  # Chrome leaves the duration out of an unfinished span.
             key: tuple[Hashable, ...] = ("B", event.pid, event.tid)
+        elif phase in ("b", "e") and event.cat == "Source":  # clang's includes, on its own thread.
+            key = ("B", event.pid, event.tid, event.cat)
         elif phase in ("b", "e", "S", "F"):
             key = ("b", event.pid, event.cat, str(event.id2 or event.id))
         else:
@@ -116,10 +127,13 @@ class Collector:
                 if event.name in ("thread_name", "process_name"):
                     thread = event.tid if event.name == "thread_name" else None
                     self.track_names[event.pid, thread] = str(event.args.name)
+            elif phase == "P" and event.name in ("Profile", "ProfileChunk"):
+                self.profiles.add(event)
             elif phase and phase not in _NO_DURATION:
                 self.skipped[phase[:8]] += 1
             return
         time = nanoseconds(event.ts)
+        self._categories.add(event.cat)
         frame = self._frame(event) if phase in "BXbS" else -1
         if phase == "E" and len(place := _frame_key(event)) > 1:
             frame = -2 - self.frames.setdefault(place, len(self.frames))
@@ -176,7 +190,7 @@ def nanoseconds(microseconds: Decimal | None) -> int:
 def _frame_key(event: Event) -> FrameKey:
     name, args = str(event.name or "[unnamed]"), event.args
     if type(args) is Arguments:
-        if args.line is not None and (file := args.file or args.url):
+        if args.line is not None and (file := args.file or args.filename or args.url):
             return name, str(file), str(args.line).removesuffix(".0")
         if stack := args.call_stack:
             return name, "", "", ";".join(map(str, stack)) if type(stack) is list else str(stack)

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from hotlens.formats._profiles import named_site, path_of
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.recordings import SourceVersion
 
@@ -11,11 +12,13 @@ _PYTORCH = re.compile(r"(?P<file>.+?)\((?P<line>\d{1,9})\): (?P<function>.*)", r
 _HERMES = re.compile(r"(?P<function>[^(]*)\((?P<file>.+):(?P<line>\d{1,9}):\d+\)", re.S)
 #: A longer name is a kernel's or a template's, and searching it would take quadratic time.
 _LONGEST_NAME = 2048
+#: No path holds these. They are what JSON makes of an unescaped Windows path: ``tools\net.py``.
+_BACKSLASHES = str.maketrans({"\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
 def site_of(name: str, file: str = "", line: str = "", call_stack: str = "") -> Site:
     if file and line.isdecimal() and len(line) < 10:
-        return Site((SourceLine(file.removeprefix("file://"), int(line), name),), name)
+        return named_site(name, path_of(file.translate(_BACKSLASHES)), int(line))
     if call_stack:
         frames = (_line(_PYTORCH, frame.strip()) for frame in call_stack.split(";"))
         return Site(tuple(filter(None, frames)), name)
@@ -39,6 +42,13 @@ def recorded_sources(file_info: Any) -> dict[str, SourceVersion]:
     return sources
 
 
+def valid(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which cannot be stored."""
+    return text.encode(errors="replace").decode()
+
+
 def _line(pattern: re.Pattern[str], name: str) -> SourceLine | None:
     found = pattern.fullmatch(name) if len(name) < _LONGEST_NAME else None
-    return SourceLine(found["file"], int(found["line"]), found["function"]) if found else None
+    if not found:
+        return None
+    return SourceLine(found["file"].translate(_BACKSLASHES), int(found["line"]), found["function"])

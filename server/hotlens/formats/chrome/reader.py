@@ -1,21 +1,21 @@
 """A Chrome trace as facts."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hotlens.formats._input import open_text
-from hotlens.formats._profiles import deep_stacks
 from hotlens.formats._spans import around_gaps, withhold
+from hotlens.formats.chrome import sampled
 from hotlens.formats.chrome.collector import Collector
-from hotlens.formats.chrome.places import recorded_sources, site_of
+from hotlens.formats.chrome.coroutines import hosts_of_tracks
+from hotlens.formats.chrome.places import recorded_sources, site_of, valid
 from hotlens.formats.chrome.stream import Stream
-from hotlens.model import limits
-from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
+from hotlens.formats.cpuprofile.reader import facts_of
+from hotlens.model.facts import Facts
 from hotlens.model.frames import Frame, Site
-from hotlens.model.metrics import Metric, counted
+from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
 from hotlens.model.spans import TracedCalls
@@ -31,21 +31,34 @@ def read_trace(path: str, lookup: Lookup) -> Facts:
             lookup.progress(f"reading, {counted(len(collector), 'span')} so far")
     is_cut = stream.is_cut or any(problem.severity == "partial" for problem in problems)
     collector.close(is_cut=is_cut)
-    facts = _sampled(stream.members, problems)
+    trees = collector.profiles.trees(problems)
+    tracks = [collector.tracks.setdefault((*tree[:2], 0), len(collector.tracks)) for tree in trees]
+    thread, names = _threads(collector)
+    if trees:
+        nodes = [(int(thread[at]), tree[2]) for at, tree in zip(tracks, trees, strict=True)]
+        facts = facts_of(nodes, lookup, problems)
+    else:
+        facts = sampled.from_members(stream.members, problems)
     if not len(collector) and not facts.samples:
         cause = "it is cut or damaged before its first span" if is_cut or collector.gaps else ""
         raise HotlensError(f"{cause or 'it holds no spans'}; record it again")
     problems += _problems(stream, collector)
     if len(collector):
         frame, track, series, start, end = collector.columns()
-        thread, facts.run.threads = _threads(collector)
+        hosts = hosts_of_tracks(collector) if "viztracer_metadata" in stream.members else None
         frame += len(facts.frames)
         spans = TracedCalls(frame=frame, thread=thread[track], start=start, end=end)
         gaps = collector.gaps + [len(frame)] * is_cut
         withhold(spans, around_gaps(spans, gaps, series), problems)
+        if hosts is not None:
+            spans.thread = thread[hosts][track]
+            names = {id: names[id] for id in thread[hosts].tolist()}
         _link_kernels(spans, collector)
         facts.spans = spans
-        facts.frames += [site_of(*map(_valid, key)) for key in collector.frames]
+        facts.frames += [site_of(*map(valid, key)) for key in collector.frames]
+        if collector.has_only("py-spy"):
+            facts = sampled.from_spans(spans, facts.frames, problems)
+    facts.run.threads = names
     problems += _lack_of_lines(facts.frames, stream.members)
     facts.sources = recorded_sources(stream.members.get("file_info"))
     facts.problems = problems
@@ -58,7 +71,7 @@ def _threads(collector: Collector) -> tuple[np.ndarray, dict[int, str]]:
         int(str(tid)) if str(tid).isdecimal() and len(str(tid)) < 16 else -1
         for _, tid, _ in collector.tracks
     ]
-    unused, names = max(numbers) + 1, {}
+    unused, names = max(numbers, default=0) + 1, {}
     has_processes = len({pid for pid, _, _ in collector.tracks}) > 1
     for number, (pid, tid, lane) in zip(numbers, collector.tracks, strict=True):
         name = f"async {lane}" if lane else collector.track_names.get((pid, tid), f"thread {tid}")
@@ -66,7 +79,7 @@ def _threads(collector: Collector) -> tuple[np.ndarray, dict[int, str]]:
             name = f"{collector.track_names.get((pid, None), f'process {pid}')}: {name}"
         if number < 0 or number in names:
             number, unused = unused, unused + 1
-        names[number] = _valid(name)
+        names[number] = valid(name)
     return np.array(list(names), np.int32 if unused < 1 << 31 else np.int64), names
 
 
@@ -78,39 +91,6 @@ def _link_kernels(spans: TracedCalls, collector: Collector) -> None:
         spans.launcher = np.full(len(spans.frame), -1, np.int32)
         spans.is_on_gpu[rows] = True
         spans.launcher[rows] = [launchers.get(id, -1) for id in collector.kernels[1::2]]
-
-
-def _sampled(members: dict[str, Any], problems: list[Problem]) -> Facts:
-    """Read the sampled profile that the object form may hold."""
-    samples, nodes = members.get("samples"), members.get("stackFrames")
-    if not (samples and isinstance(samples, list) and isinstance(nodes, dict)):
-        return Facts()
-    builder, known, stacks, deepest = FactsBuilder(), {}, [], 0
-
-    @cache
-    def frame_of(id: str) -> int:
-        return builder.frame(site_of(_valid(str(nodes[id].get("name")))))
-
-    def frames_from(id: str) -> Iterator[int]:
-        for _ in range(limits.TREE_FRAMES + 1):
-            if not isinstance(nodes.get(id), dict):
-                return
-            yield frame_of(id)
-            id = str(nodes[id].get("parent"))
-
-    for sample in samples:
-        leaf = str(sample.get("sf")) if isinstance(sample, dict) else ""
-        if leaf not in known:
-            frames = list(frames_from(leaf))
-            known[leaf] = builder.stack(frames[: limits.TREE_FRAMES])
-            deepest = max(deepest, len(frames))
-        stacks.append(known[leaf])
-    problems += deep_stacks(deepest)
-    if any(isinstance(sample, dict) and str(sample.get("weight", 1)) != "1" for sample in samples):
-        problems.append(Problem("its samples are counted without their weights", severity="note"))
-    facts = builder.facts()
-    facts.samples = [samples_from_rows(stacks, {Metric("samples", "samples"): None})]
-    return facts
 
 
 def _problems(stream: Stream, collector: Collector) -> Iterator[Problem]:
@@ -145,8 +125,3 @@ def _lack_of_lines(frames: list[Frame], members: dict[str, Any]) -> Iterator[Pro
         if "schemaVersion" in members:
             remedy = "pass with_stack=True to torch.profiler.profile"
         yield Problem("its spans have no source locations, and are shown by name", remedy, "note")
-
-
-def _valid(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which cannot be stored."""
-    return text.encode(errors="replace").decode()

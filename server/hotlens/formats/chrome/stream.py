@@ -20,16 +20,22 @@ _BETWEEN = re.compile(r"[\s,]*")
 _BOUNDARY = re.compile(r"\}\s*(?:,\s*(?=\{)|(?=\]\s*(?:,\s*\"|\}?\s*$)))")
 _NAME = re.compile(r'\A((?>.*?"name"\s*:\s*(?=")))"(.*?)"(?=\s*,\s*"[\w ]+"\s*:|\s*\})', re.S)
 _ESCAPE = re.compile(r'\\(["\\/]|u[0-9a-fA-F]{4})?')
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 _LENIENT = json.JSONDecoder(parse_float=Decimal, strict=False)
 
 
 class Arguments(Struct, gc=False):
     name: Any = None
     file: Any = None
+    filename: Any = None
     url: Any = None
     line: Any = None
     correlation: Any = None
     call_stack: Any = field(default=None, name="Call stack")
+    #: Only clang's sums have this.
+    average: Any = field(default=None, name="avg ms")
+    #: Large in a browser's events, and only decoded for V8's profiles.
+    data: msgspec.Raw = msgspec.Raw(b"")
 
 
 class Event(Struct, gc=False):
@@ -120,7 +126,7 @@ class Stream:
                 value = _mended(self._text[self._at : boundary.start() + 1])
                 self._at = boundary.end()
             try:
-                events.append(msgspec.convert(value, Event))
+                events.append(_event(value))
             except _INVALID:
                 events.append(DAMAGED)
         return events
@@ -158,6 +164,13 @@ class Stream:
         if more := self._file.read(max(pending, _BLOCK_CHARACTERS)):
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
+
+
+def _event(value: Any) -> Event:
+    match value:
+        case {"args": {"data": data} as args}:
+            args["data"] = msgspec.Raw(_ENCODER.encode(data) if value.get("ph") == "P" else b"")
+    return msgspec.convert(value, Event)
 
 
 def _mended(text: str) -> Any:

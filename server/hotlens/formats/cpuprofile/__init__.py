@@ -1,9 +1,11 @@
-"""V8's ``.cpuprofile``, from ``node --cpu-prof``, Chrome's DevTools and Deno."""
+"""V8's ``.cpuprofile`` and ``.heapprofile``, from Node, Chrome's DevTools and Deno."""
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hotlens.formats._json import json_part
+from hotlens.formats.cpuprofile.runs import group
 from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Recording
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 # The first key keeps out traces and heap profiles, which hold call frames too.
 _START = r'\s*\{\s*"(nodes|head|startTime|endTime|samples|timeDeltas|title|typeId|uid|\$\w+)"'
 _NODES = r'"nodes"\s*:\s*\[\s*\{[^{}]*"callFrame"\s*:|"head"\s*:\s*\{[^{}]*"hitCount"\s*:'
+_HEAP = r'\{\s*"head"\s*:\s*\{\s*"(callFrame|selfSize|id)"'
 
 
 def _recognise(head: Head) -> bool:
@@ -24,7 +27,34 @@ def _recognise(head: Head) -> bool:
 def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.cpuprofile.reader import read
 
-    return read(recording.path, lookup)
+    return read(recording.files, lookup)
 
 
-FORMATS = [Format("cpuprofile", "cpu", _recognise, _read, usual_names=("*.cpuprofile",))]
+def _is_heap(head: Head) -> bool:
+    return '"selfSize"' in head.text[:2000] and bool(re.match(_HEAP, json_part(head.text)))
+
+
+def _read_heap(recording: Recording, lookup: Lookup) -> "Facts":
+    from hotlens.formats.cpuprofile.heap import read
+
+    return read(recording.files)
+
+
+FORMATS = [
+    # One run may write both, and its time is what a CPU profile is expected to show.
+    Format(
+        "heapprofile",
+        "cpu",
+        _is_heap,
+        _read_heap,
+        partial(group, format="heapprofile", is_fallback=True),
+    ),
+    Format(
+        "cpuprofile",
+        "cpu",
+        _recognise,
+        _read,
+        partial(group, format="cpuprofile"),
+        ("*.cpuprofile",),
+    ),
+]

@@ -11,6 +11,9 @@ from hotlens.formats._json import read_json
 from hotlens.formats._profiles import line_number, path_of
 from hotlens.model.problems import Problem
 
+#: In microseconds, which may count from 1970.
+_LATEST = 4e15
+
 
 class Function(NamedTuple):
     name: str
@@ -31,18 +34,32 @@ class Node:
     children: "list[Node]" = field(default_factory=list)
     #: When its samples were taken, in microseconds; empty if the file does not say.
     times: list[float] = field(default_factory=list)
+    #: Whether the times are in the order of ``ticks``, with those of no line last.
+    has_timed_lines: bool = False
 
 
 def read_tree(path: str, problems: list[Problem]) -> list[Node]:
     """Return the nodes, each after its parent."""
-    profile = read_json(path, _Profile, problems)
+    return tree_of(read_json(path, Profile, problems), problems)
+
+
+def tree_of(profile: "Profile", problems: list[Problem]) -> list[Node]:
     if profile.head:
         return _unnested(profile.head)
     counts = Counter(profile.samples)
     nodes = {flat.id: _node(flat.call_frame, 1, flat, counts[flat.id]) for flat in profile.nodes}
-    for id, time in zip(profile.samples, accumulate(profile.time_deltas), strict=False):
-        if id in nodes and abs(time) < 1e15:
-            nodes[id].times.append(time)
+    times = (profile.start_time + time for time in accumulate(profile.time_deltas))
+    if profile.lines and not any(flat.position_ticks or flat.hit_count for flat in profile.nodes):
+        rows = zip(map(line_number, profile.lines), times, profile.samples, strict=False)
+        for line, time, id in sorted(rows, reverse=True):
+            if id in nodes and abs(time) < _LATEST:
+                nodes[id].ticks.update([line] if line else ())
+                nodes[id].times.append(time)
+                nodes[id].has_timed_lines = True
+    else:
+        for id, time in zip(profile.samples, times, strict=False):
+            if id in nodes and abs(time) < _LATEST:
+                nodes[id].times.append(time)
     parents = {child: flat.id for flat in profile.nodes for child in flat.children}
     parents |= {flat.id: flat.parent for flat in profile.nodes if flat.parent is not None}
     for child, parent in parents.items():
@@ -57,7 +74,7 @@ def read_tree(path: str, problems: list[Problem]) -> list[Node]:
     return ordered
 
 
-class _CallFrame(Struct, rename="camel"):
+class CallFrame(Struct, rename="camel"):
     function_name: str = ""
     url: str = ""
     line_number: int = -1
@@ -71,14 +88,14 @@ class _Ticks(Struct):
 
 class _Flat(Struct, rename="camel"):
     id: int
-    call_frame: _CallFrame
+    call_frame: CallFrame
     hit_count: int | None = None
     position_ticks: list[_Ticks] = []
     children: list[int] = []
     parent: int | None = None
 
 
-class _Nested(_CallFrame):
+class _Nested(CallFrame):
     """The form from before Chrome 55, whose lines count from 1."""
 
     hit_count: int | None = None
@@ -86,11 +103,14 @@ class _Nested(_CallFrame):
     children: "list[_Nested]" = []
 
 
-class _Profile(Struct, rename="camel"):
+class Profile(Struct, rename="camel"):
     nodes: list[_Flat] = []
     head: _Nested | None = None
     samples: list[int] = []
+    start_time: float = 0.0
     time_deltas: list[float] = []
+    #: Each sample's line, in a profile that comes from a trace.
+    lines: list[int] = []
 
 
 def _unnested(head: _Nested) -> list[Node]:
@@ -103,11 +123,14 @@ def _unnested(head: _Nested) -> list[Node]:
     return [node for _, node in pairs]
 
 
-def _node(frame: _CallFrame, line_base: int, counts: _Flat | _Nested, n_samples: int) -> Node:
+def function_of(frame: CallFrame, line_base: int = 1) -> Function:
     name, line = frame.function_name or "(anonymous)", line_number(frame.line_number + line_base)
+    return Function(name, path_of(frame.url), line, frame.column_number)
+
+
+def _node(frame: CallFrame, line_base: int, counts: _Flat | _Nested, n_samples: int) -> Node:
     ticks: Counter[int] = Counter()
     for entry in counts.position_ticks:
         ticks[line_number(entry.line)] += max(entry.ticks, 0)
     hits = n_samples if counts.hit_count is None else counts.hit_count
-    function = Function(name, path_of(frame.url), line, frame.column_number)
-    return Node(function, max(hits, ticks.total()), ticks)
+    return Node(function_of(frame, line_base), max(hits, ticks.total()), ticks)

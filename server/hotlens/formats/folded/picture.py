@@ -45,7 +45,7 @@ def read(path: str) -> Facts:
     if not roots or "</svg>" not in text[-4096:]:
         raise HotlensError("the flame graph is cut or has no frames; record or copy it again")
     root = max(roots, key=lambda box: box.count)
-    levels = defaultdict(list)
+    levels: dict[float, list[_Box]] = defaultdict(list)
     for box in boxes:
         levels[abs(box.y - root.y)] += [box] * (box is not root)
     callers = [root]

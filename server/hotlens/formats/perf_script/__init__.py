@@ -37,7 +37,9 @@ def _recognise(head: Head) -> bool:
 
 def _has_samples(text: str) -> bool:
     """Tell a profile from a document or a log that quotes a few of its lines."""
-    lines = [line for line in text.split("\n")[:200] if line.strip() and line[:2] not in ("#", "# ")]
+    lines = [
+        line for line in text.split("\n")[:200] if line.strip() and line[:2] not in ("#", "# ")
+    ]
     lines = [with_spaces(line[:2000]) for line in lines if "PERF_RECORD_" not in line]
     n_frames = sum(bool(re.match(_SAMPLE, line)) for line in lines if re.search("[0-9]", line))
     return not is_quoting(text) and n_frames >= max(len(lines) / 4, 1)

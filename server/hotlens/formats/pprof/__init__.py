@@ -1,10 +1,14 @@
 """pprof's ``profile.proto``, as Go, gperftools' pprof and many others write it."""
 
+import re
+import struct
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import IO, TYPE_CHECKING
 
 from hotlens.binary.dwarf.encoding import uleb
 from hotlens.formats._input import HEAD_BYTES, make_recording
+from hotlens.formats._logs import is_quoting
 from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Recording
 
@@ -15,6 +19,21 @@ _SAMPLE_TYPE, _STRING, _TIME, _PERIOD_TYPE = 1, 6, 9, 11
 #: For each of a profile's messages, the last field number and the fields that may have a length.
 _MESSAGES = {1: (2, ()), 2: (3, (1, 2, 3)), 3: (10, ()), 4: (5, (4,)), 5: (5, ()), 11: (2, ())}
 _NUMBERS = (7, 8, 9, 10, 12, 13, 14, 15)
+#: The first line of a heap profile as text, or of Go's counts of goroutines or threads.
+LEGACY_TEXT = (
+    r"(?m)^(?:heap profile: *\d+: *\d+ *\[ *\d+: *\d+ *\] @ (?P<heap>\w+)(?:/(?P<rate>\d{1,18}))?"
+    r"|(?P<counted>goroutine|threadcreate) profile: total \d+)"
+)
+
+
+def legacy_word(data: bytes) -> str:
+    """Return numpy's name for the words of gperftools' CPU profile, if this starts one."""
+    for order, size in product("<>", "IQ"):
+        if len(data) >= 40 and data[0] == 0:
+            zero, length, version, period, padding = struct.unpack_from(f"{order}5{size}", data)
+            if (zero, length, version, padding) == (0, 3, 0, 0) and 0 < period <= 10**6:
+                return f"{order}u{struct.calcsize(order + size)}"
+    return ""
 
 
 def write(facts: "Facts", out: IO[bytes]) -> None:
@@ -93,4 +112,20 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     return read(recording.path, lookup)
 
 
-FORMATS = [Format("pprof", "cpu", _recognise, _read, _group, ("*.pprof",), is_weak=True)]
+def _is_legacy(head: Head) -> bool:
+    if " profile: " not in (start := head.text[:1000]):
+        return bool(legacy_word(head.data))
+    found = re.search(LEGACY_TEXT, start)
+    return bool(found and start.count("\n", 0, found.start()) < 5 and not is_quoting(start))
+
+
+def _read_legacy(recording: Recording, lookup: Lookup) -> "Facts":
+    from hotlens.formats.pprof.legacy import read
+
+    return read(recording.path)
+
+
+FORMATS = [
+    Format("pprof", "cpu", _recognise, _read, _group, ("*.pprof",), is_weak=True),
+    Format("pprof-legacy", "cpu", _is_legacy, _read_legacy),
+]

@@ -3,14 +3,17 @@
 import os
 import re
 from array import array
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from msgspec.structs import replace
 
 from hotlens.binary.names import demangle
 from hotlens.formats._input import read_bytes
 from hotlens.formats._profiles import NANOSECONDS, NO_LINES, check_sum, line_number
+from hotlens.formats.pprof.pruning import dropper, pruned
 from hotlens.formats.pprof.schema import new_profile
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.frames import FileOffset, Frame, KnownAddress, Module, Site, SourceLine
@@ -22,6 +25,7 @@ _UNITS = {
     **{name: ("ns", scale) for name, scale in NANOSECONDS.items()},
     **{f"{prefix}bytes": ("bytes", 1024**n) for n, prefix in enumerate(("", "kilo", "mega"))},
 }
+_THREAD_LABELS = frozenset(("thread_id", "thread id", "tid"))
 _DAMAGED = "the profile is cut or damaged; wait for the program to finish, or copy it again"
 
 
@@ -33,11 +37,18 @@ def read(path: str, lookup: Lookup) -> Facts:
         names = _Names(profile, {os.path.basename(file) for file in lookup.binaries()})
         types = [(names.text(t.type), names.text(t.unit)) for t in profile.sample_types]
         builder = FactsBuilder()
+        whole, inner = _dropped(profile, names, problems)
         frame_by_id = {place.id: builder.frame(names.frame(place)) for place in profile.locations}
         stacks, values = array("i"), array("q")
+        thread_keys, threads = names.indexes_of(_THREAD_LABELS), []
         for sample in profile.samples:
             if len(sample.values) == len(types):
-                stacks.append(builder.stack(map(frame_by_id.__getitem__, sample.location_ids)))
+                ids = sample.location_ids
+                ids = pruned(ids, whole, inner) if whole or inner else ids
+                stacks.append(builder.stack(map(frame_by_id.__getitem__, ids)))
+                if thread_keys:
+                    labels = (label for label in sample.labels if label.key in thread_keys)
+                    threads += [names.text(x.text) or str(x.number) for x in labels][:1]
                 values.extend(sample.values)
         default = names.text(profile.default_sample_type)
     except (DecodeError, LookupError):
@@ -50,17 +61,42 @@ def read(path: str, lookup: Lookup) -> Facts:
         cause = f"damage left {counted(n_bad, 'sample')} unreadable"
         problems.append(Problem(cause, "copy the file again"))
     columns = np.array(values, np.int64).reshape(len(stacks), len(types)).T
-    if (columns < 0).any():
-        cause = "it has negative values, as a difference of two profiles does, so shares mislead"
-        problems.append(Problem(cause, "give both profiles to `hotlens diff`", "note"))
     weights = [_weights(*kind, column) for kind, column in zip(types, columns, strict=True)]
+    if any(each.metric.is_change for each in weights):
+        cause = "it has negative values, as a difference of two profiles does, so it has no shares"
+        problems.append(Problem(cause, severity="note"))
     first = next((i for i, (name, _) in enumerate(types) if name == default), -1)
     weights.insert(0, weights.pop(first))
     facts = builder.facts()
     facts.samples = [Samples(stack=np.array(stacks, np.int32), weights=_told_apart(weights))]
+    if len(threads) == len(stacks):
+        texts = list(dict.fromkeys(threads))
+        are_ids = all(re.fullmatch("0|[1-9][0-9]{0,17}", text) for text in texts)
+        numbers = {text: int(text) if are_ids else n for n, text in enumerate(texts)}
+        facts.samples[0].thread = np.array([numbers[text] for text in threads], np.int64)
+        facts.run.threads = {number: f"thread {text}" for text, number in numbers.items()}
     facts.run.date = max(profile.time_nanos, 0) / 1e9
     facts.problems = problems
     return facts
+
+
+def _dropped(profile: Any, names: "_Names", problems: list[Problem]) -> tuple[set[int], set[int]]:
+    """Return the locations that are dropped, and those that have lost their inner lines here."""
+    whole: set[int] = set()
+    inner: set[int] = set()
+    is_dropped = dropper(names.text(profile.drop_frames), names.text(profile.keep_frames), problems)
+    for place in profile.locations if is_dropped else ():
+        assert is_dropped
+        lines = place.lines
+        found = [
+            at for at, x in enumerate(lines) if x.function_id and is_dropped(names.line(x).function)
+        ]
+        if found and found[-1] == len(lines) - 1:
+            whole.add(place.id)
+        elif found:
+            inner.add(place.id)
+            del lines[: found[-1] + 1]
+    return whole, inner
 
 
 def _weights(name: str, unit: str, values: np.ndarray) -> Weights:
@@ -68,14 +104,14 @@ def _weights(name: str, unit: str, values: np.ndarray) -> Weights:
     if own_unit == "count" and "samples" in (name, unit):
         own_unit = "samples"
     check_sum(abs(values.astype(float)).sum() * scale)
-    return Weights(Metric(name, own_unit), values * scale)
+    return Weights(Metric(name, own_unit, is_change=bool((values < 0).any())), values * scale)
 
 
 def _told_apart(weights: list[Weights]) -> list[Weights]:
     seen: set[Metric] = set()
     for each in weights:
         if each.metric in seen:
-            each.metric = Metric(f"{each.metric.name} #{len(seen) + 1}", each.metric.unit)
+            each.metric = replace(each.metric, name=f"{each.metric.name} #{len(seen) + 1}")
         seen.add(each.metric)
     return weights
 
@@ -92,8 +128,11 @@ class _Names:
     def text(self, index: int) -> str:
         return self._strings[index]
 
+    def indexes_of(self, texts: Collection[str]) -> set[int]:
+        return {index for index, text in self._strings.items() if text in texts}
+
     def frame(self, location: Any) -> Frame:
-        lines = [self._line(line) for line in location.lines if line.function_id]
+        lines = [self.line(line) for line in location.lines if line.function_id]
         mapping = self._mappings.get(location.mapping_id)
         module = self.text(mapping.filename) if mapping else ""
         function = lines[-1].function if lines else ""
@@ -116,7 +155,7 @@ class _Names:
         )
         return KnownAddress(address, site) if lines else address
 
-    def _line(self, line: Any) -> SourceLine:
+    def line(self, line: Any) -> SourceLine:
         function = self._functions[line.function_id]
         name = demangle(self.text(function.name or function.system_name))
         file = self.text(function.filename)

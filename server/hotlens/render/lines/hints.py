@@ -50,7 +50,8 @@ class Column:
 
     @cached_property
     def is_tasks(self) -> bool:
-        return any(metric.role == "spans" for metric in self.shown.summary.metrics)
+        has_spans = any(metric.role == "spans" for metric in self.shown.summary.metrics)
+        return has_spans and not self.metric.counts_samples
 
     def spell(self, value: int) -> str:
         if self.metric.role == "spans":
@@ -85,7 +86,7 @@ class Display:
         return total > own * column.is_tasks and (self.cost == "total" or not own)
 
     def is_hidden(self, cost: _Costed, column: Column) -> bool:
-        largest = max(cost.self[column.at], cost.total[column.at] or 0)
+        largest = max(abs(cost.self[column.at]), abs(cost.total[column.at] or 0))
         least = self.minimum_percent / 100 * column.whole if column.is_share else 0
         return not largest or largest < least
 

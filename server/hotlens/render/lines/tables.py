@@ -34,7 +34,7 @@ def lines_text(snapshot: Snapshot, file: str | None, metric: str | None, top: in
         rows = [r for r in line_rows(shown, file) if r.cost.self[column] or r.cost.total[column]]
         deleted = sum(row.cost.self[column] for row in rows if not row.line)
         rows = [row for row in rows if row.line]
-        rows.sort(key=lambda r: (-r.cost.self[column], -(r.cost.total[column] or 0)))
+        rows.sort(key=lambda r: (-abs(r.cost.self[column]), -abs(r.cost.total[column] or 0)))
         yield from _title(snapshot, shown, column)
         texts = {
             path: split_lines(read_source(path) or "") for path in {r.file for r in rows[:top]}
@@ -94,6 +94,7 @@ def functions_text(
 ) -> Iterator[str]:
     for shown, column in _sections(snapshot, metric):
         measure, whole = shown.summary.metrics[column], shown.summary.accounting[column].whole
+        has_share = measure.role != "weight" and not measure.is_change
         rows, covered = [], 0
         for function in choose(shown, column, hottest_functions(shown, column)):
             own, size = function.self[column], function.instructions
@@ -103,10 +104,10 @@ def functions_text(
                 (
                     Cell(bare(own, measure.unit), heat(own, whole)),
                     Cell(
-                        "" if measure.role == "weight" else format_share(own, whole),
+                        format_share(own, whole) if has_share else "",
                         heat(own, whole),
                     ),
-                    "" if measure.role == "weight" else format_share(covered, whole),
+                    format_share(covered, whole) if has_share else "",
                     bare(function.total[column], measure.unit),
                     format_number(size) if size and measure.role != "size" else "",
                     Cell(shortened(short_name(function.name), 60), "", "cut middle"),
@@ -149,10 +150,11 @@ def _title(snapshot: Snapshot, shown: ShownRecording, column: int) -> list[str]:
         for other in shown.summary.metrics
         if other.name != metric.name and other.label == other.name
     )
+    placed = format_share(account.placed, account.whole)
+    placed = format_value(account.placed, metric.unit) if metric.is_change else placed
     return title(
         relative_to(snapshot.root, shown.recording.path),
-        f"{metric.label}: {format_value(account.whole, metric.unit)}, "
-        f"{format_share(account.placed, account.whole)} on workspace lines"
+        f"{metric.label}: {format_value(account.whole, metric.unit)}, {placed} on workspace lines"
         + (f" (--metric: {shortened(', '.join(others), 50)})" if others else ""),
     )
 
