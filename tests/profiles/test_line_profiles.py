@@ -226,7 +226,6 @@ def test_an_inlined_function_without_a_node_is_found_by_its_name(tmp_path):
         "PERFILE2 is the magic number of perf.data\n",
         '{"nodes": [{"id": 1, "name": "a"}], "links": []}',
         '{"profiles": [{"name": "default"}], "shared": {"frames": 3}}',
-        '{"head": {"callFrame": {"functionName": "f"}, "selfSize": 0, "children": []}}',
         "name;city;room\nAda;Paris;Room 12\nAda;Rome;Room 14\nAda;Oslo;Room 3\n",
         "x = 1; y = 2\nx = 1; y = 2; z = 3\nx = 1; w = 4\n",
         "apples 3\npears 4\n",

@@ -12,8 +12,8 @@ from hotlens.model.recordings import Recording
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
-# PyTorch describes every GPU first, which can push the events out of the head.
-_OBJECT = r'"traceEvents"\s*:\s*\[|"schemaVersion"[^\[]*"deviceProperties"'
+# PyTorch's GPUs and DevTools' metadata come first, and can push the events out of the head.
+_OBJECT = r'"traceEvents"\s*:\s*\[|"schemaVersion"[^\[]*"deviceProperties"|"source":\s*"DevTools"'
 _PY_SPY = r'"cat"\s*:\s*"py-spy"'
 _PHASE = r'"ph"\s*:\s*"\w"'
 

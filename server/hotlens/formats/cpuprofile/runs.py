@@ -75,7 +75,7 @@ def _runs(files: list[_File]) -> list[list[_File]]:
     for file in sorted(files, key=lambda file: (file.name, file.path)):
         own = latest.get(file.name.process)
         # In a container, every run has the same process id.
-        if own and file.name.thread and all(file.name.thread != f.name.thread for f in own):
+        if own and file.name.thread and file.name.sequence > own[-1].name.sequence:
             own.append(file)
         else:
             processes.append([file])
@@ -98,14 +98,15 @@ def _runs(files: list[_File]) -> list[list[_File]]:
 def _delay(child: _File, parent: _File) -> float | None:
     """Return how long after one of the parent's spawning calls the child started, if it did."""
     with suppress(OSError, HotlensError):
-        modified = os.path.getmtime(parent.path)
-        if child.name.process == parent.name.process or child.name.date - parent.name.date > 86400:
+        modified, own_end = os.path.getmtime(parent.path), os.path.getmtime(child.path)
+        # A parent waits for its children. This spares reading the files of later runs.
+        if child.name.process == parent.name.process or own_end > modified + _START_SECONDS:
             return None
         if not (theirs := _times(parent.path, modified, _SPAWNING)):
             return None
         if child.name.date - parent.name.date > theirs.end - theirs.start + _START_SECONDS:
             return None
-        if not (own := _times(child.path, os.path.getmtime(child.path), "")):
+        if not (own := _times(child.path, own_end, "")):
             return None
         # Clocks of different boots or machines disagree with the dates.
         if abs(own.start - theirs.start - (child.name.date - parent.name.date)) > _NAME_SECONDS:
