@@ -246,12 +246,13 @@ def test_nodes_child_processes_are_one_run(tmp_path):
     for node in (node for node in nodes if node["callFrame"]["url"].endswith("h.js")):
         ticks.update({entry["line"]: entry["ticks"] for entry in node.get("positionTicks", ())})
     assert self_costs(ask(root, "lines")["lines"])["h.js", 3] == ticks[3]
-    # Another run of the same program, begun before the first had started any process.
-    early = json.loads(unpacked(parent))
-    early["startTime"] += 1000
-    child.write_text(json.dumps(early))
-    touch(child, 61)
-    assert runs(root, "cpuprofile") == [1, 1]
+    # Another run of the same program: begun before the first started a process, or after it ended.
+    first = json.loads(unpacked(parent))
+    for shift in (1000, first["endTime"] - first["startTime"] + 1000):
+        times = {key: first[key] + shift for key in ("startTime", "endTime")}
+        child.write_text(json.dumps(first | times))
+        touch(child, 61)
+        assert runs(root, "cpuprofile") == [1, 1]
 
 
 def test_nodes_heap_profile(tmp_path):

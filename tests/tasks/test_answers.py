@@ -115,7 +115,7 @@ def test_a_name_stays_text(tmp_path):
     answer(tmp_path, "report", "-o", tmp_path / "report.html")
     assert "<script>alert" not in (tmp_path / "report.html").read_text()
     dump = run(tmp_path, "export", "--format", "counters", "-o", "-").stdout
-    assert dump.splitlines()[1] == "0, 0, 9, '" + name.replace("\x1b", " ") + ", 5"
+    assert dump.splitlines()[1] == """0, 0, 9,"'=<script>alert("" "")</script>", 5"""
 
 
 def test_the_editor_gets_a_lens_a_histogram_and_a_panel(workspace):

@@ -75,4 +75,4 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     return facts
 
 
-FORMATS = [Format("rbspy", "cpu", lambda head: head.text.startswith("rbspy02\n"), _read)]
+FORMATS = [Format("rbspy", "cpu", lambda head: head.text[:16].split()[:1] == ["rbspy02"], _read)]

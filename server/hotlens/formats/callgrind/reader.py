@@ -29,6 +29,11 @@ _INHERITED = Problem(
     "but in code that ran both before and after it they are estimated",
     severity="note",
 )
+_INHERITED_WITHOUT_CALLS = Problem(
+    "a function with the same costs in a forked process and its parent is counted once, which is "
+    "too low if both ran it after the fork",
+    "record with callgrind, whose calls tell the two apart",
+)
 
 
 def read(paths: Sequence[str]) -> Facts:
@@ -81,7 +86,7 @@ def _count_forks_once(parts: list[Part], problems: list[Problem]) -> None:
         for part in own if parent is not own else ():
             if is_forked(part):
                 drop_inherited(part, [each for each in parent if each.events == part.events])
-                problems.append(_INHERITED)
+                problems.append(_INHERITED if part.calls.places else _INHERITED_WITHOUT_CALLS)
 
 
 def _facts(parts: list[Part], context: re.Pattern[str]) -> Facts:

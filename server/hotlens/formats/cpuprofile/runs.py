@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from hotlens.model.recordings import Recording
 _NAME = re.compile(r"(CPU|Heap)\.(\d{8})\.(\d{6})\.(\d{1,9})\.(\d{1,9})\.(\d{1,9})\.\w+profile")
 _SPAWNING = "node:internal/child_process"
 #: A process starts within this many seconds of the call that spawns it.
-_START_SECONDS = 5.0
+_START_SECONDS = 3.0
 #: Names have whole seconds.
 _NAME_SECONDS = 2.0
 
@@ -47,6 +47,10 @@ class _Times(NamedTuple):
 class _File:
     name: Name
     path: Path
+
+    @cached_property
+    def modified(self) -> float:
+        return os.path.getmtime(self.path)
 
 
 def name_of(path: str | Path) -> Name | None:
@@ -98,7 +102,7 @@ def _runs(files: list[_File]) -> list[list[_File]]:
 def _delay(child: _File, parent: _File) -> float | None:
     """Return how long after one of the parent's spawning calls the child started, if it did."""
     with suppress(OSError, HotlensError):
-        modified, own_end = os.path.getmtime(parent.path), os.path.getmtime(child.path)
+        modified, own_end = parent.modified, child.modified
         # A parent waits for its children. This spares reading the files of later runs.
         if child.name.process == parent.name.process or own_end > modified + _START_SECONDS:
             return None
@@ -107,6 +111,8 @@ def _delay(child: _File, parent: _File) -> float | None:
         if child.name.date - parent.name.date > theirs.end - theirs.start + _START_SECONDS:
             return None
         if not (own := _times(child.path, own_end, "")):
+            return None
+        if not theirs.start < own.start < theirs.end:
             return None
         # Clocks of different boots or machines disagree with the dates.
         if abs(own.start - theirs.start - (child.name.date - parent.name.date)) > _NAME_SECONDS:
