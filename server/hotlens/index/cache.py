@@ -80,6 +80,11 @@ class Cache:
             ):
                 self._execute((_EVICT, LIMIT_BYTES * 0.9))
 
+    def clear(self) -> None:
+        """Delete the file: rows that are merely deleted stay readable in it."""
+        for path in self.path.parent.glob(f"{self.path.name}*"):
+            path.unlink(missing_ok=True)
+
     def _execute(self, *statements: tuple[Any, ...]) -> list[Any]:
         rows = []
         try:
