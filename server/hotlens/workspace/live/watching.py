@@ -1,5 +1,6 @@
 """Noticing that recordings, binaries or sampled sources have changed."""
 
+import logging
 import os
 import threading
 import time
@@ -43,6 +44,7 @@ class Watcher(events.FileSystemEventHandler):
         self._own_folders = (str(cache_folder()), str(store_folder().parent))
         self._watches: dict[tuple[str, bool], ObservedWatch | None] = {}
         self._changed = threading.Event()
+        logging.getLogger("watchdog.observers").addHandler(_Failures(self._poll))
         self._observer = Observer()
         self._observer.start()
         threading.Thread(target=self._report, daemon=True).start()
@@ -70,10 +72,13 @@ class Watcher(events.FileSystemEventHandler):
         try:
             return self._observer.schedule(self, path, recursive=is_tree, event_filter=_EVENTS)
         except OSError as error:
-            cause = f"{path} cannot be watched ({error.strerror or error})"
-            remedy = f"it is searched every {_BUSY_SECONDS:g} s instead"
-            self.problem = Problem(cause, remedy, "note")
+            self._poll(path, error)
             return None
+
+    def _poll(self, what: str, error: BaseException) -> None:
+        cause = f"{what} cannot be watched ({getattr(error, 'strerror', None) or error})"
+        remedy = f"it is searched every {_BUSY_SECONDS:g} s instead"
+        self.problem = self.problem or Problem(cause, remedy, "note")
 
     def _matters(self, path: str) -> bool:
         *folders, name = path.removeprefix(self._root).split(os.sep)
@@ -90,6 +95,19 @@ class Watcher(events.FileSystemEventHandler):
                     time.sleep(QUIET_SECONDS / 2)
                     self._changed.wait(QUIET_SECONDS / 2)
                 self._on_change()
+
+
+class _Failures(logging.Handler):
+    """When the system's watches run out inside a watched tree, watchdog says so only in its log."""
+
+    def __init__(self, on_failure: Callable[[str, BaseException], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._on_failure = on_failure
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for value in (*(record.args or ()), *(record.exc_info or ())):
+            if isinstance(value, OSError):
+                self._on_failure("a new folder", value)
 
 
 def _is_under(path: str, folders: Collection[str]) -> bool:
