@@ -1,4 +1,4 @@
-"""Reading a 100 MB text profile, against `llvm-profdata show`.
+"""Reading a 100 MB text profile, and placing it by source alone, against `llvm-profdata show`.
 
 Usage: python -m benchmarks.afdo [MEGABYTES]
 """
@@ -11,9 +11,20 @@ from pathlib import Path
 
 from benchmarks.harness import HOTLENS, compare, measure
 
+FUNCTIONS_PER_FILE = 50
+STATEMENTS = (
+    "  sum += context.values[index + {n}] * {n};\n",
+    "  if (sum > context.limit) {{ sum = reduce(sum, {n}); }}\n",
+    "  index = (index + {n}) % context.size;  // Wraps around.\n",
+    '  trace("step {n}", sum);\n',
+)
+
 
 def write_profile(path, size):
-    """Write functions with inlined instances and calls, with names as long as C++ has them."""
+    """Write functions with inlined instances and calls, with names as long as C++ has them.
+
+    Returns how many have a record of their own.
+    """
     generator = random.Random(1)
 
     def name(number):
@@ -39,18 +50,34 @@ def write_profile(path, size):
             number += 1
             heading = f"{name(number)}:{generator.randrange(10**8)}:{generator.randrange(1000)}\n"
             size -= file.write(heading + "".join(body(1)))
+    return number
+
+
+def write_sources(folder, n_functions):
+    """Define the profile's functions, each long enough for nearly any record: 103 lines."""
+    body = "".join(STATEMENTS[n % len(STATEMENTS)].format(n=n) for n in range(100))
+    for first in range(1, n_functions + 1, FUNCTIONS_PER_FILE):
+        functions = "".join(
+            f"int Component::method{number}(const Context& context, int index) {{\n"
+            f"  int sum = {number};\n{body}  return sum; }}\n"
+            for number in range(first, min(first + FUNCTIONS_PER_FILE, n_functions + 1))
+        )
+        text = f'#include "engine.h"\nnamespace project::engine {{\n{functions}}}\n'
+        Path(folder, f"component{first}.cpp").write_text(text)
 
 
 def main(megabytes=100):
     profdata = shutil.which("llvm-profdata-19") or shutil.which("llvm-profdata")
     with tempfile.TemporaryDirectory() as folder:
-        write_profile(Path(folder, "profile.txt"), int(megabytes) * 10**6)
+        n_functions = write_profile(Path(folder, "profile.txt"), int(megabytes) * 10**6)
         print("| Input | hotlens functions | llvm-profdata show | Time | Memory |\n|-|-|-|-|-|")
-        compare(
-            f"{megabytes} MB text profile",
+        sides = (
             lambda: measure([*HOTLENS, "functions"], folder),
             lambda: measure([profdata, "show", "--sample", "profile.txt"], folder),
         )
+        compare(f"{megabytes} MB text profile", *sides)
+        write_sources(folder, n_functions)
+        compare(f"the same, with the sources of its {n_functions:,} functions", *sides)
 
 
 if __name__ == "__main__":

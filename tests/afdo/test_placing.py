@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+import hotlens
 from hotlens.binary.program import Program
+from hotlens.formats.afdo import sources
 from hotlens.model.recordings import FoundBinary
 from hotlens.source.definitions import parse_source
 from hotlens.source.definitions_matching import Definitions, signature_of
@@ -146,11 +148,100 @@ def test_static_namesakes_are_reported(tmp_path, has_binary):
     assert "helper is ambiguous" in read(tmp_path, "p.txt")[1]
 
 
-def test_a_record_longer_than_its_function_is_stale(tmp_path):
-    (tmp_path / "a.c").write_text("int f() {\n  return 1;\n}\nint g() {\n  return 2;\n}\n")
-    (tmp_path / "p.txt").write_text("f:9:0\n 1: 5\n 4: 4\ng:3:0\n 1: 3\n")
-    assert counts(tmp_path, "p.txt") == {("a.c", 5): 3}
+SIX_LINES = (
+    "int f(int n) {\n  n += 1;\n  n *= 2;\n  n -= 3;\n  return n;\n}\n\nint g() {\n  return 2;\n}\n"
+)
+
+
+@pytest.mark.parametrize("stray", [7, 8, 40, 30000])
+def test_one_record_out_of_range_is_withheld_alone(tmp_path, stray):
+    (tmp_path / "a.c").write_text(SIX_LINES)
+    (tmp_path / "p.txt").write_text(f"f:18:0\n 1: 5\n 4: 6\n {stray}: 7\n")
+    assert counts(tmp_path, "p.txt") == {("a.c", 2): 5, ("a.c", 5): 6}
+    (status,) = hotlens.open(tmp_path).status()["recordings"]
+    assert (status["state"], status["metrics"][0]["unresolved"]) == ("ok", 7)
+
+
+def test_a_lambda_keeps_its_lines_beside_a_record_of_the_next(tmp_path):
+    source = "int f(int n) {\n  auto g = [&] {\n    return n;\n  };\n  return g();\n}\n"
+    (tmp_path / "a.cpp").write_text(source)
+    (tmp_path / "p.txt").write_text("_ZZ1fiENK3$_0clEv:9:0\n 1: 5\n 3: 4\n")
+    assert counts(tmp_path, "p.txt") == {("a.cpp", 3): 5}
+
+
+@pytest.mark.parametrize("tail", [[6], [7, 8], [20, 21, 22]])
+def test_records_of_a_function_that_was_longer_are_stale(tmp_path, tail):
+    (tmp_path / "a.c").write_text(SIX_LINES)
+    records = "".join(f" {offset}: 4\n" for offset in [1, 2, 4, *tail])
+    (tmp_path / "p.txt").write_text(f"f:9:0\n{records}g:3:0\n 1: 3\n")
+    assert counts(tmp_path, "p.txt") == {("a.c", 9): 3}
     assert "f is stale" in read(tmp_path, "p.txt")[1]
+
+
+@pytest.mark.parametrize("added", ["", "  n++;\n", "  log(n);\n", "  /* Why. */\n", "#undef A\n"])
+def test_a_line_added_inside_a_function_shifts_no_count(tmp_path, added):
+    (tmp_path / "a.c").write_text(f"int f(int n) {{\n{added}  one(n);\n  return two(n);\n}}\n")
+    (tmp_path / "p.txt").write_text("f:9:0\n 1: 5 one:5\n 2: 4 two:4\n")
+    assert counts(tmp_path, "p.txt") == ({} if added else {("a.c", 2): 5, ("a.c", 3): 4})
+
+
+def test_a_call_through_a_pointer_or_a_macro_is_no_sign_of_an_edit(tmp_path):
+    (tmp_path / "a.c").write_text("int f() {\n  p = one;\n  p(1);\n  AGAIN;\n  return one(2);\n}\n")
+    (tmp_path / "p.txt").write_text("f:9:0\n 2: 5 one:5\n 3: 2 one:2\n 4: 4 one:4\n")
+    assert counts(tmp_path, "p.txt") == {("a.c", 3): 5, ("a.c", 4): 2, ("a.c", 5): 4}
+
+
+@pytest.mark.parametrize(
+    ("macro", "use"),
+    [
+        ("HANDLER(name) int name(int n)", "HANDLER(step) {\n  return n;\n}"),
+        ("OPERATION(op, name) \\\n  int name(int n) { return op n; }", "OPERATION(-, step)"),
+    ],
+)
+def test_a_namesake_is_not_taken_for_a_function_that_a_macro_defines(tmp_path, macro, use):
+    (tmp_path / "m.h").write_text(f"#define {macro}\n#define DECLARE(name) int name(int);\n")
+    (tmp_path / "a.c").write_text(f'#include "m.h"\n{use}\n')
+    (tmp_path / "b.c").write_text("DECLARE(step)\n")
+    (tmp_path / "p.txt").write_text("step:9:0\n 0: 9\n")
+    assert counts(tmp_path, "p.txt") == {("a.c", 2): 9}
+    (tmp_path / "tool.c").write_text("int step(int n) {\n  return 1;\n}\n")
+    (tmp_path / "q.txt").write_text("step:8:0\n 0: 8\n")
+    assert counts(tmp_path, "q.txt") == {}
+    assert "step is ambiguous" in read(tmp_path, "q.txt")[1]
+
+
+def test_sources_are_parsed_in_several_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_SHARE_BYTES", 1)
+    monkeypatch.setattr(sources, "cores", lambda: 2)
+    for name in "fgh":
+        (tmp_path / f"{name}.c").write_text(f"int {name}() {{\n  return 1;\n}}\n")
+    (tmp_path / "p.txt").write_text("f:1:0\n 1: 1\ng:2:0\n 1: 2\nh:3:0\n 1: 3\n")
+    assert counts(tmp_path, "p.txt") == {("f.c", 2): 1, ("g.c", 2): 2, ("h.c", 2): 3}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        's = "}";',
+        "c = '}';",
+        "c = '\\'';",
+        "/* } */",
+        "// }",
+        's = R"(")}")";',
+        "n = 1'000;",
+        "if (n) { }",
+    ],
+)
+def test_a_brace_in_a_literal_or_a_comment_ends_no_function(statement):
+    parsed = parse_source("a.cpp", f"void f() {{\n  {statement}\n}}\nvoid g() {{\n}}\n")
+    assert [(d.name, d.line, d.last_line) for d in parsed.definitions] == [("f", 1, 3), ("g", 4, 5)]
+
+
+def test_inlining_beyond_the_limit_is_refused_by_its_name(tmp_path):
+    chain = "".join(f"{' ' * depth}2: f{depth}:10\n" for depth in range(1, 503))
+    (tmp_path / "p.afdo").write_text(f"main:100:1\n 1: 5\n{chain}")
+    with pytest.raises(hotlens.HotlensError, match="limit of 500 levels"):
+        hotlens.open(tmp_path, only="p.afdo").lines()
 
 
 def test_definitions_are_where_clang_declares_them(tmp_path):

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from hotlens.model import limits
-from hotlens.source.definitions_macros import as_written, simplified
+from hotlens.source.definitions_bodies import hollowed, may_define
+from hotlens.source.definitions_macros import MacroUse, as_written, macro_uses, simplified
 from hotlens.source.text import split_lines
 
 if TYPE_CHECKING:
@@ -18,14 +22,9 @@ ANONYMOUS, LAMBDA = "(anonymous namespace)", "{lambda}"
 _CLASSES = ("class_specifier", "struct_specifier", "union_specifier")
 _TEMPLATE_NAMES = ("template_type", "template_function", "template_method")
 _PACK = "variadic_parameter_declaration"
-#: Most of a file is blocks with no lambda, local class or alias in them, which need no visit.
-_MAY_DEFINE = re.compile(
-    rb"\]\s*(?:[({<]|mutable|->\s*\w+\s*\{)|(?:class|struct|union)\b[^;{]*\{|using|typedef"
-)
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True, gc=False):
     file: str
     #: Enclosing namespaces, classes and functions, outermost first, less template arguments.
     scopes: tuple[str, ...]
@@ -59,20 +58,22 @@ class ParsedSource:
     aliases: set[str] = field(default_factory=set)
     #: The names in its ``using namespace`` directives.
     used_namespaces: set[str] = field(default_factory=set)
-    #: The lines that are blank or hold only a comment.
-    empty_lines: set[int] = field(default_factory=set)
+    macro_uses: list[MacroUse] = field(default_factory=list)
 
 
 def parse_source(file: str, text: str) -> ParsedSource:
-    rows = split_lines(text)
-    parsed = ParsedSource()
-    parsed.empty_lines = {n for n, row in enumerate(rows, 1) if row.lstrip()[:2] in ("", "//")}
-    root = _parser().parse(as_written(rows)).root_node
+    text = "\n".join(split_lines(text)) if "\r" in text else text
+    data = text.encode(errors="replace")
+    hollow = hollowed(data)
+    parsed = ParsedSource(macro_uses=macro_uses(hollow))
+    root = _parser().parse(as_written(hollow)).root_node
+    if root.has_error and hollow != data:  # How the parser recovers depends on the bodies too.
+        root = _parser().parse(as_written(data)).root_node
     _walk(root, file, parsed)
     if root.has_error:
         parsed.definitions = [its for its in parsed.definitions if its.last_line or its.is_implicit]
-        for data in simplified(rows):
-            _walk(_parser().parse(data).root_node, file, parsed)
+        for version in simplified(text.split("\n")):
+            _walk(_parser().parse(version).root_node, file, parsed)
         parsed.definitions = _merged(parsed.definitions)
     return parsed
 
@@ -90,9 +91,13 @@ def _walk(root: "Node", file: str, parsed: ParsedSource) -> None:
     stack = [(root, Definition(file, (), "", 0, 0, has_c_linkage=file.endswith(".c")), 0)]
     while stack:
         node, context, depth = stack.pop()
-        if node.type == "compound_statement" and not _MAY_DEFINE.search(node.text or b""):
+        if node.type == "compound_statement" and not may_define(node.text or b""):
             continue
         context = _visit(node, context, parsed)
+        if node.type == "function_definition" and not (
+            node.has_error or may_define(node.text or b"")
+        ):
+            continue
         children = reversed(node.named_children) if depth < limits.NESTING else ()
         stack += [(child, context, depth + 1) for child in children if child.child_count]
 
@@ -166,7 +171,7 @@ def _function(node: "Node", context: Definition) -> Definition | None:
     if outer and outer[0][0] in scopes:
         scopes = scopes[: scopes.index(outer[0][0])]
     parameters = _parameters(declarator)
-    is_abbreviated = any(re.search(r"\bauto\b", parameter) for parameter in parameters)
+    is_abbreviated = any("auto" in its and re.search(r"\bauto\b", its) for its in parameters)
     qualifiers = (c for c in declarator.children if c.type in ("type_qualifier", "ref_qualifier"))
     return replace(
         context,

@@ -1,6 +1,8 @@
 """Hiding the preprocessor's syntax from the parser, with every line kept in its place."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 _MACRO = rb"\b_*[A-Z][A-Z0-9_]{2,}\b(?:\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))?"
 #: Export macros, which the grammar takes for a class's name without seeing an error.
@@ -13,21 +15,54 @@ _ANNOTATIONS = re.compile(
     rb"|(?<=[)\w] )%b(?=\s*(?:[{;]|:[^:]))" % (_MACRO, _MACRO, _MACRO),
     re.MULTILINE,
 )
+_USE = re.compile(rb"\n(?:static )?(_*[A-Z][A-Z0-9_]{2,})\(([^()]*+)\)(\s*+\{)?")
+_DEFINE = re.compile(r"#[ \t]*define[ \t]+(\w+)\(([^()]*)\)((?:.*\\\r?\n)*.*)")
 _DIRECTIVE = re.compile(r"\s*#\s*(if|el|endif)?")
 
 
-def as_written(rows: list[str]) -> bytes:
-    return _blanked(rows, _EXPORT_MACROS)
+class MacroUse(NamedTuple):
+    macro: str
+    arguments: tuple[str, ...]
+    line: int
+    #: Whether a brace follows.
+    has_body: bool
+
+
+def as_written(data: bytes) -> bytes:
+    return _blanked(data, _EXPORT_MACROS) if b"class " in data or b"struct " in data else data
+
+
+def macro_uses(data: bytes) -> list[MacroUse]:
+    """Return those that start a line, as one that defines a function does."""
+    found, line, at = [], 0, 0
+    data = b"\n" + data
+    for use in _USE.finditer(data):
+        line, at = line + data.count(b"\n", at, use.start() + 1), use.start() + 1
+        arguments = tuple(map(str.strip, use[2].decode().split(",")))
+        found.append(MacroUse(use[1].decode(), arguments, line, bool(use[3])))
+    return found
+
+
+def function_macros(text: str) -> Iterator[tuple[str, int, bool]]:
+    """Yield the macros that name a function after a parameter: which, and if they hold its body."""
+    for macro in _DEFINE.finditer(text):
+        expansion = re.sub(r"\\\r?\n", " ", macro[3])
+        for position, name in enumerate(re.findall(r"\w+", macro[2])):
+            heading = rf"[\w*&]\s*(?<!#)\b{name}\s*\([^{{}};]*\)[\w\s]*(\{{|$)"
+            if (found := re.search(heading, expansion)) and "return" not in expansion[
+                : found.end()
+            ].rpartition("}")[2]:
+                yield macro[1], position, bool(found[1])
 
 
 def simplified(rows: list[str]) -> list[bytes]:
     """Return versions for a file in which macros or conditionals cut through declarations."""
     versions = (_one_branch(rows, keeps_last=keeps_last) for keeps_last in (False, True))
-    return list(dict.fromkeys(_blanked(its, _EXPORT_MACROS, _ANNOTATIONS) for its in versions))
+    texts = dict.fromkeys("\n".join(its).encode(errors="replace") for its in versions)
+    return list(dict.fromkeys(_blanked(its, _EXPORT_MACROS, _ANNOTATIONS) for its in texts))
 
 
-def _blanked(rows: list[str], *patterns: re.Pattern[bytes]) -> bytes:
-    data = "\n".join(rows).encode(errors="replace")
+def _blanked(data: bytes, *patterns: re.Pattern[bytes]) -> bytes:
     for pattern in patterns:
         data = pattern.sub(lambda macro: b" " + b"\n" * macro[0].count(b"\n"), data)
     return data

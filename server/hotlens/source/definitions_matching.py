@@ -7,6 +7,7 @@ is certain, and one is preferred only if it spells the very same signature.
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from hotlens.source.definitions import ANONYMOUS, LAMBDA, Definition, ParsedSource
@@ -18,6 +19,9 @@ _TOKEN = re.compile(
 )
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _LAMBDA = re.compile(r"\$_\d+$|'lambda|\{ ?lambda")
+_WORD = re.compile(r"~?(?!operator\b)(\w+)")
+#: Most names have no template, lambda, operator or qualifier, and need not be taken apart.
+_SIMPLE = re.compile(r"((?:(?!operator\b)\w+::)*~?(?!operator\b)\w+)(\([\w:*&, ]*\))( const)?")
 _IGNORED = frozenset(
     "struct class enum union typename volatile register restrict __restrict __restrict__".split()
 )
@@ -61,13 +65,18 @@ class Signature(NamedTuple):
     @property
     def word(self) -> str:
         """Return an identifier that the defining file must spell."""
-        words = (re.fullmatch(r"~?(?!operator\b)(\w+)", its) for its in (*self.scopes, self.name))
-        return next((word[1] for word in reversed(list(words)) if word), "operator")
+        words = map(_WORD.fullmatch, reversed((*self.scopes, self.name)))
+        return next((word[1] for word in words if word), "operator")
 
 
 def signature_of(demangled: str) -> Signature:
     if not demangled.endswith((")", "const", "&", "volatile")):
         return Signature((), demangled)
+    if simple := _SIMPLE.fullmatch(demangled):
+        *outer, word = simple[1].split("::")
+        return Signature(
+            tuple(outer), word, _listed(simple[2]), frozenset(["const"] if simple[3] else [])
+        )
     #: Per part of the name: its word, template arguments and parameters.
     parts, qualifiers, previous = [["", "", ""]], set[str](), "::"
     for token in _grouped(re.sub(r"\[abi:\w+\]", "", demangled)):
@@ -102,15 +111,23 @@ class Definitions:
     def __init__(self, sources: Mapping[str, ParsedSource]) -> None:
         self._sources = sources
         self._named: dict[str, list[Definition]] = defaultdict(list)
+        self._scoped: dict[tuple[str, tuple[str, ...]], list[Definition]] = defaultdict(list)
         for source in sources.values():
             for definition in source.definitions:
                 self._named[definition.name].append(definition)
+                self._scoped[definition.name, definition.scopes[-1:]].append(definition)
         aliases = {name for source in sources.values() for name in source.aliases}
         self._classes = {name for source in sources.values() for name in source.classes} - aliases
 
     def matching(self, wanted: Signature) -> list[Definition]:
         """Return the definitions that fit a signature best."""
-        fits = {its: self._fit(its, wanted) for its in self._named.get(wanted.name, ())}
+        named = self._named.get(wanted.name, [])
+        if len(named) < 2:
+            return [its for its in named if self._fit(its, wanted)]
+        # Many classes share a method's name.
+        if wanted.parameters is not None:
+            named = self._scoped.get((wanted.name, wanted.scopes[-1:]), [])
+        fits = {its: self._fit(its, wanted) for its in named}
         possible = {its: fit for its, fit in fits.items() if fit}
         best = max(possible.values(), default=None)
         found = [its for its, fit in possible.items() if fit == best]
@@ -180,7 +197,7 @@ class Definitions:
     def _type_fit(
         self, written: str, actual: str, generic: frozenset[str], bound: dict[str, str]
     ) -> int:
-        one, other = _type(written, bound), _type(actual, {})
+        one, other = _type(written, bound) if bound else _plain_type(written), _plain_type(actual)
         if not one or not other:
             return _POSSIBLE
         is_same = other.base in _ALIASES.get(one.base, (one.base,))
@@ -204,6 +221,11 @@ class _Type(NamedTuple):
     arguments: str
     #: ``c`` for const, ``*`` and ``&``, from the inside out.
     shape: str
+
+
+@lru_cache(maxsize=4096)
+def _plain_type(spelt: str) -> _Type | None:
+    return _type(spelt, {})
 
 
 def _type(spelt: str, bound: Mapping[str, str]) -> _Type | None:
@@ -260,6 +282,7 @@ def _grouped(text: str) -> list[str]:
     return tokens
 
 
+@lru_cache(maxsize=4096)
 def _listed(group: str) -> tuple[str, ...]:
     """Return the items between a pair of brackets."""
     items: list[list[str]] = [[]]

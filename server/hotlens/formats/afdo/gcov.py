@@ -10,9 +10,8 @@ import numpy as np
 
 from hotlens.formats._input import read_bytes
 from hotlens.formats.afdo.llvm import DAMAGE
-from hotlens.formats.afdo.profile import Profile, ProfileBuilder, summable
+from hotlens.formats.afdo.profile import Profile, ProfileBuilder, check_depth, summable
 from hotlens.formats.afdo.records import Record
-from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
 
 _NAMES_TAG, _FUNCTIONS_TAG, _MODULES_TAG = 0xAA000000, 0xAC000000, 0xAE000000
@@ -106,8 +105,7 @@ class _Reader:
             self._read_instance(-1, 0, self._take("<Q")[0], 0)
 
     def _read_instance(self, parent: int, place: int, head: int, depth: int) -> None:
-        if depth > limits.NESTING:
-            raise ValueError
+        check_depth(depth)
         name, n_lines, n_calls = self._take("<3I")
         instance = self.builder.instance(
             self._names[name], parent, place >> 16, place & 0xFFFF, 0, head

@@ -8,7 +8,7 @@ from pathlib import Path
 from hotlens.binary.compression import unpack
 from hotlens.binary.dwarf.encoding import uleb
 from hotlens.formats._input import read_bytes
-from hotlens.formats.afdo.profile import Profile, ProfileBuilder, Traits
+from hotlens.formats.afdo.profile import Profile, ProfileBuilder, Traits, check_depth
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
 
@@ -164,8 +164,7 @@ class _Reader:
     def _read_body(
         self, cursor: _Cursor, key: tuple[int, int, int, str], head: int, depth: int
     ) -> None:
-        if depth > limits.NESTING:
-            raise ValueError
+        check_depth(depth)
         number, names, add_line = cursor.number, self._names, self.builder.line
         instance = self.builder.instance(key[3], *key[:3], number(), head)
         if self._instances is not None:
@@ -185,8 +184,7 @@ class _Reader:
     def _read_marks(
         self, cursor: _Cursor, flags: int, key: tuple[int, int, int, str], depth: int
     ) -> None:
-        if depth > limits.NESTING:
-            raise ValueError
+        check_depth(depth)
         marks = [CHECKSUM + str(cursor.number())] if flags & HAS_CHECKSUM else []
         if flags & HAS_ATTRIBUTES and (attributes := cursor.number()):
             marks.append(ATTRIBUTES + str(attributes))

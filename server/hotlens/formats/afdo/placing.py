@@ -5,11 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from hotlens.binary.names import demangle
 from hotlens.formats.afdo.declarations import find_declarations, md5_name
 from hotlens.formats.afdo.profile import DAMAGED, signed
+from hotlens.formats.afdo.sources import defined_by_macros, find_sources
+from hotlens.formats.afdo.staleness import calls_misfit, lines_misfit
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
@@ -17,7 +20,7 @@ from hotlens.model.readers import Lookup
 from hotlens.model.recordings import SourceVersion
 from hotlens.source.definitions import Definition, ParsedSource, parse_source
 from hotlens.source.definitions_matching import Definitions, signature_of
-from hotlens.source.text import C_SUFFIXES, read_source
+from hotlens.source.text import C_SUFFIXES, split_lines
 
 _LINE_ZERO = "the compiler gave the code no line"
 _NOT_FOUND = "no binary or source here defines it"
@@ -26,6 +29,10 @@ _AMBIGUOUS = "it has more than one definition"
 _STALE = "its source has changed since the profile was made"
 _STANDARD = re.compile(r"_Z[NKZ]*(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)")
 _NAMED_PROBLEMS = 10
+#: For a status bar. A problem with a title takes nothing from the profile's total.
+_UNPLACED = "not placed"
+#: An edit moves all that follows it, so a function's last calls tell most.
+_CHECKED_CALLS = 4
 
 
 @dataclass(slots=True)
@@ -44,8 +51,8 @@ class Function:
     def site(self, offset: int) -> Site:
         if not self.file or self.unresolved:
             return self.lineless(self.unresolved)
-        line = self.line + signed(offset)
-        if line <= 0 or signed(offset) == self.doubtful_offset < 0:
+        line = self.line + (offset := signed(offset))
+        if line <= 0 or offset == self.doubtful_offset < 0:
             return self.lineless(_LINE_ZERO)
         if line > self.last_line > 0:
             return self.lineless("its line lies beyond the function's end")
@@ -74,6 +81,8 @@ class Placement:
         self._offsets, self._lookup, self._is_md5 = offsets, lookup, is_md5
         self._parsed: dict[str, ParsedSource] = {}
         self._texts: dict[str, str] = {}
+        self._rows = lru_cache(1)(lambda file: split_lines(self._texts[file]))
+        self._demangled = cache(demangle)
         self._by_recorded_path: dict[str, Definitions | None] = {}
         self._declared = find_declarations(lookup.binaries(), offsets, tops, is_md5=is_md5)
         self.problems = self._declared.problems
@@ -85,7 +94,25 @@ class Placement:
         self._report_missing(set(tops))
 
     def readable(self, name: str) -> str:
-        return demangle(self._declared.symbols.get(name, name) if self._is_md5 else name)
+        return self._demangled(self._declared.symbols.get(name, name) if self._is_md5 else name)
+
+    def check_calls(self, calls: Mapping[str, Mapping[int, Collection[str]]]) -> None:
+        """Withhold the functions whose callees, given by offset, are written on other lines."""
+        word_of = cache(self._called_word)
+        names = [name for name in calls if self.functions[name].last_line]
+        for name in sorted(names, key=lambda name: self.functions[name].file):
+            function = self.functions[name]
+            body = self._rows(function.file)[function.line - 1 : function.last_line]
+            direct = sorted(at for at, callees in calls[name].items() if len(callees) == 1)
+            words = {word_of(*calls[name][at]): at for at in direct[-_CHECKED_CALLS:]}
+            if calls_misfit(body, [(at, word) for word, at in words.items() if word]):
+                self._report_stale(name)
+
+    def _called_word(self, callee: str) -> str:
+        """Return the name that a call must spell: none for an operator, or a class's own."""
+        signature = signature_of(self.readable(callee))
+        is_spelt = signature.name.isidentifier() and not signature.name.startswith("operator")
+        return signature.name if is_spelt and signature.name not in signature.scopes else ""
 
     def _place_by_binaries(self) -> None:
         by_file = defaultdict(list)
@@ -173,33 +200,41 @@ class Placement:
         if not (files := [file for file in files if file.lower().endswith(C_SUFFIXES)]):
             return
         wanted = {name: signature_of(self.functions[name].name) for name in names}
-        definitions = Definitions(self._parse_those_with({s.word for s in wanted.values()}, files))
+        sources = self._parse_those_with({s.word for s in wanted.values()}, files)
+        plain = {its.name for its in wanted.values() if not its.scopes}
+        plain |= set(self._declared.symbols.values()) if self._is_md5 else set()
+        definitions, by_macros = Definitions(sources), defined_by_macros(sources, plain, files)
+        placed = []
         for name, signature in wanted.items():
             if self._is_md5 and (symbol := self._declared.symbols.get(name)):
                 self.functions[name].name, signature = symbol, signature_of(symbol)
-            found = self._confirmed(name, definitions.matching(signature))
+            found = definitions.matching(signature)
+            hidden = [] if signature.scopes else by_macros.get(signature.name, [])
+            # The parser may have seen through the macro.
+            files_found = {its.file for its in found}
+            found = self._confirmed(
+                name, found + [its for its in hidden if its.file not in files_found]
+            )
             if len(found) > 1:
                 self._report_ambiguous(name, found)
             elif found:
-                self._place(name, found[0])
-                if found[0].file not in self._declared.by_file:
-                    self.sources[found[0].file] = SourceVersion(text=self._texts[found[0].file])
+                placed.append((name, found[0]))
+        for name, definition in sorted(placed, key=lambda its: its[1].file):
+            self._place(name, definition)
+            if (file := definition.file) not in self._declared.by_file:
+                self.sources[file] = SourceVersion(text=self._texts[file])
 
     def _parse_those_with(self, words: set[str], files: list[str]) -> dict[str, ParsedSource]:
         # A file that a binary has named keeps that path, or it would be two files.
         recorded = {text: file for file, text in self._texts.items()}
+        spell = md5_name if self._is_md5 else None
         found = {}
-        for index, file in enumerate(files):
-            self._lookup.progress("finding definitions", index / len(files))
-            text = read_source(file) or ""
-            present = set(re.findall(r"\w+", text))
-            if self._is_md5:
-                hashed = {md5_name(word): word for word in present}
-                self._declared.symbols |= {name: hashed[name] for name in words & hashed.keys()}
-                present = set(hashed)
-            if not words.isdisjoint(present):
-                file = recorded.pop(text, file)
-                found[file] = self._parse(file, text)
+        for source in find_sources(files, words, spell, self._lookup.progress):
+            self._declared.symbols |= source.words
+            file = recorded.pop(source.text, source.file) if recorded else source.file
+            if file not in self._parsed:
+                self._texts[file], self._parsed[file] = source.text, source.parsed
+            found[file] = self._parsed[file]
         return found
 
     def _parse(self, file: str, text: str) -> ParsedSource:
@@ -218,18 +253,16 @@ class Placement:
         function = self.functions[name]
         function.file, function.line, function.unresolved = definition.file, definition.line, ""
         function.last_line = definition.last_line
-        lines = {definition.line + signed(offset) for offset in self._offsets[name]}
-        inside = {line for line in lines if line > definition.line}
         # A constructor also runs the initialisers of members, wherever they are written.
         if definition.scopes[-1:] == (definition.name.lstrip("~"),):
             return
-        is_shorter = max(inside, default=0) > definition.last_line > 0
-        if is_shorter or inside & self._parsed[definition.file].empty_lines:
+        if lines_misfit(definition, self._offsets[name], self._rows(definition.file)):
             self._report_stale(name)
 
     def _doubt_lowest_offsets(self) -> None:
         """Keep the record of line 0 off the top of a file in which its function has moved down."""
         placed = [(name, self._offsets[name], f) for name, f in self.functions.items() if f.file]
+        placed = [its for its in placed if max(its[1], default=0) >= 0x8000]
         unmoved: dict[str, int] = defaultdict(int)
         for _, offsets, function in placed:
             if -function.line & 0xFFFF in offsets:
@@ -260,9 +293,9 @@ class Placement:
 
     def _report(self, cause: str, remedy: str) -> None:
         if len(self.problems) < _NAMED_PROBLEMS:
-            self.problems.append(Problem(cause, remedy))
+            self.problems.append(Problem(cause, remedy, title=_UNPLACED))
         elif len(self.problems) == _NAMED_PROBLEMS:
-            self.problems.append(Problem("more functions are ambiguous or stale"))
+            self.problems.append(Problem("more functions are ambiguous or stale", title=_UNPLACED))
 
     def _report_missing(self, tops: set[str]) -> None:
         if damaged := self.functions.get(DAMAGED):
@@ -277,7 +310,9 @@ class Placement:
             cause = f"{counted(len(missing), 'function')}, such as {example}, cannot be placed"
             cause += ": the names are MD5 hashes" if self._is_md5 else ""
             remedy = "put the sources, or the profiled binary with its debug information, here"
-            self.problems.append(Problem(cause, remedy, "partial" if own else "note"))
+            self.problems.append(
+                Problem(cause, remedy, "partial" if own else "note", title=_UNPLACED)
+            )
 
 
 def _ending(path: str) -> str:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
 
 #: The name of an instance whose heading could not be read.
@@ -108,6 +109,11 @@ class ProfileBuilder:
             lambda row: self._targets.get(row, []),
             problems=problems,
         )
+
+
+def check_depth(depth: int) -> None:
+    if depth > limits.NESTING:
+        raise HotlensError(f"its inlining is deeper than the limit of {limits.NESTING} levels")
 
 
 def function_of(name: str) -> str:

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +19,9 @@ from hotlens.model.readers import Lookup
 _PROBES = "the profile is probe-based, and a probe's number names no line"
 _CONTEXTS = "In a context-sensitive profile, a line's count includes its inlined callees' entries."
 _LISTED = 8
+
+#: By function and offset, the counts of other functions.
+_ByLine = defaultdict[tuple[int, int], dict[str, int]]
 
 
 def facts_of(profile: Profile, lookup: Lookup) -> Facts:
@@ -35,11 +40,27 @@ def facts_of(profile: Profile, lookup: Lookup) -> Facts:
     placement = Placement(offsets, tops, lookup, is_md5=profile.traits.is_md5)
     functions = [placement.functions.get(name) or Function(name) for name in names]
 
+    is_placed = _placed(functions)[function] & (not profile.traits.is_probe_based)
+    calls = {
+        "Calls": _calls(profile, function, is_placed),
+        "Inlined here, with total counts": _inlined(profile, function, is_placed),
+    }
+    callees: dict[str, dict[int, dict[str, int]]] = defaultdict(dict)
+    for by_line in calls.values():
+        for (id, offset), its in by_line.items():
+            known = callees[names[id]].get(offset)
+            callees[names[id]][offset] = known | its if known else its
+    placement.check_calls(callees)
+
     facts = Facts(problems=[*profile.problems, *placement.problems], sources=placement.sources)
-    _add_samples(facts, functions, keys, counts, is_probe_based=profile.traits.is_probe_based)
-    for site, sentence, label in _remarks(profile, function, functions, placement.readable):
+    keys = _add_samples(
+        facts, functions, keys, counts, is_probe_based=profile.traits.is_probe_based
+    )
+    for site, sentence, label in _on_functions(profile, function, functions):
         facts.remarks.append(Remark(len(facts.frames), sentence, label))
         facts.frames.append(site)
+    for title, by_line in calls.items():
+        _remark_on_calls(facts, keys, functions, title, by_line, placement.readable)
     facts.problems.append(_contents(profile))
     if profile.traits.is_context_sensitive:
         facts.run.caveats.append(_CONTEXTS)
@@ -48,7 +69,10 @@ def facts_of(profile: Profile, lookup: Lookup) -> Facts:
 
 def spell_counts(counts: Mapping[str, int], readable: Callable[[str], str]) -> str:
     """List the largest of some functions' counts."""
-    ranked = Counter(counts).most_common(_LISTED)
+    if len(counts) == 1:
+        ((name, count),) = counts.items()
+        return f"{readable(name)}: {count:,}"
+    ranked = sorted(counts.items(), key=itemgetter(1), reverse=True)[:_LISTED]
     listed = [f"{readable(name)}: {count:,}" for name, count in ranked]
     more = [f"and {len(counts) - _LISTED:,} more"] if len(counts) > _LISTED else []
     return "; ".join(listed + more)
@@ -79,7 +103,8 @@ def _add_samples(
     counts: np.ndarray,
     *,
     is_probe_based: bool,
-) -> None:
+) -> np.ndarray:
+    """Return the key of each frame."""
     keys, counts = keys[counts > 0], counts[counts > 0]
     # A function without a place needs only one frame.
     keys, counts = reduce_by(
@@ -94,13 +119,11 @@ def _add_samples(
     rows = np.arange(len(keys), dtype=np.int32)
     facts.stacks = Ragged.singles(rows)
     facts.samples = [Samples(stack=rows, weights=[Weights(AFDO, counts)], meaning="leaf")]
+    return keys
 
 
-def _remarks(
-    profile: Profile,
-    function: np.ndarray,
-    functions: list[Function],
-    readable: Callable[[str], str],
+def _on_functions(
+    profile: Profile, function: np.ndarray, functions: list[Function]
 ) -> Iterator[tuple[Site, str, str]]:
     """Yield a place, a sentence and a label."""
     is_placed = _placed(functions)[function]
@@ -110,17 +133,28 @@ def _remarks(
             yield site, f"{sentence} It has no line counts: {_PROBES}.", f"count {total:,} in total"
         else:
             yield site, sentence, ""
-    if profile.traits.is_probe_based:
-        return
-    calls = (
-        ("Calls", _calls(profile, function, is_placed)),
-        ("Inlined here, with total counts", _inlined(profile, function, is_placed)),
-    )
-    for title, by_line in calls:
-        for (id, offset), counts in by_line.items():
-            site = functions[id].site(offset)
-            if not site.unresolved and (counts := +counts):
-                yield site, f"{title}: {spell_counts(counts, readable)}.", ""
+
+
+def _remark_on_calls(
+    facts: Facts,
+    keys: np.ndarray,
+    functions: list[Function],
+    title: str,
+    by_line: _ByLine,
+    readable: Callable[[str], str],
+) -> None:
+    """Most calling lines have a count, and so a frame; ``keys`` are those frames'."""
+    wanted = np.array([id << 16 | offset for id, offset in by_line], np.int64)
+    frames = np.searchsorted(keys, wanted)
+    frames[np.append(keys, -1)[frames] != wanted] = -1
+    for ((id, offset), counts), frame in zip(by_line.items(), frames.tolist(), strict=True):
+        site = functions[id].site(offset) if frame < 0 else cast(Site, facts.frames[frame])
+        counts = {name: n for name, n in counts.items() if n} if 0 in counts.values() else counts
+        if counts and not site.unresolved:
+            if frame < 0:
+                frame = len(facts.frames)
+                facts.frames.append(site)
+            facts.remarks.append(Remark(frame, f"{title}: {spell_counts(counts, readable)}."))
 
 
 def _instances(
@@ -155,27 +189,25 @@ def _instances(
         yield id, " ".join(sentences), total + callers[id].total()
 
 
-def _calls(
-    profile: Profile, function: np.ndarray, is_placed: np.ndarray
-) -> dict[tuple[int, int], Counter[str]]:
-    lines, found = profile.lines, defaultdict[tuple[int, int], Counter[str]](Counter)
+def _calls(profile: Profile, function: np.ndarray, is_placed: np.ndarray) -> _ByLine:
+    lines, found = profile.lines, _ByLine(dict)
     rows = np.flatnonzero(lines.has_targets)
     rows = rows[is_placed[lines.instance[rows]]]
     columns = rows, function[lines.instance[rows]], lines.offset[rows]
     for row, id, offset in zip(*(column.tolist() for column in columns), strict=True):
         for target, count in profile.targets(row):
-            found[id, offset][target] += count
+            counts = found[id, offset]
+            counts[target] = counts.get(target, 0) + count
     return found
 
 
-def _inlined(
-    profile: Profile, function: np.ndarray, is_placed: np.ndarray
-) -> dict[tuple[int, int], Counter[str]]:
-    instances, found = profile.instances, defaultdict[tuple[int, int], Counter[str]](Counter)
+def _inlined(profile: Profile, function: np.ndarray, is_placed: np.ndarray) -> _ByLine:
+    instances, found = profile.instances, _ByLine(dict)
     rows = np.flatnonzero((instances.parent >= 0) & is_placed[instances.parent])
     columns = function[instances.parent], instances.offset, instances.name, instances.total
     for id, offset, name, total in zip(*(c[rows].tolist() for c in columns), strict=True):
-        found[id, offset][profile.names[name]] += total
+        counts, callee = found[id, offset], profile.names[name]
+        counts[callee] = counts.get(callee, 0) + total
     return found
 
 

@@ -10,7 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hotlens.formats._input import blocks_of, open_text
-from hotlens.formats.afdo.profile import DAMAGED, Instances, Lines, Profile, Targets, Traits
+from hotlens.formats.afdo.profile import (
+    DAMAGED,
+    Instances,
+    Lines,
+    Profile,
+    Targets,
+    Traits,
+    check_depth,
+)
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError, Problem
 
@@ -163,6 +171,7 @@ def _profile(rows: _Rows, names: list[str], text: bytearray) -> Profile:
     is_heading = (rows.kind == _INSTANCE) | (rows.kind == _DAMAGED)
     headings = np.flatnonzero(is_heading)
     is_lost = _misnested(rows.depth, is_heading)
+    check_depth(int(rows.depth[~is_lost].max(initial=0)))
     owner = _owners(rows.depth, headings)
     # A last instance holds the lines whose own is unknown.
     owner[is_lost] = len(headings)
@@ -213,7 +222,7 @@ def _profile(rows: _Rows, names: list[str], text: bytearray) -> Profile:
 
 def _misnested(depth: np.ndarray, is_heading: np.ndarray) -> np.ndarray:
     """Mark each row that is indented too far, and the rest of its top-level record."""
-    is_wrong = (depth > np.append(0, (depth + is_heading)[:-1])) | (depth > limits.NESTING)
+    is_wrong = depth > np.append(0, (depth + is_heading)[:-1])
     if not is_wrong.any():
         return np.asarray(is_wrong)
     number = np.arange(1, len(depth) + 1)
