@@ -242,7 +242,8 @@ def test_a_pack_keeps_onednns_dispatch_and_execution_rows(tmp_path):
 def test_a_merge_takes_the_filter(tmp_path):
     shutil.copytree(DATA / "pyspy", root := tmp_path / "root")
     run(root, "merge", "profiles/ledger.speedscope.json", "--to", "0.25", "--thread", "0")
-    (status,) = [r for r in ask(root, "status")["recordings"] if r["path"] == "merged.hotlens"]
+    statuses = ask(root, "status", "--only", "merged.hotlens")["recordings"]
+    (status,) = [r for r in statuses if r["path"] == "merged.hotlens"]
     assert status["metrics"][0]["total"] == 250_000_000
 
 

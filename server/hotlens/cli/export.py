@@ -1,21 +1,28 @@
 """``hotlens export``."""
 
 import os
+import shutil
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import islice
-from typing import BinaryIO
+from tempfile import NamedTemporaryFile
+from typing import BinaryIO, cast
 
 import click
+from msgspec.structs import replace
 
 from hotlens.cli._console import print_json
 from hotlens.cli._request import metric_option, workspace_options
 from hotlens.commands.output import unlinked
 from hotlens.commands.request import Request
 from hotlens.formats import folded, pprof
+from hotlens.index.exports import note_export
 from hotlens.model.answers import ShownRecording, Snapshot
+from hotlens.model.origins import Origin
 from hotlens.model.problems import HotlensError
 from hotlens.model.questions import ExportProfile
+from hotlens.workspace.lineage import Lineage, filtered, losses
 from hotlens.workspace.tables import chosen_trace, columns_named
 
 _TRACE_FORMATS = ("csv", "dot", "counters", "paje", "chrome")
@@ -63,7 +70,7 @@ def export(
     facts = request.workspace.answer(
         ExportProfile(shown.recording, request.selection.filter, tuple(metrics))
     )
-    with _opened(request, output) as out:
+    with _opened(request, output, shown) as out:
         (folded if format == "folded" else pprof).write(facts, out)
     if request.as_json:
         rows = [{"metric": m.name, "unit": m.unit} for m in metrics]
@@ -82,7 +89,7 @@ def _export_trace(request: Request, format: str, output: str) -> None:
     if len(files) > 1:
         os.makedirs(output, exist_ok=True)
     for path, lines in zip(paths, files.values(), strict=True):
-        with _opened(request, path) as out:
+        with _opened(request, path, shown) as out:
             pending = iter(lines)
             while block := "".join(islice(pending, 4096)):
                 out.write(block.encode())
@@ -91,8 +98,37 @@ def _export_trace(request: Request, format: str, output: str) -> None:
         print_json({"recording": source, "format": format, "path": output, "files": paths})
 
 
-def _opened(request: Request, path: str) -> AbstractContextManager[BinaryIO]:
-    return nullcontext(sys.stdout.buffer) if path == "-" else request.output(path)
+@contextmanager
+def _opened(request: Request, path: str, shown: ShownRecording) -> Iterator[BinaryIO]:
+    """Note what an export holds before it appears, so that it is never taken for a new run."""
+    with ExitStack() as stack:
+        out = sys.stdout.buffer
+        if path != "-":
+            out = stack.enter_context(request.output(path, private_as=[shown.recording]))
+        is_stream = path == "-" or not os.path.isfile(out.name)
+        draft = cast(BinaryIO, stack.enter_context(NamedTemporaryFile())) if is_stream else out
+        yield draft
+        draft.flush()
+        try:
+            note_export(draft.name, _origin(request, shown))
+        except OSError as error:
+            request.warn(
+                f"the store cannot be written ({error}), so the export will pass for a new "
+                "recording; keep it outside the workspace"
+            )
+        if is_stream:
+            draft.seek(0)
+            shutil.copyfileobj(draft, out)
+
+
+def _origin(request: Request, shown: ShownRecording) -> Origin:
+    origin = Lineage([shown.recording]).origin(shown.recording)
+    origin = filtered(origin, request.selection.filter, shown.summary.filter_notes)
+    # No other format holds all that a recording does.
+    parts = tuple(replace(part, is_exact=False) for part in origin.parts)
+    return replace(
+        origin, parts=parts, is_cut=origin.is_cut or bool(losses(shown.summary.problems))
+    )
 
 
 def _chosen(request: Request, snapshot: Snapshot, metric: str | None) -> ShownRecording:

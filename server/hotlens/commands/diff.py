@@ -1,12 +1,14 @@
 """``hotlens diff``."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, structs
 
 from hotlens.commands.request import DEFAULT_TOP, Count, Output, Request
+from hotlens.model.answers import Change
 from hotlens.model.problems import HotlensError, UsageError
 from hotlens.model.questions import Compare
+from hotlens.model.recordings import Kind, Recording
 from hotlens.render.lines.changes import diff_document, diff_text, warnings_of
 
 _Positive = Annotated[float, Meta(gt=0)]
@@ -39,14 +41,30 @@ def diff(
     for warning in warnings_of(comparison):
         request.warn(warning)
     total, root = totals[0], str(request.workspace.root)
-    if (
-        fail_above is not None
-        and total.is_significant
-        and total.after > total.before * (1 + fail_above / 100)
-    ):
-        growth = f"by {total.after / total.before - 1:.1%}" if total.before else "from nothing"
-        request.failures.append(f"{total.metric.name} grew {growth}, more than {fail_above:g}%")
+    if fail_above is not None:
+        request.require_whole(_compared(request, before, after), "--fail-above")
+        _check_growth(request, total, fail_above)
     if not request.as_json:
         return diff_text(root, comparison, total.metric, top or DEFAULT_TOP)
     comparison.lines = [c for c in comparison.lines if c.metric.is_called(metric)][:top]
     return diff_document(root, comparison)
+
+
+def _compared(request: Request, *paths: str) -> list[Recording]:
+    """Of folders that hold several kinds of recording, the first that both have is compared."""
+    before, after = map(request.workspace.recordings_at, paths)
+    shared = {r.kind for r in before} & {r.kind for r in after}
+    kind = next((kind for kind in get_args(Kind) if kind in shared), None)
+    return [
+        recording for recording in dict.fromkeys(before + after) if kind in (None, recording.kind)
+    ]
+
+
+def _check_growth(request: Request, total: Change, percent: float) -> None:
+    name = total.metric.name
+    # A count of events may rightly fall to 0, but a run always takes samples or time.
+    if not total.after and (total.metric.counts_samples or total.metric.unit == "ns"):
+        request.failures.append(f"--fail-above has nothing to judge: AFTER holds no {name}")
+    elif total.is_significant and total.after > total.before * (1 + percent / 100):
+        growth = f"by {total.after / total.before - 1:.1%}" if total.before else "from nothing"
+        request.failures.append(f"{name} grew {growth}, more than {percent:g}%")

@@ -52,6 +52,8 @@ def _check_goal(request: Request, snapshot: Snapshot, metric: str | None, goal: 
             )
         chosen = goal.choose(shown, column, hottest_functions(shown, column))
         covered, whole = sum(f.self[column] for f in chosen), shown.summary.accounting[column].whole
+        if goal.coverage:
+            request.require_whole([shown.recording], "--coverage")
         if goal.coverage and not goal.is_met(covered, whole):
             request.failures.append(
                 f"{name}: {format_share(covered, whole)} is covered by "

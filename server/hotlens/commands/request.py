@@ -12,10 +12,12 @@ from hotlens.commands.output import output_file
 from hotlens.index.lookup import Progress
 from hotlens.model.answers import Filter, Selection, ShownRecording, Snapshot
 from hotlens.model.problems import HotlensError
-from hotlens.model.questions import Overview
+from hotlens.model.questions import Overview, Summarise
+from hotlens.model.recordings import Recording
 from hotlens.render.common.documents import Document
 from hotlens.workspace.core import Setup, Workspace
 from hotlens.workspace.explain import explain
+from hotlens.workspace.lineage import Lineage, losses
 from hotlens.workspace.tables import check_metric
 
 DEFAULT_TOP = 20
@@ -129,9 +131,26 @@ class Request:
         for message, (first, *others) in names.items():
             self.warn(f"{first}{f' and {len(others)} more' if others else ''}: {message}")
 
-    def output(self, path: str) -> AbstractContextManager[BinaryIO]:
+    def output(
+        self, path: str, private_as: Iterable[Recording] = ()
+    ) -> AbstractContextManager[BinaryIO]:
         """Open a file to write, unless it is one of the snapshot's recordings."""
-        return output_file(path, self._files_read)
+        files = [file for recording in private_as for file in recording.files]
+        return output_file(path, self._files_read, files)
+
+    def require_whole(self, recordings: Sequence[Recording], gate: str) -> None:
+        """Fail a gate that would be judged on part of a run."""
+        derived = Lineage(recordings).derived
+        for recording in recordings:
+            summary = self.workspace.answer(Summarise(recording, self.selection.filter))
+            causes = [problem.cause for problem in losses(summary.problems)]
+            if recording in derived and derived[recording].is_cut:
+                causes.append("it was exported from one")
+            if causes:
+                name = self.workspace.relative(recording.path)
+                self.failures.append(
+                    f"{name}: {gate} cannot pass on an incomplete recording: {causes[0]}"
+                )
 
     def errors(self, snapshot: Snapshot) -> list[str]:
         """Return why selected recordings could not be read."""

@@ -8,6 +8,7 @@ from typing import get_args
 from hotlens.index.discovery import UNKNOWN
 from hotlens.model.answers import FileCosts, Selection, ShownRecording
 from hotlens.model.recordings import Kind, Recording
+from hotlens.workspace.lineage import Lineage
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _ALL_SHOWN = ("code", "result")
@@ -26,7 +27,7 @@ def at_or_under(recordings: Iterable[Recording], paths: Sequence[str]) -> list[R
 
 def named_by(recordings: Sequence[Recording], paths: Sequence[str]) -> list[Recording]:
     """Like ``at_or_under``, less the files that a folder's other recordings make redundant."""
-    found = at_or_under(recordings, paths)
+    found = _without_repeats(at_or_under(recordings, paths), paths)
     main: set[Kind] = {r.kind for r in found if not r.is_fallback and r.kind != "companion"}
     return [
         recording
@@ -47,12 +48,17 @@ def choices(recordings: Sequence[Recording], selection: Selection) -> list[list[
         for kind in _KINDS:
             of_kind = [r for r in recordings if r.kind == kind]
             if kind in _ALL_SHOWN:
-                found += [[recording] for recording in of_kind]
+                found += [[recording] for recording in _without_repeats(of_kind, selection.chosen)]
             elif picked := [recording for recording in chosen if recording.kind == kind]:
                 found.append(picked[:1])
             elif of_kind and kind != "companion":
-                found.append(sorted(of_kind, key=lambda r: (r in baseline, r.is_fallback)))
+                found.append(sorted(newest_first(of_kind), key=baseline.__contains__))
     return sorted(found, key=lambda c: (_IN_ORDER[c[0].kind], c[0].format == UNKNOWN))
+
+
+def newest_first(recordings: Sequence[Recording]) -> list[Recording]:
+    """Order by the dates of the runs. Packs, merges and exports follow their recordings."""
+    return sorted(recordings, key=Lineage(recordings).rank) if recordings[1:] else [*recordings]
 
 
 def without_copies(
@@ -72,6 +78,11 @@ def without_copies(
             for kernel in kernels:
                 holders[kernel].append(shown)
     return [shown for shown in recordings if shown.recording not in copies]
+
+
+def _without_repeats(recordings: list[Recording], named: Sequence[str]) -> list[Recording]:
+    repeats = Lineage(recordings).repeats() if recordings[1:] else set()
+    return [r for r in recordings if r not in repeats or r.path in named]
 
 
 def _is_companion(recording: Recording, main_kinds: set[Kind]) -> bool:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from hotlens.formats._input import make_recording, open_bytes
 from hotlens.model import limits
 from hotlens.model.frames import Module
+from hotlens.model.origins import Origin
 from hotlens.model.problems import HotlensError
 from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Kind, Recording
@@ -56,6 +57,8 @@ class Header(Struct, kw_only=True, omit_defaults=True):
     source_files: dict[str, list[str]] = {}
     #: Recorded paths of binaries, and where they were found, relative to the workspace.
     anchors: dict[str, str] = {}
+    #: In a pack or a merged recording: the runs that it holds.
+    origin: Origin | None = None
     #: Differs whenever the facts do.
     token: str = ""
     #: In the store: what reading asked for, and what locating did.
