@@ -21,4 +21,6 @@ def all_formats() -> dict[str, Format]:
 
 
 def format_of(head: Head) -> Format | None:
+    if head.path.name.startswith(".hotlens-") and head.path.suffix == ".tmp":
+        return None  # The draft of an output whose command was killed.
     return next((format for format in all_formats().values() if format.recognise(head)), None)

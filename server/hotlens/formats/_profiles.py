@@ -30,7 +30,8 @@ def check_sum(total: float) -> None:
 def deep_stacks(deepest: int) -> list[Problem]:
     """Say that a call tree was too deep to be kept whole, if it was."""
     cause = f"only the innermost {limits.TREE_FRAMES:,} frames of a stack were kept"
-    return [Problem(f"{cause}, so outer totals are too low")] * (deepest > limits.TREE_FRAMES)
+    problem = Problem(f"{cause}, so outer totals are too low", title="stacks cut")
+    return [problem] * (deepest > limits.TREE_FRAMES)
 
 
 def path_of(location: str) -> str:

@@ -158,7 +158,7 @@ class Indexer:
         entry.name, entry.header = name, new.header
         self.store.save(name, *new)
         if not self.store.problem:
-            self.store.prune_daily()
+            self.store.prune_daily(self.environment.root)
         self._keep(name, new)
         return new
 

@@ -14,6 +14,7 @@ from hotlens.index.indexer import Entry
 from hotlens.index.paths import AMBIGUOUS_PATH
 from hotlens.index.patterns import matches_any
 from hotlens.index.settings import read_settings
+from hotlens.model import limits
 from hotlens.model.answers import Filter, ShownRecording, Snapshot, Summary
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import Problem
@@ -136,7 +137,8 @@ def source_problems(entry: Entry) -> Iterator[Problem]:
             )
             yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
         elif version.text is None and not version.is_lost:
-            cause = f"{name} is unreadable or too large, so its numbers are withheld"
+            cause = f"{name} is unreadable or beyond the limit of {limits.SOURCE_BYTES >> 20} MiB"
+            cause += ", so its numbers are withheld"
             yield Problem(cause, file=file, title=SOURCE_CHANGED)
         elif version.text is None:
             why = f" ({version.note})" if version.note else ""

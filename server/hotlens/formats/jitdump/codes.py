@@ -29,7 +29,9 @@ def read_facts(recording: Recording, lookup: Lookup) -> Facts:
             codes.append(make_code(load, dump.path, architecture, tables.of(load)))
     if not any(load.debug for load in dump.loads):
         cause = "the jitdump has no line tables, so its code has listings but no source lines"
-        remedy = "for oneDNN, run a Debug build of OpenVINO under `hotlens record --jit`"
+        remedy = (
+            "of oneDNN's users, only a Debug build of OpenVINO writes the traces that give lines"
+        )
         dump.problems.append(Problem(cause, remedy, "note"))
     return Facts(codes=codes, is_code=True, problems=dump.problems)
 

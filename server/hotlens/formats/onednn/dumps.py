@@ -159,7 +159,7 @@ def _notes(codes: list[Code], traced: int, log: Log) -> list[Problem]:
         notes.append(Problem(_no_dumps(), severity="note"))
     elif traced < len(codes):
         cause = f"no traces for {len(codes) - traced:,} of {counted(len(codes), 'kernel')}"
-        remedy = "for source lines, run a Debug build of OpenVINO under `hotlens record --jit`"
+        remedy = "only a Debug build of OpenVINO writes the traces that give lines"
         notes.append(Problem(f"{cause} (release builds write none)", remedy, "note"))
     if unknown := [code.name for code in codes if code.undecoded]:
         cause = f"bytes that the decoder does not know in {counted(len(unknown), 'kernel')}"

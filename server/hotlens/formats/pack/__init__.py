@@ -53,7 +53,7 @@ class Header(Struct, kw_only=True, omit_defaults=True):
     format: str
     kind: Kind
     date: float
-    #: The source paths that it names, each with some of its functions.
+    #: The source paths that it names. Version 1 gave some of each one's functions.
     source_files: dict[str, list[str]] = {}
     #: Recorded paths of binaries, and where they were found, relative to the workspace.
     anchors: dict[str, str] = {}

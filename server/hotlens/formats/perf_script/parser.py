@@ -213,7 +213,7 @@ def _frame(text: str, is_in_chain: bool) -> Printed | None:
         return None
     symbol, binary = found[2] or "", ""
     if named := _BINARY.search(symbol):
-        symbol, binary = symbol[: named.start()], named[1].removesuffix(" (deleted)")
+        symbol, binary = symbol[: named.start()], named[1]
     name, plus, offset = symbol.rpartition("+0x")
     if plus and (digits := re.match("[0-9a-f]+", offset)):
         return Printed(int(found[1], 16), name, int(digits[0], 16), binary, is_in_chain)
