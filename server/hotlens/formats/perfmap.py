@@ -51,7 +51,7 @@ def read_regions(path: str | Path, problems: list[Problem]) -> list[Region]:
             skipped += 1
     if skipped:
         cause = f"{Path(path).name} has {counted(skipped, 'garbled or cut line')}"
-        remedy = "record a jitdump as well (`hotlens record --jit`)"
+        remedy = "copy it again after the program has ended"
         problems.append(Problem(cause, remedy, "note"))
     return list(regions)
 
