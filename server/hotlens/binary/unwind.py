@@ -62,6 +62,33 @@ class Rule:
                 is_framed = register == machine.frame_pointer
                 self.shortcut = is_framed, offset, int(return_offset), int(frame_offset)
 
+    @property
+    def has_frame_record(self) -> bool:
+        """Whether the frame pointer leads to this function's own return address."""
+        row, pointer = self._row, self._machine.frame_pointer
+        if self._machine is MACHINES["aarch64"]:
+            saved = [row.registers.get(number, ("", 0)) for number in (pointer, pointer + 1)]
+            return saved[0][0] == "at" and saved[1] == ("at", int(saved[0][1]) + 8)
+        if isinstance(row.frame_address, bytes):
+            return pointer in row.registers
+        return row.frame_address[0] == pointer
+
+    @property
+    def saves_frame_pointer(self) -> bool:
+        return self._machine.frame_pointer in self._row.registers
+
+    @property
+    def saves_return_address(self) -> bool:
+        return self._row.return_register in self._row.registers
+
+    @property
+    def is_stack_empty(self) -> bool:
+        """Whether a jump from here can be a tail call."""
+        address = self._row.frame_address
+        return isinstance(address, bytes) or (
+            address[0] == self._machine.stack_pointer and address[1] <= 8
+        )
+
     def step(self, registers: Registers, read_word: ReadWord) -> Registers | None:
         """Return the caller's registers; None if there is no caller or it cannot be reached."""
         row, machine = self._row, self._machine
@@ -97,23 +124,41 @@ class Rule:
         return caller
 
 
+def frame_pointer_rule(architecture: str) -> Rule:
+    """Return the rule for code that describes no frames, such as a JIT's."""
+    machine = MACHINES[architecture]
+    pointer = machine.frame_pointer
+    returns = pointer + 1 if architecture == "aarch64" else machine.program_counter
+    return Rule(
+        Row((pointer, 16), {pointer: ("at", -16), returns: ("at", -8)}, returns, False), machine
+    )
+
+
 class Unwinder:
     """One binary's call-frame information. It keeps no file open, and never raises."""
 
-    def __init__(self, found: FoundBinary) -> None:
-        self._found = found
+    def __init__(self, found: FoundBinary | bytes) -> None:
+        """Take the binary's files, or its image."""
+        self._paths = [] if isinstance(found, bytes) else [found.debug_path, found.path]
         self._rules: dict[int, Rule | None] = {}
         self._segments: list[Segment] = []
         self._eh_frame: CallFrames | None = None
-        self.architecture = ""
+        self.architecture = self.build_id = ""
         with suppress(ElfError):
-            elf = Elf(found.path)
+            elf = Elf(found if isinstance(found, bytes) else found.path)
+            self.build_id = elf.build_id
             self.architecture = elf.architecture
             self._segments = [segment for segment in elf.segments if segment.is_executable]
             self._eh_frame = _eh_frame(elf)
 
     def address_of_offset(self, offset: int) -> int | None:
         return address_of_offset(self._segments, offset)
+
+    def extent_at(self, elf_address: int) -> range | None:
+        """Return the function around an address, if ``.eh_frame`` describes it."""
+        with suppress(*DAMAGE):
+            return self._eh_frame.extent_at(elf_address) if self._eh_frame else None
+        return None
 
     def rule_at(self, elf_address: int) -> Rule | None:
         """Return the rule at a sampled address, or at a return address less 1."""
@@ -130,7 +175,7 @@ class Unwinder:
 
     @cached_property
     def _debug_frame(self) -> CallFrames | None:
-        for path in filter(None, (self._found.debug_path, self._found.path)):
+        for path in filter(None, self._paths):
             with suppress(ElfError):
                 if data := Elf(path).data(".debug_frame"):
                     return CallFrames(data, None, _ENCODING)

@@ -1,5 +1,6 @@
 """``hotlens record``."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,9 +39,8 @@ _MODE_OPTIONS = {
 )
 @click.option(
     "--call-graph",
-    type=click.Choice(["fp", "dwarf", "lbr", "none"]),
-    default="fp",
-    help="How to find callers [default: fp, which needs frame pointers].",
+    metavar="dwarf[,BYTES]|fp|lbr|none",
+    help="How to find callers [default: dwarf; with --jit, fp].",
 )
 @click.option(
     "--jit", is_flag=True, help="Also gather oneDNN's, OpenVINO's or Node's generated code."
@@ -103,6 +103,8 @@ def _check_usage(given: dict[str, Any], sampling: "Sampling") -> None:
     modes = [f"--{mode}" for mode in _MODE_OPTIONS if given[mode]]
     if not given["command"] and not sampling.pid:
         raise click.UsageError("name a command after --, or a process with --pid")
+    if not re.fullmatch(r"dwarf(,\d+)?|fp|lbr|none", sampling.call_graph or "none"):
+        raise click.UsageError("--call-graph takes dwarf, dwarf,BYTES, fp, lbr or none")
     if len(modes) > 1:
         raise click.UsageError(f"{' and '.join(modes)} exclude each other")
     if sampling.frequency and sampling.period:
@@ -131,6 +133,8 @@ def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
     for note in [*recorded.notes, *([f"the earlier {name} is now {earlier}"] if earlier else [])]:
         warn(note)
     if as_json:
+        for problem in (*snapshot.problems, *(p for s in snapshot.statuses for p in s.problems)):
+            warn(str(problem))
         shown = [s.summary for s in snapshot.shown if s.recording.path == paths[0]]
         wholes = [pair for s in shown for pair in zip(s.metrics, s.accounting, strict=True)]
         samples = next((account.whole for m, account in wholes if m.counts_samples), 0)

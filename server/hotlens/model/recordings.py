@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from hotlens.model.frames import Module
+
 #: The newest recording of each kind is shown. All of kind ``code`` and ``result`` are shown;
 #: a ``companion`` only serves other recordings, unless the user names it.
 Kind = Literal["cpu", "afdo", "jit", "tasks", "gpu", "code", "result", "companion"]
@@ -26,6 +28,7 @@ class Recording(Struct, frozen=True, kw_only=True):
 class Run(Struct, kw_only=True, omit_defaults=True):
     """How a recording was made, as far as it says."""
 
+    #: What was run, without the profiler and its options.
     command: str = ""
     cpu: str = ""
     #: Seconds since 1970; 0 if unknown.
@@ -39,6 +42,12 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     caveats: list[str] = []
     #: What a user who picks a time range must know about its clock.
     clock_caveat: str = ""
+    #: How callers were found, where that may have skipped some. ``link register``: by frame
+    #: pointers, but a leaf's from that register. ``unwinding``: by frame pointers only in code
+    #: without call-frame information.
+    callers: Literal["", "frame pointers", "link register", "unwinding"] = ""
+    #: The executables that ran, for chains that skip ``main``.
+    programs: list[Module] = []
 
 
 class SourceVersion(Struct, kw_only=True, omit_defaults=True):

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -31,7 +31,7 @@ class Recorded:
 def destination(output: Path | None, stem: str, suffix: str) -> Path:
     """Return the file that the user named, or a new one in the folder that they named."""
     if output is None or output.is_dir():
-        output = unused_path((output or Path()) / f"{stem}-{stamp()}", suffix)
+        output = reserved_path((output or Path()) / f"{stem}-{stamp()}", suffix)
     return output.absolute()
 
 
@@ -40,31 +40,71 @@ def stamp(seconds: float | None = None) -> str:
 
 
 def unused_path(start: Path, suffix: str = "") -> Path:
-    paths = (Path(f"{start}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
-    return next(path for path in paths if not os.path.lexists(path))
+    return next(path for path in _numbered(start, suffix) if not os.path.lexists(path))
+
+
+def reserved_path(start: Path, suffix: str = "", *, is_folder: bool = False) -> Path:
+    """Create an empty file or folder, so that no run that starts with this one takes its name."""
+    start.parent.mkdir(parents=True, exist_ok=True)
+    paths = _numbered(start, suffix)
+    while True:
+        path = next(paths)
+        with suppress(FileExistsError):
+            if is_folder:
+                path.mkdir()
+            else:
+                path.touch(0o600, exist_ok=False)
+            return path
+
+
+def _numbered(start: Path, suffix: str) -> Iterator[Path]:
+    return (Path(f"{start}{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
 
 
 @contextmanager
 def making_way(output: Path) -> Iterator[Path | None]:
     """Move an earlier recording aside, and back again if no new one takes its place."""
-    earlier = _make_way(output)
-    try:
-        yield earlier
-    finally:
-        if earlier and not (output.is_file() and output.stat().st_size):
-            earlier.replace(output)
+    with _alone_at(output):
+        earlier = _make_way(output)
+        try:
+            yield earlier
+        finally:
+            if not (output.is_file() and output.stat().st_size):
+                output.unlink(missing_ok=True)
+                if earlier:
+                    earlier.replace(output)
+
+
+@contextmanager
+def _alone_at(output: Path) -> Iterator[None]:
+    """Refuse to take the place of a recording that is still being made."""
+    import fcntl
+
+    output.parent.mkdir(parents=True, exist_ok=True)
+    path = output.with_name(f".{output.name}.lock")
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HotlensError(
+                f"another run is recording into {output}; name another output, or a folder"
+            ) from None
+        except OSError:  # Some network file systems have no locks.
+            pass
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
 
 
 def _make_way(output: Path) -> Path | None:
     """Rename the recording at this path after its date, and return where it went."""
-    output.parent.mkdir(parents=True, exist_ok=True)
     if not output.exists():
         return None
     head = read_head(output) if output.is_file() else None
     if head and not head.data:
-        output.unlink()
         return None
     if not head or not format_of(head):
         raise HotlensError(f"{output} exists and is not a recording; name another output")
     dated = output.with_name(f"{output.stem}-{stamp(output.stat().st_mtime)}")
-    return output.rename(unused_path(dated, output.suffix)).absolute()
+    return output.replace(reserved_path(dated, output.suffix)).absolute()

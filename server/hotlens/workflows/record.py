@@ -8,18 +8,25 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 from hotlens.formats.perf.header import read_header
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.destination import Recorded, destination, making_way
 from hotlens.workflows.running import find_program, running
+from hotlens.workflows.thinning import Thinner
 
 #: Not a round number, so that sampling does not fall in step with the program's timers.
 _DEFAULT_FREQUENCY = 999
+#: How much of the stack a sample copies. perf's own 8 KiB often end inside printf's callers.
+_STACK_BYTES = 16384
+#: A recording at the default rate is thinned to stay below this size.
+_MOST_BYTES = 64 << 20
+#: The kernel's buffer for one CPU, and for all. perf's own holds only 30 ms of stack copies.
+_BUFFER_BYTES, _ALL_BUFFERS_BYTES = 4 << 20, 256 << 20
 _PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 _SOFTWARE_EVENT = re.compile(r"(cpu|task)-clock|.*faults|context-switches|cs|.*migrations")
 _INSTALL = (
@@ -36,7 +43,8 @@ class Sampling:
     event: str | None = None
     frequency: int | None = None
     period: int | None = None
-    call_graph: Literal["fp", "dwarf", "lbr", "none"] = "fp"
+    #: ``dwarf`` (the default), ``dwarf,BYTES``, ``fp``, ``lbr`` or ``none``.
+    call_graph: str | None = None
     #: A running process to sample instead of the command, which then only sets the duration.
     pid: int | None = None
 
@@ -48,6 +56,8 @@ class Recorder:
     perf: str
     arguments: list[str]
     notes: list[str]
+    #: The size from which the recording is thinned; None keeps every sample.
+    limit: int | None = None
 
     def run(
         self,
@@ -58,11 +68,23 @@ class Recorder:
     ) -> int:
         """Record, and return the command's status. A function for ``stdout`` reads it all."""
         arguments = [self.perf, *self.arguments, "-o", str(output), "--", *command]
-        with running(
-            arguments, environment, subprocess.PIPE if callable(stdout) else stdout
-        ) as run:
+        thinner = Thinner(output, self.limit) if self.limit else None
+        # The file holds stack memory. perf keeps the mode of one that is there.
+        output.touch(0o600)
+        output.chmod(0o600)
+        with (
+            thinner.following() if thinner else nullcontext(),
+            running(arguments, environment, subprocess.PIPE if callable(stdout) else stdout) as run,
+        ):
             if callable(stdout):
                 stdout(_output_of(run.process))
+        if thinner and thinner.failure:
+            raise HotlensError(f"{output} could not be thinned: {thinner.failure}")
+        if thinner and thinner.factor > 1:
+            self.notes.append(
+                f"the run was long, so 1 in {thinner.factor} samples was kept, weighted up; "
+                "-F keeps them all"
+            )
         if not output.is_file() or not output.stat().st_size:
             raise HotlensError(
                 f"perf wrote no profile (exit status {run.status}); see its message above"
@@ -94,25 +116,61 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
         raise HotlensError(f"perf is not on PATH; {_INSTALL}")
     if command:
         find_program(command[0])
-    flags = _flags(sampling)
-    # Watching for BPF programs adds a second to each run. The flag came with perf 5.1.
-    if "bpf-event" in _captured([perf, "record", "--list-opts"]).stdout:
-        flags.append("--no-bpf-event")
-    event = _precise(sampling.event or "cycles")
-    try:
-        is_clock = _probe(perf, [*flags, "-e", event])
-    except HotlensError:
-        if sampling.event:
-            raise
-        _probe(perf, [*flags, "-e", "cpu-clock"])
-        is_clock = True
-    if is_clock and event.startswith(("cycles", "cpu-cycles")):
-        note = "no hardware counters here, so cpu-clock was sampled"
-        return Recorder(perf, [*flags, "-e", "cpu-clock"], [note])
-    return Recorder(perf, [*flags, "-e", event], [])
+    known = _captured([perf, "record", "--list-opts"]).stdout
+    events = [_precise(sampling.event)] if sampling.event else [_precise("cycles"), "cpu-clock"]
+    refusal = None
+    for flags in _choices_of_flags(sampling, known):
+        for event in events:
+            try:
+                is_clock = _probe(perf, [*flags, "-e", event])
+            except HotlensError as error:
+                refusal = error
+                continue
+            is_substitute = is_clock and events[0].startswith(("cycles", "cpu-cycles"))
+            notes = ["no hardware counters here, so cpu-clock was sampled"] * is_substitute
+            if not sampling.call_graph and "fp" in flags:
+                notes.append("DWARF stacks cannot be used here, so callers need frame pointers")
+            # Thinning writes compressed records, which only a compressing perf reads back.
+            is_thinned = "-z" in flags and not (sampling.frequency or sampling.period)
+            arguments = [*flags, "-e", "cpu-clock" if is_substitute else event]
+            return Recorder(perf, arguments, notes, _MOST_BYTES if is_thinned else None)
+    assert refusal
+    raise refusal
 
 
-def _flags(sampling: Sampling) -> list[str]:
+def _choices_of_flags(sampling: Sampling, known: str) -> Iterator[list[str]]:
+    """Yield the best flags, and then those that an older perf or kernel may accept."""
+    graphs = [sampling.call_graph] if sampling.call_graph else ["dwarf", "fp"]
+    if not sampling.call_graph and os.uname().machine not in ("x86_64", "aarch64"):
+        graphs = ["fp"]
+    for graph in graphs:
+        flags = _flags(sampling, f"dwarf,{_STACK_BYTES}" if graph == "dwarf" else graph)
+        # Watching for BPF programs adds a second to each run.
+        flags += ["--no-bpf-event"] * ("bpf-event" in known)
+        # Hotlens shows no kernel functions, and some kernels refuse their chains to users.
+        flags += ["--user-callchains"] * (graph != "none" and "user-callchains" in known)
+        if graph.startswith("dwarf") and "compression-level" in known:
+            # With -z, perf writes no table of build ids; since 5.12 the kernel can give them.
+            if "buildid-mmap" in known:
+                yield [*flags, "-z", "--buildid-mmap", *_buffer_flags()]
+                yield [*flags, "-z", "--buildid-mmap"]
+            yield [*flags, "-z"]
+        yield flags
+
+
+def _buffer_flags() -> list[str]:
+    """Ask for no more than this process may lock, whatever other recorders have taken."""
+    import resource
+
+    allowed = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    if allowed == resource.RLIM_INFINITY or os.geteuid() == 0:
+        allowed = _ALL_BUFFERS_BYTES
+    share = min(allowed, _ALL_BUFFERS_BYTES) // (os.cpu_count() or 1) - resource.getpagesize()
+    megabytes = min(share, _BUFFER_BYTES) >> 20
+    return ["-m", f"{1 << megabytes.bit_length() - 1}M"] if megabytes else []
+
+
+def _flags(sampling: Sampling, call_graph: str) -> list[str]:
     # -N: the store keeps what was sampled, so perf need not copy binaries into ~/.debug.
     # -k mono: the clock of jitdumps, and a date for the recording.
     arguments = ["record", "-N", "-k", "mono"]
@@ -120,8 +178,8 @@ def _flags(sampling: Sampling) -> list[str]:
         arguments += ["-c", str(sampling.period)]
     else:
         arguments += ["-F", str(sampling.frequency or _DEFAULT_FREQUENCY)]
-    if sampling.call_graph != "none":
-        arguments += ["--call-graph", sampling.call_graph]
+    if call_graph != "none":
+        arguments += ["--call-graph", call_graph]
     return [*arguments, "-p", str(sampling.pid)] if sampling.pid else arguments
 
 

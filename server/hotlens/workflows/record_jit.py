@@ -7,12 +7,13 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, TextIO, cast
 
 from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name
 from hotlens.formats.perfmap import RUNTIME_FOLDER
-from hotlens.workflows.destination import Recorded, making_way, stamp, unused_path
+from hotlens.workflows.destination import Recorded, making_way, reserved_path, stamp, unused_path
 from hotlens.workflows.record import Sampling, find_recorder
 
 EXEC_WARNING = (
@@ -32,7 +33,8 @@ def record_jit(
     log_executions: bool = False,
 ) -> Recorded:
     """Profile a command, and gather its dumps, log, jitdumps and maps in one new folder."""
-    recorder = find_recorder(command, sampling)
+    # Generated code has no call-frame information, and the stacks of its hosts are deep.
+    recorder = find_recorder(command, replace(sampling, call_graph=sampling.call_graph or "fp"))
     profile, folder = _destination(output)
     shown = cast(TextIO, stdout or sys.stdout).buffer
     # File times are coarser than the clock.
@@ -60,7 +62,7 @@ def _destination(output: Path | None) -> tuple[Path, Path]:
     if output and not output.is_dir() and (output.suffix == ".data" or output.exists()):
         return output.absolute(), unused_path(output.absolute().with_suffix(".jit"))
     if output is None or (output.exists() and any(output.iterdir())):
-        output = unused_path((output or Path()) / f"jit-{stamp()}")
+        output = reserved_path((output or Path()) / f"jit-{stamp()}", is_folder=True)
     return output.absolute() / "perf.data", output.absolute()
 
 

@@ -64,13 +64,15 @@ class CallFrames:
         self._index, self._index_address = index, index_address
         self._commons: dict[int, _Common] = {}
 
+    def extent_at(self, address: int) -> range | None:
+        """Return the addresses of the function, or of the part of one, that holds an address."""
+        found = self._description_at(address)
+        return range(found[1], found[1] + found[2]) if found else None
+
     def row_at(self, address: int) -> Row | None:
-        starts, offsets, base, shift = self._table
-        if (found := bisect_right(starts, address - base) - 1) < 0:
+        if not (found := self._description_at(address)):
             return None
-        common, start, size, position, end = self._description(offsets[found] + shift)
-        if not start <= address < start + size:
-            return None
+        common, start, _, position, end = found
         if common.augmentation.startswith(b"z"):
             position = sum(uleb(self._data, position))
         state = _State(common)
@@ -81,6 +83,13 @@ class CallFrames:
         return Row(
             frame_address, state.registers, common.return_register, b"S" in common.augmentation
         )
+
+    def _description_at(self, address: int) -> tuple[_Common, int, int, int, int] | None:
+        starts, offsets, base, shift = self._table
+        if (index := bisect_right(starts, address - base) - 1) < 0:
+            return None
+        found = self._description(offsets[index] + shift)
+        return found if 0 <= address - found[1] < found[2] else None
 
     @cached_property
     def _table(self) -> tuple[Sequence[int], Sequence[int], int, int]:

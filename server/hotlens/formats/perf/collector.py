@@ -14,7 +14,7 @@ from hotlens.formats.perf.chains import (
     joined,
     with_branch_calls,
 )
-from hotlens.formats.perf.events import Event
+from hotlens.formats.perf.events import Event, by_metric
 from hotlens.formats.perf.header import Header
 from hotlens.formats.perf.interning import Numbering, paired, unpaired
 from hotlens.formats.perf.journal import Journal
@@ -26,7 +26,7 @@ from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Samples, Weights
 from hotlens.model.metrics import Metric
 
-#: Gives the user part of each sample's chain, from its copy of the stack.
+#: Gives the user part of each sample's chain, from its registers and its copy of the stack.
 Unwind = Callable[[Batch, Event, Columns], Ragged]
 
 _BLOCK_ROWS = 1 << 15
@@ -57,17 +57,17 @@ class Collector:
     def facts(self, spaces: Spaces, journal: Journal) -> Facts:
         stacks = Stacks(self._header, spaces, journal.generating())
         pids, tids = unpaired(self._tasks.keys())
-        samples, names = [], set[str]()
-        for event in self.events():
-            table = self._tables[event]
+        samples = []
+        for name, events in by_metric(self._header.events):
+            if not (tables := [self._tables[e] for e in events if e in self._tables]):
+                continue
+            table = tables[0].joined(tables[1:])
             chain, task, time = table.chain.array(), table.task.array(), table.time.array()
             # Columns are rewritten in place, a block at a time, to need no second copy.
             for block in _blocks(len(chain)):
                 chain[block] = stacks.add(chain[block], pids.take(task[block]), time[block])
                 task[block] = tids.take(task[block])
-            name = f"{event.name} #{len(names) + 1}" if event.name in names else event.name
-            names.add(name)
-            periods = Metric(name, "ns" if event.is_clock else "count")
+            periods = Metric(name, "ns" if events[0].is_clock else "count")
             check_sum(table.period.array().sum(dtype=float))
             weights = [Weights(periods, table.period.array()), Weights(Metric(name, "samples"))]
             samples.append(Samples(stack=chain, weights=weights, thread=task, time=time))
@@ -94,7 +94,7 @@ class Collector:
         """Return an array of words, and where in it each sample's chain starts and how long."""
         words = batch.view(8)
         recorded = words, columns.chain_at, columns.n_chain
-        if event.has_stack_copy and self._unwind:
+        if self._unwind and (event.has_stack_copy or self._header.has_link_register(event)):
             rows = joined(before_user(*recorded), self._unwind(batch, event, columns))
         elif event.has_branch_calls:
             calls = gathered(words, columns.branches_at, columns.n_branches, step=3)
@@ -140,6 +140,16 @@ class _Table:
     def add(self, *columns: np.ndarray) -> None:
         for own, new in zip((self.chain, self.task, self.time, self.period), columns, strict=True):
             own.add(new)
+
+    def joined(self, others: "list[_Table]") -> "_Table":
+        """Return the rows of all, in the order of time."""
+        if not others:
+            return self
+        parts = [(t.chain, t.task, t.time, t.period) for t in (self, *others)]
+        columns = [np.concatenate([c.array() for c in same]) for same in zip(*parts, strict=True)]
+        table, order = _Table(), np.argsort(columns[2], kind="stable")
+        table.add(*(column[order] for column in columns))
+        return table
 
 
 def _blocks(count: int) -> list[slice]:

@@ -1,5 +1,6 @@
 """``perf_event_attr``: what an event measures, and what its samples hold."""
 
+import re
 import struct
 from dataclasses import dataclass
 
@@ -11,9 +12,12 @@ IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_ST
 )
 REGS_USER, STACK_USER, IDENTIFIER = 1 << 12, 1 << 13, 1 << 16
 
+#: AArch64's x30, in perf's numbering and in DWARF's.
+LINK_REGISTER = 30
+
 _ONE_WORD_FIELDS = (IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD)
 _TRAILER_FIELDS = (TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER)
-_HARDWARE, _SOFTWARE, _TRACEPOINT = 0, 1, 2
+_HARDWARE, _SOFTWARE, _TRACEPOINT, _CACHE = 0, 1, 2, 3
 _NAMES = {
     _HARDWARE: "cycles instructions cache-references cache-misses branches branch-misses"
     " bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles",
@@ -21,6 +25,10 @@ _NAMES = {
     " major-faults alignment-faults emulation-faults dummy bpf-output cgroup-switches",
 }
 _CLOCK_MONOTONIC = 1
+#: An event of one type of core: Intel's hybrid processors, ARM's big.LITTLE and Apple's.
+_OF_CORE_TYPE = re.compile(
+    r"(?:cpu_(?:core|atom|lowpower)|armv[789]_\w+|apple_\w+_pmu)/([^/]+?)(?::(\w+))?/:?(\w*)"
+)
 
 
 @dataclass(eq=False)
@@ -43,6 +51,20 @@ class Event:
     has_branch_calls: bool
     #: A bit for each register that samples hold.
     registers: int
+    #: The number of the type of core that a generic event is limited to; 0 if none.
+    core_type: int
+
+    @property
+    def follows_frame_pointers(self) -> bool:
+        is_other = self.has_stack_copy or self.has_branch_calls
+        return bool(self.sample_type & CALLCHAIN) and not is_other
+
+    @property
+    def name_on_any_core(self) -> str:
+        if not (match := _OF_CORE_TYPE.fullmatch(self.name)):
+            return self.name
+        modifiers = (match[2] or "") + match[3]
+        return f"{match[1]}:{modifiers}" if modifiers else match[1]
 
     @property
     def has_stack_copy(self) -> bool:
@@ -61,6 +83,29 @@ class Event:
         """Return the word of another record that holds a field, counted back from its end."""
         present = [f for f in _TRAILER_FIELDS if self.sample_type & f and self.has_trailer]
         return len(present) - present.index(field) if field in present else None
+
+
+def by_metric(events: list[Event]) -> list[tuple[str, list[Event]]]:
+    """Name the metrics. perf opens an event once for each type of core; those are one."""
+    groups: list[list[Event]] = []
+    for event in events:
+        if group := next((g for g in groups if all(_is_twin(event, e) for e in g)), None):
+            group.append(event)
+        else:
+            groups.append([event])
+    named: dict[str, list[Event]] = {}
+    for group in groups:
+        name = group[0].name_on_any_core if len(group) > 1 else group[0].name
+        named[f"{name} #{len(named) + 1}" if name in named else name] = group
+    return list(named.items())
+
+
+def _is_twin(one: Event, other: Event) -> bool:
+    cores = {(event.name.partition("/")[0], event.core_type) for event in (one, other)}
+    are_limited = all(e.core_type or e.name != e.name_on_any_core for e in (one, other))
+    # The types of core may differ in how precise they can be.
+    names = {re.sub(r"(:[a-oq-zA-OQ-Z]*)[pP]*", r"\1", e.name_on_any_core) for e in (one, other)}
+    return are_limited and len(cores) == 2 and len({name.rstrip(":") for name in names}) == 1
 
 
 def parse_event(attr: bytes, order: str) -> Event:
@@ -89,6 +134,7 @@ def parse_event(attr: bytes, order: str) -> Event:
         has_branch_index=bool(branches >> 17 & 1),
         has_branch_calls=bool(branches >> 11 & 1 and sample_type & BRANCH_STACK),
         registers=registers,
+        core_type=config >> 32 if kind in (_HARDWARE, _CACHE) else 0,
     )
 
 

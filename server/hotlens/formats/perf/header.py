@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from hotlens.formats._input import open_bytes
-from hotlens.formats.perf.events import Event, parse_event
+from hotlens.formats.perf.events import LINK_REGISTER, REGS_USER, Event, parse_event
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Head
 
 _PIPE_HEADER_BYTES, _FILE_HEADER_BYTES = 16, 104
 _SECTION_BYTES = 64 << 20
-_BUILD_IDS, _HOST, _ARCHITECTURE, _CPU, _COMMAND, _EVENT_NAMES = 2, 3, 6, 8, 11, 12
+_BUILD_IDS, _HOST, _KERNEL, _ARCHITECTURE, _CPU, _COMMAND, _EVENT_NAMES = 2, 3, 4, 6, 8, 11, 12
 _FOLDER, _CLOCK = 24, 29
-_WANTED = (_BUILD_IDS, _ARCHITECTURE, _CPU, _COMMAND, _EVENT_NAMES, _CLOCK)
+_WANTED = (_BUILD_IDS, _KERNEL, _ARCHITECTURE, _CPU, _COMMAND, _EVENT_NAMES, _CLOCK)
 _ATTR, _BUILD_ID, _EVENT_UPDATE, _FEATURE = 64, 67, 78, 80
 #: The records by which a pipe delivers what a file has in its header.
 HEADER_RECORDS = (_ATTR, _BUILD_ID, _EVENT_UPDATE, _FEATURE)
@@ -35,6 +35,8 @@ class Header:
     #: By path. More than one means that the file was replaced during the run.
     build_ids: dict[str, set[str]] = field(default_factory=dict)
     architecture: str = ""
+    #: The release, as ``uname -r`` gives it.
+    kernel: str = ""
     cpu: str = ""
     command: list[str] = field(default_factory=list)
     #: One moment, in nanoseconds since 1970 and on the samples' clock.
@@ -43,6 +45,16 @@ class Header:
     @property
     def has_stack_copies(self) -> bool:
         return any(event.has_stack_copy for event in self.events)
+
+    @property
+    def needs_unwinding(self) -> bool:
+        return self.has_stack_copies or any(map(self.has_link_register, self.events))
+
+    def has_link_register(self, event: Event) -> bool:
+        """Whether samples hold AArch64's x30 beside a chain, as since perf 5.17."""
+        is_arm = self.architecture in ("aarch64", "arm64") and self.order == "<"
+        has_register = bool(event.sample_type & REGS_USER and event.registers >> LINK_REGISTER & 1)
+        return is_arm and has_register and event.follows_frame_pointers
 
     def add_record(self, kind: int, record: bytes) -> None:
         """Take in one of ``HEADER_RECORDS``."""
@@ -69,6 +81,8 @@ class Header:
             self._add_build_ids(data)
         elif bit == _ARCHITECTURE:
             self.architecture = cursor.string()
+        elif bit == _KERNEL:
+            self.kernel = cursor.string()
         elif bit == _CPU and data:
             self.cpu = cursor.string()
         elif bit == _COMMAND:

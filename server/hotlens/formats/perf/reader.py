@@ -29,10 +29,10 @@ def read(recording: Recording, lookup: Lookup) -> Facts:
         for position, batch in source.batches(problems):
             for kind, word, record in batch.others:
                 journal.add(kind, record, position + word)
-            if not header.has_stack_copies:
+            if not header.needs_unwinding:
                 collector.add(batch, None if journal.is_timed else position)
         spaces = Spaces(journal.changes)
-        if header.has_stack_copies:
+        if header.needs_unwinding:
             collector = _unwound(source, header, journal, spaces, lookup, problems)
     journal.n_damaged += collector.n_damaged
     problems += journal.problems()

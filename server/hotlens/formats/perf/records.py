@@ -13,7 +13,9 @@ from hotlens.model.problems import Problem
 #: Small enough for a batch's columns to stay in the processor's cache.
 BATCH_BYTES = 1 << 20
 
-_SAMPLE, _TRACING_DATA, _FINISHED_ROUND, AUXTRACE, _COMPRESSED, _COMPRESSED2 = 9, 66, 68, 71, 81, 83
+_SAMPLE, _TRACING_DATA, _FINISHED_ROUND, AUXTRACE = 9, 66, 68, 71
+#: The first kind of record of ``perf record -z``, and the one with a length.
+COMPRESSED = (81, 83)
 _LAST_KIND = 255
 
 
@@ -40,7 +42,7 @@ def batches(pieces: Iterable[bytes], order: str, problems: list[Problem]) -> Ite
             for batch in outer.split(piece):
                 yield batch
                 for kind, _, record in batch.others:
-                    if kind in (_COMPRESSED, _COMPRESSED2):
+                    if kind in COMPRESSED:
                         for unpacked in stream.add(_payload(kind, record, order)):
                             yield from inner.split(unpacked)
         fault = "the file ends inside a record" if outer.is_inside_record else ""
@@ -161,7 +163,7 @@ class _Unpacker:
 
 
 def _payload(kind: int, record: bytes, order: str) -> bytes:
-    if kind == _COMPRESSED or len(record) < 16:
+    if kind == COMPRESSED[0] or len(record) < 16:
         return record[8:]
     return record[16 : 16 + struct.unpack_from(order + "Q", record, 8)[0]]
 

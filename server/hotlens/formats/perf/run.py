@@ -1,15 +1,19 @@
 """What a perf recording says about how it was made, and how far to trust it."""
 
+import re
 import shlex
 
 import numpy as np
 
-from hotlens.formats.perf.events import CALLCHAIN, Event
+from hotlens.formats.perf.command import profiled_command
+from hotlens.formats.perf.events import Event
 from hotlens.formats.perf.header import Header
 from hotlens.formats.perf.journal import Journal
+from hotlens.formats.perf.spaces import Map
+from hotlens.formats.perf.stacks import module_of
 from hotlens.model.columns import add_up
 from hotlens.model.facts import Facts, Samples
-from hotlens.model.frames import FileOffset
+from hotlens.model.frames import FileOffset, Module
 from hotlens.model.metrics import format_share
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import Run
@@ -20,16 +24,28 @@ _MANY_BROKEN = 0.25
 
 def describe_run(header: Header, journal: Journal, sampled: list[Event]) -> Run:
     run = Run(
-        command=shlex.join(header.command),
+        command=shlex.join(profiled_command(header.command)),
         cpu=header.cpu,
         threads=journal.thread_names(),
         is_monotonic=journal.is_timed and all(event.is_monotonic for event in sampled),
         jitdumps=journal.jitdumps,
     )
+    if any(event.has_stack_copy for event in sampled):
+        run.callers = "unwinding"
+    elif all(event.follows_frame_pointers for event in sampled):
+        has_register = any(map(header.has_link_register, sampled))
+        run.callers = "link register" if has_register else "frame pointers"
+        run.programs = _programs(header, journal)
     if header.moment:
         run.date = header.moment[0] / 1e9
     run.caveats = skid_caveats([event.name for event in sampled if event.has_skid])
     return run
+
+
+def _programs(header: Header, journal: Journal) -> list[Module]:
+    mappings = {c.mapping: None for _, c in journal.changes if isinstance(c, Map) and c.mapping}
+    files = (m for m in mappings if not re.search(r"^\[|\.(so[\d.]*|dump)$", m.path))
+    return list(dict.fromkeys(module_of(mapping, header) for mapping in files))
 
 
 def skid_caveats(imprecise: list[str]) -> list[str]:
@@ -49,7 +65,7 @@ def replaced_binaries(header: Header) -> list[Problem]:
 
 def broken_chains(facts: Facts, event: Event, samples: Samples) -> list[Problem]:
     """Say so if many samples in a binary have no caller in any: frame pointers were missing."""
-    if not event.sample_type & CALLCHAIN or event.has_stack_copy or event.has_branch_calls:
+    if not event.follows_frame_pointers:
         return []
     in_file = np.array([isinstance(frame, FileOffset) for frame in facts.frames], bool)
     counts = np.append(0, np.cumsum(in_file[facts.stacks.items], dtype=np.int32))
@@ -59,5 +75,5 @@ def broken_chains(facts: Facts, event: Event, samples: Samples) -> list[Problem]
         return []
     share = format_share(n_broken, len(samples.stack))
     cause = f"{share} of the call chains reach no caller, so totals are too low"
-    remedy = "build with -fno-omit-frame-pointer, or record with --call-graph dwarf"
+    remedy = "record with --call-graph dwarf, or build with -fno-omit-frame-pointer"
     return [Problem(cause, remedy, "note")]

@@ -108,9 +108,10 @@ def read_columns(batch: Batch, event: Event, at: np.ndarray) -> Columns:
     if has & events.BRANCH_STACK:
         columns.branches_at, columns.n_branches = cursor + 1 + event.has_branch_index, count(cursor)
         cursor = columns.branches_at + 3 * columns.n_branches
-    if event.has_stack_copy:
+    if has & events.REGS_USER:
         columns.abi, columns.registers_at = count(cursor), cursor + 1
         cursor = cursor + 1 + (columns.abi > 0) * event.registers.bit_count()
+    if event.has_stack_copy:
         size, columns.stack_at = count(cursor), cursor + 1
         columns.n_stack_bytes = np.minimum(size, count(columns.stack_at + size // 8))
         cursor = columns.stack_at + size // 8 + (size > 0)

@@ -1,18 +1,20 @@
-"""User call chains from the stack copies of ``perf record --call-graph dwarf``."""
+"""User call chains from the stack copies of ``--call-graph dwarf``, and from link registers."""
 
 from functools import cache, partial
 
 import numpy as np
 
-from hotlens.binary.unwind import MACHINES, Machine, Rule, Unwinder, unwind
-from hotlens.formats.perf.chains import USER_MARKER
-from hotlens.formats.perf.events import Event
+from hotlens.binary.builds import check_build
+from hotlens.binary.unwind import MACHINES, Machine, Rule, Unwinder, frame_pointer_rule, unwind
+from hotlens.formats.perf.chains import USER_MARKER, before_user, gathered
+from hotlens.formats.perf.events import LINK_REGISTER, Event
 from hotlens.formats.perf.header import Header
 from hotlens.formats.perf.lockstep import Copies, Lockstep, Walk
 from hotlens.formats.perf.records import Batch
 from hotlens.formats.perf.samples import Columns
 from hotlens.formats.perf.spaces import Spaces
 from hotlens.formats.perf.stacks import module_of
+from hotlens.formats.perf.vdso import VDSO, running_vdso
 from hotlens.model.columns import Ragged
 from hotlens.model.frames import Module
 from hotlens.model.metrics import counted
@@ -33,10 +35,14 @@ class Unwinding:
         self._header, self._spaces, self._lookup = header, spaces, lookup
         self._unwinder, self._rule = cache(self._open), cache(self._find_rule)
         self._lockstep = Lockstep(self._rule)
+        self._guess: Rule | None = None
+        self._is_binary_missing = False
         self._n_stacks = self._n_cut = self._n_foreign = 0
 
     def chains(self, batch: Batch, event: Event, columns: Columns) -> Ragged:
         """Return each sample's user chain, marker first; empty where it has no user state."""
+        if not event.has_stack_copy:
+            return self._with_link_register(batch, event, columns)
         architecture = self._architecture(event)
         machine, every = MACHINES.get(architecture), enumerate(_NUMBERS.get(architecture, ()))
         numbers = [number for bit, number in every if event.registers >> bit & 1]
@@ -45,6 +51,7 @@ class Unwinding:
         self._n_foreign += int(np.count_nonzero(columns.abi)) - len(rows)
         lengths, words = np.zeros(len(columns), np.int64), np.empty(0, np.uint64)
         if machine and len(rows):
+            self._guess = self._guess or frame_pointer_rule(architecture)
             chains = self._unwind(machine, numbers, batch, columns.take(rows))
             lengths[rows], words = chains.lengths(), chains.items
         return Ragged.from_lengths(lengths, words)
@@ -56,7 +63,9 @@ class Unwinding:
                 f"{self._n_cut:,} of {counted(self._n_stacks, 'stack')} could not be unwound to "
                 "the end, so the totals of outer callers may be too low"
             )
-            remedy = "provide the recorded binaries, or copy more stack: --call-graph dwarf,32768"
+            remedy = "if the stacks are deep, copy more of them: --call-graph dwarf,65528"
+            if self._is_binary_missing:
+                remedy = "provide the recorded binaries"
             problems.append(Problem(cause, remedy, "note"))
         if self._n_foreign:
             cause = (
@@ -65,6 +74,25 @@ class Unwinding:
             )
             problems.append(Problem(cause, "record with --call-graph fp"))
         return problems
+
+    def _with_link_register(self, batch: Batch, event: Event, columns: Columns) -> Ragged:
+        """Add the caller of a function that has not put its return address on the stack."""
+        words = batch.view(8)
+        n_before = before_user(words, columns.chain_at, columns.n_chain).lengths()
+        chains = gathered(words, columns.chain_at + n_before, columns.n_chain - n_before)
+        rows = np.flatnonzero((chains.lengths() > 1) & (columns.abi == _ABI_64))
+        states = self._spaces.states(columns.pid[rows], columns.time[rows])
+        leaves = np.column_stack((states.astype(np.uint64), chains.items[chains.starts[rows] + 1]))
+        distinct, which = np.unique(leaves, axis=0, return_inverse=True)
+        rules = [self._rule(state, address) for state, address in distinct.tolist()]
+        is_leaf = np.array([bool(rule and not rule.saves_return_address) for rule in rules], bool)
+        rows = rows[is_leaf[which.ravel()]]
+        slot = (event.registers & (1 << LINK_REGISTER) - 1).bit_count()
+        callers = words[columns.registers_at[rows] + slot] & MACHINES["aarch64"].address_mask
+        lengths = chains.lengths()
+        lengths[rows] += 1
+        items = np.insert(chains.items, chains.starts[rows] + 2, callers)
+        return Ragged.from_lengths(lengths, items)
 
     def _unwind(
         self, machine: Machine, numbers: list[int], batch: Batch, columns: Columns
@@ -95,16 +123,26 @@ class Unwinding:
 
     def _find_rule(self, state: int, address: int) -> Rule | None:
         mapping = self._spaces.mapping(state, address)
-        if not mapping or mapping.path.startswith("["):
-            return None
+        if not mapping:
+            return self._guess
         unwinder = self._unwinder(module_of(mapping, self._header))
+        if not unwinder and mapping.path == VDSO:
+            return self._guess
         if not unwinder or (linked := unwinder.address_of_offset(address - mapping.bias)) is None:
             return None
-        return unwinder.rule_at(linked)
+        return unwinder.rule_at(linked) or self._guess
 
     def _open(self, module: Module) -> Unwinder | None:
+        if module.path == VDSO and (image := running_vdso(self._header)):
+            return Unwinder(image)
+        if module.path.startswith("[") and not module.build_id:
+            return None
         found = self._lookup.binary(module)
-        return Unwinder(found) if found else None
+        unwinder = Unwinder(found) if found else None
+        if found and unwinder:
+            check_build(module, found, unwinder.build_id)
+        self._is_binary_missing |= not found and module.path != VDSO
+        return unwinder
 
 
 def _as_chains(walk: Walk, others: dict[int, list[int]]) -> Ragged:
