@@ -1,16 +1,19 @@
 """`hotlens lines` on large perf.data files, beside perf itself.
 
-    python -m benchmarks.profiles [cold] [cached] [scale] [dwarf]
+    python -m benchmarks.profiles [cold] [cached] [scale] [dwarf] [recorded]
 
-The inputs replay tests/data/perf-cpp. They need 1.4 GB in the temporary folder.
+The inputs replay tests/data/perf-cpp. They need 1.4 GB in the temporary folder. `recorded` takes
+what `hotlens record` makes of a program that runs for 10 and for 100 seconds.
 """
 
 import compileall
 import random
 import shutil
 import struct
+import subprocess
 import sys
 import tempfile
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
@@ -18,6 +21,21 @@ from benchmarks.harness import DATA, HOTLENS, REPOSITORY, compare, measure
 
 PERFANNO = "-g folded,0,caller,srcline,branch,count --no-children --full-source-path --stdio"
 SYMBOLS = "--stdio --no-children -g none -s sym"
+#: Sorts and formats numbers for as many seconds of CPU time as its argument says.
+PROGRAM = """\
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+char words[4096][16];
+static int before(const void *a, const void *b) { return strcmp(a, b); }
+int main(int argc, char **argv) {
+  while (clock() < atol(argv[1]) * CLOCKS_PER_SEC) {
+    for (int i = 0; i < 4096; i++) snprintf(words[i], 16, "%g", rand() / 7.0);
+    qsort(words, 4096, 16, before);
+  }
+}
+"""
 SAMPLE, EXIT = 9, 4
 END_OF_ROUND = struct.pack("<IHH", 68, 0, 8)
 #: Where the fields are in the samples of `perf record -g` with one event.
@@ -81,6 +99,22 @@ def main(rows):
             grow(root / "variants/dwarf.data", root / "20k.data", 20_000, is_varied=False)
             peer = perf("script", "20k.data", "--no-inline -F ip")
             compare("20,000 DWARF-stack samples", lines("20k.data"), peer)
+        if "recorded" in rows:
+            _recorded(Path(scratch, "recorded"))
+
+
+def _recorded(root):
+    root.mkdir()
+    (root / "app.c").write_text(PROGRAM)
+    subprocess.run(["gcc", "-O2", "-g", "app.c", "-o", "app"], cwd=root, check=True)
+    for seconds in (10, 100):
+        name = f"{seconds}.data"
+        measure([*HOTLENS, "record", "-o", name, "--", "./app", seconds], root)
+        ours = partial(measure, [*HOTLENS, "lines", "--only", name], root)
+        title = f"`record` of {seconds} s, {(root / name).stat().st_size / 1e6:.1f} MB"
+        for flags in ("--stdio", "--stdio --no-inline"):
+            peer = partial(measure, ["perf", "report", "-i", name, *flags.split()], root)
+            compare(f"{title}, against `perf report {flags}`", ours, peer)
 
 
 def _records(data):
@@ -111,4 +145,4 @@ def _repeats(samples, is_varied):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["cold", "cached", "scale", "dwarf"])
+    main(sys.argv[1:] or ["cold", "cached", "scale", "dwarf", "recorded"])

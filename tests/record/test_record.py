@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,10 @@ import time
 import psutil
 import pytest
 
-from hotlens.workflows.record import Sampling, find_recorder
+from hotlens.model.problems import HotlensError
+from hotlens.workflows import record, thinning
+from hotlens.workflows.destination import destination, making_way
+from hotlens.workflows.record import Sampling, find_recorder, record_profile
 from tests.support import HOTLENS, ask, program, run, self_costs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="recording needs Linux")
@@ -70,6 +74,61 @@ def test_a_recording_outlives_its_binary_and_the_next_recording(root, perf):
     (root / "spin").unlink()
     second = ask(root, "record", "-o", "perf.data", "--", "sleep", "0.01")
     assert hottest(root, "--only", second["earlier"]) == ("spin.c", 5)
+
+
+def test_the_default_is_compressed_private_verified_and_names_the_program_alone(root, perf):
+    (root / "p.data").touch(0o644)
+    ask(root, "record", "-o", "p.data", "--", "./spin", "100000")
+    assert (root / "p.data").stat().st_mode & 0o777 == 0o600
+    assert sorted(os.listdir(root)) == ["p.data", "spin", "spin.c"]
+    (status,) = ask(root, "status")["recordings"]
+    assert status["command"] == "./spin 100000"
+    known = subprocess.getoutput(f"{perf} record --list-opts")
+    if "buildid-mmap" in known and "compression-level" in known:
+        assert (root / "p.data").stat().st_size < 500_000
+        assert "unverified" not in json.dumps(status)
+
+
+def test_a_long_run_is_thinned_and_keeps_its_weight(root, perf, monkeypatch):
+    monkeypatch.setattr(record, "_MOST_BYTES", 10_000)
+    monkeypatch.setattr(thinning, "_TABLE_BYTES", 12_000)
+    recorded = record_profile(
+        ["sh", "-c", f"{root}/spin 1500000"], Sampling(event="cpu-clock"), root
+    )
+    if "compression-level" not in subprocess.getoutput(f"{perf} record --list-opts"):
+        pytest.skip("this perf does not compress")
+    (factor,) = re.findall(r"1 in (\d+) samples", " ".join(recorded.notes))
+    script = [perf, "script", "-i", recorded.path, "-F", "period"]
+    periods = list(map(int, subprocess.check_output(script, text=True).split()))
+    assert set(periods) == {int(factor) * (10**9 // 999)}
+    assert sum(periods) >= 1.2e9
+    assert sorted(os.listdir(root)) == [recorded.path.name, "spin", "spin.c"]
+    assert recorded.path.stat().st_mode & 0o777 == 0o600
+    (status,) = ask(root, "status")["recordings"]
+    assert status["state"] == "ok"
+    assert [metric["total"] for metric in status["metrics"]] == [sum(periods), len(periods)]
+
+
+def test_runs_that_start_together_never_share_a_file(tmp_path):
+    assert len({destination(tmp_path, "perf", ".data") for _ in range(6)}) == 6
+    with (
+        making_way(tmp_path / "p.data"),
+        pytest.raises(HotlensError, match="another run is recording"),
+        making_way(tmp_path / "p.data"),
+    ):
+        pass
+
+
+def test_json_does_not_hide_a_store_that_cannot_be_written(root):
+    env = {"XDG_STATE_HOME": str(root / "spin.c" / "state")}
+    done = run(root, "record", "--json", "./spin", env=env)
+    assert "store" in done.stderr.replace(str(root), "")
+
+
+def test_a_kernel_that_guards_its_call_chains_still_records(root, perf):
+    script = f'case "$*" in *list-opts*|*user-callchains*) exec {perf} "$@";; esac; exit 255'
+    run(root, "record", "./spin", env=with_perf(root, script))
+    assert hottest(root) == ("spin.c", 5)
 
 
 def test_a_failing_program_keeps_its_profile(root):
@@ -171,7 +230,7 @@ def test_refusals_are_explained_before_the_program_runs(tmp_path, said, explaine
 def test_hardware_events_are_asked_to_be_precise(tmp_path, monkeypatch, event, asked):
     monkeypatch.setenv("PATH", with_perf(tmp_path, "")["PATH"])
     arguments = find_recorder(["true"], Sampling(event=event, frequency=77)).arguments
-    assert " ".join(arguments).endswith(f"-k mono -F 77 --call-graph fp -e {asked}")
+    assert " ".join(arguments).endswith(f"-k mono -F 77 --call-graph dwarf,16384 -e {asked}")
 
 
 def test_a_missing_perf_or_program_is_named(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 
+from hotlens.binary.elf import read_identity
 from hotlens.model.frames import Module
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import FoundBinary
@@ -12,6 +13,11 @@ def check_build(module: Module, found: FoundBinary, build_id: str) -> None:
     recorded, present = (id.lower().ljust(40, "0")[:40] for id in (module.build_id, build_id))
     if found.is_verified and recorded != present:
         raise rebuilt_while_read(found.path)
+
+
+def check_file(module: Module, found: FoundBinary, path: str) -> None:
+    identity = read_identity(path) if found.is_verified else None
+    check_build(module, found, identity.build_id if identity else "")
 
 
 def rebuilt_while_read(path: str) -> HotlensError:

@@ -1,7 +1,10 @@
 """The second stage of indexing: from addresses to recorded paths and lines."""
 
+from typing import cast
+
 import numpy as np
 
+from hotlens.index.rebuilds import WatchedLookup
 from hotlens.model.facts import Facts
 from hotlens.model.frames import Site
 from hotlens.model.readers import Lookup
@@ -11,13 +14,21 @@ def locate(facts: Facts, lookup: Lookup, earlier: Facts | None) -> None:
     """Give every frame a site; what ``earlier`` had resolved stays as it was."""
     if facts.sites:
         return
+    watched = WatchedLookup(lookup, earlier)
+    if facts.run.callers:
+        from hotlens.index.callers import mend_chains
+
+        mend_chains(facts, watched.if_there)
     unlocated = Site(unresolved="not located")
     facts.sites = [frame if isinstance(frame, Site) else unlocated for frame in facts.frames]
     if any(site is unlocated for site in facts.sites):
+        from hotlens.index.folded import unfold
         from hotlens.index.native import locate_addresses
 
         lookup.progress("reading debug information")
-        locate_addresses(facts, lookup, earlier)
+        locate_addresses(facts, cast(Lookup, watched), earlier)
+        unfold(facts, watched.if_there)
+    watched.check()
 
 
 def resolution(facts: Facts) -> tuple[int, ...]:

@@ -46,8 +46,8 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     #: pointers, but a leaf's from that register. ``unwinding``: by frame pointers only in code
     #: without call-frame information.
     callers: Literal["", "frame pointers", "link register", "unwinding"] = ""
-    #: The executables that ran, for chains that skip ``main``.
-    programs: list[Module] = []
+    #: All that was mapped, sampled or not, for chains that skip a binary's only frame.
+    modules: list[Module] = []
 
 
 class SourceVersion(Struct, kw_only=True, omit_defaults=True):

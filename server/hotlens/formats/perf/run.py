@@ -35,16 +35,16 @@ def describe_run(header: Header, journal: Journal, sampled: list[Event]) -> Run:
     elif all(event.follows_frame_pointers for event in sampled):
         has_register = any(map(header.has_link_register, sampled))
         run.callers = "link register" if has_register else "frame pointers"
-        run.programs = _programs(header, journal)
+        run.modules = _modules(header, journal)
     if header.moment:
         run.date = header.moment[0] / 1e9
     run.caveats = skid_caveats([event.name for event in sampled if event.has_skid])
     return run
 
 
-def _programs(header: Header, journal: Journal) -> list[Module]:
+def _modules(header: Header, journal: Journal) -> list[Module]:
     mappings = {c.mapping: None for _, c in journal.changes if isinstance(c, Map) and c.mapping}
-    files = (m for m in mappings if not re.search(r"^\[|\.(so[\d.]*|dump)$", m.path))
+    files = (m for m in mappings if not re.search(r"^\[|\.dump$", m.path))
     return list(dict.fromkeys(module_of(mapping, header) for mapping in files))
 
 
