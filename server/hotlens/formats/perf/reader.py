@@ -14,6 +14,7 @@ from hotlens.formats.perf.journal import Journal
 from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches
 from hotlens.formats.perf.run import broken_chains, describe_run, replaced_binaries
 from hotlens.formats.perf.spaces import Spaces
+from hotlens.formats.perf.unwound import Unwound
 from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
@@ -26,14 +27,17 @@ def read(recording: Recording, lookup: Lookup) -> Facts:
         header = read_header(main, problems)
         source = _Source(main, recording.files[1:], header, lookup)
         journal, collector = Journal(header), Collector(header)
+        unwound = Unwound(header, journal, lookup)
         for position, batch in source.batches(problems):
             for kind, word, record in batch.others:
                 journal.add(kind, record, position + word)
-            if not header.needs_unwinding:
+            if header.needs_unwinding:
+                unwound.offer(batch)
+            else:
                 collector.add(batch, None if journal.is_timed else position)
         spaces = Spaces(journal.changes)
         if header.needs_unwinding:
-            collector = _unwound(source, header, journal, spaces, lookup, problems)
+            collector = unwound.finish(spaces, source.batches(problems), problems)
     journal.n_damaged += collector.n_damaged
     problems += journal.problems()
     if not (sampled := collector.events()):
@@ -47,25 +51,6 @@ def read(recording: Recording, lookup: Lookup) -> Facts:
         for samples in facts.samples:
             samples.time = None
     return facts
-
-
-def _unwound(
-    source: "_Source",
-    header: Header,
-    journal: Journal,
-    spaces: Spaces,
-    lookup: Lookup,
-    problems: list[Problem],
-) -> Collector:
-    """Unwinding needs the mappings, which can come after a sample, so it takes a second pass."""
-    from hotlens.formats.perf.unwinding import Unwinding
-
-    unwinding = Unwinding(header, spaces, lookup)
-    collector = Collector(header, unwinding.chains)
-    for position, batch in source.batches(problems):
-        collector.add(batch, None if journal.is_timed else position)
-    problems += unwinding.problems()
-    return collector
 
 
 class _Source:
@@ -83,7 +68,7 @@ class _Source:
         """Yield each batch with a number that, added to a word of it, orders the records."""
         position = self._done = 0
         for pieces in self._files(problems):
-            for batch in batches(pieces, self._header.order, problems):
+            for batch in batches(pieces, self._header.order, problems, self._batch_bytes()):
                 yield position, batch
                 position += len(batch.data) // 8 + 1
 
@@ -98,9 +83,12 @@ class _Source:
             with open_bytes(path, problems) as file:
                 yield self._pieces(file, 1 << 62)
 
+    def _batch_bytes(self) -> int:
+        """A batch should hold many samples, and those with stack copies are large."""
+        return BATCH_BYTES << 2 * self._header.has_stack_copies
+
     def _pieces(self, file: BinaryIO, left: int) -> Iterator[bytes]:
-        # A batch should hold many samples, and those with stack copies are large.
-        while piece := file.read(min(left, BATCH_BYTES << 2 * self._header.has_stack_copies)):
+        while piece := file.read(min(left, self._batch_bytes())):
             left -= len(piece)
             self._done += len(piece)
             self._lookup.progress("Reading samples", min(self._done / self._size, 1))

@@ -12,11 +12,15 @@ from hotlens.model.problems import Problem
 
 #: Small enough for a batch's columns to stay in the processor's cache.
 BATCH_BYTES = 1 << 20
+#: From this size on, stepping over a sample is quicker than searching its words for headers.
+_LARGE_SAMPLE = 2048
 
 _SAMPLE, _TRACING_DATA, _FINISHED_ROUND, AUXTRACE = 9, 66, 68, 71
 #: The first kind of record of ``perf record -z``, and the one with a length.
 COMPRESSED = (81, 83)
 _LAST_KIND = 255
+#: The decompressor fills this much without growing its buffer.
+_PIECE_BYTES = 1 << 15
 
 
 @dataclass
@@ -33,10 +37,12 @@ class Batch:
         return _view(self.data, self.order, size)
 
 
-def batches(pieces: Iterable[bytes], order: str, problems: list[Problem]) -> Iterator[Batch]:
+def batches(
+    pieces: Iterable[bytes], order: str, problems: list[Problem], size: int = BATCH_BYTES
+) -> Iterator[Batch]:
     """Yield the records of one file, those inside ``perf record -z``'s zstd stream too."""
     outer, inner = _Splitter(order), _Splitter(order)
-    stream = _Unpacker()
+    stream = _Unpacker(size)
     try:
         for piece in pieces:
             for batch in outer.split(piece):
@@ -91,11 +97,15 @@ class _Splitter:
     def _aligned_records(self, data: memoryview) -> tuple[Batch, int]:
         """Take whole records until one leaves the next off the 8-byte grid."""
         at, runs, others = 0, None, []
-        samples = [np.empty(0, np.int64)]
+        samples: list[np.ndarray | list[int]] = [np.empty(0, np.int64)]
         while at + 8 <= len(data) and at % 8 == 0 and not self._skip:
             kind, size = self._header.unpack_from(data, at)
             if at + size > len(data) or not self._is_plausible(kind, size):
                 break
+            if kind == _SAMPLE and size >= _LARGE_SAMPLE and not runs:
+                samples.append([at // 8])
+                at += size
+                continue
             if kind == _SAMPLE:
                 runs = runs or _Runs(data, self._order)
                 run, at = runs.starting_at(at)
@@ -137,10 +147,10 @@ class _Runs:
 class _Unpacker:
     """The payloads of a file form one zstd stream, which perf never finishes."""
 
-    def __init__(self) -> None:
-        self._stream = zstd.ZstdDecompressor()
-        self._unpacked = bytearray()
-        self._size = self._stored = 0
+    def __init__(self, batch_bytes: int) -> None:
+        self._stream, self._batch_bytes = zstd.ZstdDecompressor(), batch_bytes
+        self._unpacked: list[bytes] = []
+        self._size = self._stored = self._held = 0
 
     def add(self, payload: bytes) -> Iterator[bytes]:
         self._stored += len(payload)
@@ -148,15 +158,16 @@ class _Unpacker:
             if self._stream.eof:
                 self._stream = zstd.ZstdDecompressor()
             try:
-                self._unpacked += self._stream.decompress(payload, BATCH_BYTES)
+                self._unpacked.append(self._stream.decompress(payload, _PIECE_BYTES))
             except zstd.ZstdError as error:
                 raise _Damage("the compressed data is damaged") from error
             payload = self._stream.unused_data
-            if len(self._unpacked) >= BATCH_BYTES:
+            self._held += len(self._unpacked[-1])
+            if self._held >= self._batch_bytes:
                 yield self.take()
 
     def take(self) -> bytes:
-        unpacked, self._unpacked = bytes(self._unpacked), bytearray()
+        unpacked, self._unpacked, self._held = b"".join(self._unpacked), [], 0
         self._size += len(unpacked)
         check_unpacked(self._size, self._stored)
         return unpacked

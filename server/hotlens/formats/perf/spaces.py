@@ -73,6 +73,10 @@ class Spaces:
         states[found ^ wanted >= 1 << 32] = 0
         return states
 
+    def history_until(self, time: int) -> list[int]:
+        """Return when each state began, of those that there were at a time."""
+        return list(self._times[: self._times.searchsorted(time, "right")].tolist())
+
     def mapping(self, state: int, address: int) -> Mapping | None:
         pieces = self._spaces[state]
         key = id(pieces), address

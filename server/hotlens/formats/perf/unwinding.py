@@ -32,7 +32,11 @@ _ABI_64 = 2
 
 class Unwinding:
     def __init__(self, header: Header, spaces: Spaces, lookup: Lookup) -> None:
-        self._header, self._spaces, self._lookup = header, spaces, lookup
+        #: May be replaced by one that agrees with it on the samples so far.
+        self.spaces = spaces
+        #: The time of the latest sample so far.
+        self.latest = 0
+        self._header, self._lookup = header, lookup
         self._unwinder, self._rule = cache(self._open), cache(self._find_rule)
         self._lockstep = Lockstep(self._rule)
         self._guess: Rule | None = None
@@ -41,6 +45,7 @@ class Unwinding:
 
     def chains(self, batch: Batch, event: Event, columns: Columns) -> Ragged:
         """Return each sample's user chain, marker first; empty where it has no user state."""
+        self.latest = max(self.latest, int(columns.time.max()))
         if not event.has_stack_copy:
             return self._with_link_register(batch, event, columns)
         architecture = self._architecture(event)
@@ -81,7 +86,7 @@ class Unwinding:
         n_before = before_user(words, columns.chain_at, columns.n_chain).lengths()
         chains = gathered(words, columns.chain_at + n_before, columns.n_chain - n_before)
         rows = np.flatnonzero((chains.lengths() > 1) & (columns.abi == _ABI_64))
-        states = self._spaces.states(columns.pid[rows], columns.time[rows])
+        states = self.spaces.states(columns.pid[rows], columns.time[rows])
         leaves = np.column_stack((states.astype(np.uint64), chains.items[chains.starts[rows] + 1]))
         distinct, which = np.unique(leaves, axis=0, return_inverse=True)
         rules = [self._rule(state, address) for state, address in distinct.tolist()]
@@ -99,7 +104,7 @@ class Unwinding:
     ) -> Ragged:
         registers = batch.view(8)[columns.registers_at[:, None] + np.arange(len(numbers))]
         bottoms, base, counter = (registers[:, numbers.index(number)] for number in machine[:3])
-        states, starts = self._spaces.states(columns.pid, columns.time), 8 * columns.stack_at
+        states, starts = self.spaces.states(columns.pid, columns.time), 8 * columns.stack_at
         sizes = columns.n_stack_bytes
         copies = Copies(states, counter, (base - bottoms).view(np.int64), starts, sizes)
         walk = self._lockstep.walk(machine, batch.data, copies, bottoms.view(np.int64))
@@ -122,7 +127,7 @@ class Unwinding:
         return {0xFF0FFF: "x86-64", 0x1FFFFFFFF: "aarch64"}.get(event.registers & 0x1FFFFFFFF, "")
 
     def _find_rule(self, state: int, address: int) -> Rule | None:
-        mapping = self._spaces.mapping(state, address)
+        mapping = self.spaces.mapping(state, address)
         if not mapping:
             return self._guess
         unwinder = self._unwinder(module_of(mapping, self._header))
