@@ -2,8 +2,8 @@
 
 A function without a frame record hides its caller: the chain goes on with the return address of
 that caller. The call before that address names the hidden function, whose own calls may leave one
-choice for the hidden frame. That frame is added as an ``ElfAddress``, which perf's reader never
-makes, so that a chain is mended only once. Without one choice, a gap is added.
+choice for the hidden frame. Without one choice, a gap is added. Only recorded neighbours are
+checked, so mending again changes nothing.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from hotlens.binary.calls import Exit
 from hotlens.binary.elf import ElfError
@@ -22,7 +23,7 @@ from hotlens.index.rebuilds import FindBinary
 from hotlens.model.columns import Ragged, distinct_pairs
 from hotlens.model.facts import Facts
 from hotlens.model.frames import ElfAddress, FileOffset, Frame, Module, Site
-from hotlens.model.gaps import SKIPPED_CALLER, is_gap
+from hotlens.model.gaps import SKIPPED_CALLER
 from hotlens.model.metrics import format_share
 from hotlens.model.problems import Problem
 
@@ -32,13 +33,16 @@ _BLOCK_ITEMS = 1 << 18
 #: The share of samples with a gap from which it is worth saying so.
 _MANY_GAPS = 0.01
 
+_Address = FileOffset | ElfAddress
 #: The calls that a hidden frame may be at.
 _Choices = tuple[tuple[Function, Exit], ...]
 
 
 def mend_chains(facts: Facts, find: FindBinary) -> None:
     """Add the frames that the stacks skip. They are located with the others."""
-    modules = [frame.module for frame in facts.frames if isinstance(frame, FileOffset)]
+    n_recorded = facts.run.n_recorded_frames or len(facts.frames)
+    facts.run = replace(facts.run, n_recorded_frames=n_recorded)
+    modules = [frame.module for frame in facts.frames if isinstance(frame, _Address)]
     check = _Check(CallGraph(find, dict.fromkeys([*modules, *facts.run.modules])), facts)
     hidden = {}
     for callee, caller in _pairs(facts):
@@ -57,8 +61,8 @@ class _Check:
 
     def hidden(self, callee: Frame, caller: Frame) -> tuple[_Choices, ...]:
         """Return the choices for each frame that lies between two, outermost first."""
-        assert isinstance(caller, FileOffset)
-        if not isinstance(callee, FileOffset):
+        assert isinstance(caller, _Address)
+        if not isinstance(callee, _Address):
             return self._between(None, None, caller, False)
         calls, address = self.graph.calls(callee.module), self._address(callee)
         if not calls or address is None:
@@ -75,19 +79,21 @@ class _Check:
             is_restored = self._run.callers == "link register" and not rule.saves_return_address
             # AArch64 describes the record some instructions before the pointer is set.
             is_framed = rule.has_frame_record and calls.unwinder.architecture == "x86-64"
-            if is_framed or is_restored or rule.is_signal or rule.is_outermost:
+            if is_framed or rule.is_signal or rule.is_outermost:
                 return ()
-            is_certain = not rule.has_frame_record
+            is_certain = not (rule.has_frame_record or is_restored)
         if not (goal := self.graph.function_at(callee.module, address)) and not is_certain:
             return ()
         return self._between(callee.module, goal, caller, is_certain)
 
-    def _find_address(self, frame: FileOffset) -> int | None:
+    def _find_address(self, frame: _Address) -> int | None:
+        if isinstance(frame, ElfAddress):
+            return frame.address - frame.is_return
         calls = self.graph.calls(frame.module)
         return calls.unwinder.address_of_offset(frame.offset - frame.is_return) if calls else None
 
     def _find_between(
-        self, module: Module | None, goal: Function | None, caller: FileOffset, is_certain: bool
+        self, module: Module | None, goal: Function | None, caller: _Address, is_certain: bool
     ) -> tuple[_Choices, ...]:
         """``is_certain`` says that the callee has no frame record, so its caller is hidden."""
         graph, last = self.graph, self._address(caller)
@@ -180,8 +186,9 @@ class _Check:
 
 def _pairs(facts: Facts) -> list[tuple[int, int]]:
     """Return each distinct frame that was recorded directly under a return address, with it."""
-    is_caller = np.array([isinstance(f, FileOffset) and f.is_return for f in facts.frames], bool)
+    is_caller = np.array([isinstance(f, _Address) and f.is_return for f in facts.frames], bool)
     is_callee = np.array([_is_recorded_code(frame) for frame in facts.frames], bool)
+    is_caller[facts.run.n_recorded_frames :] = is_callee[facts.run.n_recorded_frames :] = False
     pairs: set[tuple[int, int]] = set()
     for _, callees, callers in _neighbours(facts.stacks):
         callees, callers = distinct_pairs(callees, callers)
@@ -193,8 +200,8 @@ def _pairs(facts: Facts) -> list[tuple[int, int]]:
 def _is_recorded_code(frame: Frame) -> bool:
     if isinstance(frame, Site):
         is_generated = frame.code >= 0 or (frame.module == "[anonymous]" and bool(frame.unresolved))
-        return not is_gap(frame) and (is_generated or frame.module == "[vdso]")
-    return isinstance(frame, FileOffset)
+        return is_generated or frame.module == "[vdso]"
+    return isinstance(frame, _Address)
 
 
 def _neighbours(stacks: Ragged) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -245,7 +252,8 @@ def _kept(outermost_first: list[Frame | None]) -> list[Frame]:
 def _insert(facts: Facts, added: dict[tuple[int, int], list[Frame]]) -> None:
     if not (added := {pair: frames for pair, frames in added.items() if frames}):
         return
-    stacks, numbers = facts.stacks, {frame: i for i, frame in enumerate(facts.frames)}
+    stacks, first = facts.stacks, facts.run.n_recorded_frames
+    numbers = {frame: i for i, frame in enumerate(facts.frames[first:], first)}
     every = dict.fromkeys(frame for frames in added.values() for frame in frames)
     new = [frame for frame in every if frame not in numbers]
     numbers |= {frame: len(facts.frames) + i for i, frame in enumerate(new)}
@@ -272,7 +280,7 @@ def _insert(facts: Facts, added: dict[tuple[int, int], list[Frame]]) -> None:
 
 
 def _is_own(frame: Frame) -> bool:
-    if isinstance(frame, FileOffset):
+    if isinstance(frame, _Address):
         return not is_system(frame.module.path)
     return isinstance(frame, Site) and bool(frame.lines)
 

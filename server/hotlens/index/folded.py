@@ -4,6 +4,7 @@ A linker or compiler that finds identical functions keeps one copy, under all th
 the lines of one. The caller's debug information says which name it called.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -13,7 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hotlens.binary.dwarf.folding import Folding, Twin, is_same
-from hotlens.binary.dwarf.scopes import Function, within
+from hotlens.binary.dwarf.scopes import Function
 from hotlens.binary.elf import SHT_SYMTAB, Elf, ElfError, address_of_offset, text_at
 from hotlens.binary.names import demangle
 from hotlens.index.binaries import is_system
@@ -98,7 +99,7 @@ def _folded_frames(binary: _Binary) -> Iterator[tuple[int, _Folded]]:
     strings = cache(lambda: elf.data(elf.linked(table)))
     symbols, starts = {}, {}
     for extent, at in offsets.items():
-        if len(at) > 1 and (held := within([extent], ascending)):
+        if len(at) > 1 and (held := ascending[slice(*(bisect_left(ascending, a) for a in extent))]):
             names = [text_at(strings(), offset) for offset in at]
             names = [name for name in names if not name.endswith(".localalias")]
             # A constructor's variants read alike; static functions may be namesakes.

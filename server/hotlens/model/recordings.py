@@ -48,6 +48,8 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     callers: Literal["", "frame pointers", "link register", "unwinding"] = ""
     #: All that was mapped, sampled or not, for chains that skip a binary's only frame.
     modules: list[Module] = []
+    #: How many of the frames were recorded, once those that chains skip have been appended.
+    n_recorded_frames: int = 0
 
 
 class SourceVersion(Struct, kw_only=True, omit_defaults=True):

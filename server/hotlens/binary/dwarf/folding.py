@@ -1,6 +1,6 @@
 """What DWARF still knows of the functions that were folded into one, and of calls to them."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.encoding import DAMAGE
 from hotlens.binary.dwarf.other_files import SplitUnits, find_supplement
-from hotlens.binary.dwarf.scopes import Declarations, Function, within
+from hotlens.binary.dwarf.scopes import Declarations, Function
 from hotlens.binary.dwarf.units import DwarfFile, Unit
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import MANGLED, demangle, short_name
@@ -70,7 +70,8 @@ class Folding:
         ascending = sorted(address - 1 for address in returns)
         for unit in self._file.units:
             with suppress(*DAMAGE):
-                if within(unit.own_ranges() or (), ascending):
+                ranges = unit.own_ranges() or ()
+                if any(bisect_left(ascending, a) < bisect_left(ascending, b) for a, b in ranges):
                     for address, function in self._calls(self._whole(unit), returns):
                         found.setdefault(address, set()).add(function)
             unit.release()
