@@ -247,5 +247,6 @@ def test_other_versions_and_machines():
         assert "damage" not in causes(facts), name
         for row in rows:
             event = next(iter(found))[0] if row["event"] == "*" else row["event"]
+            event = event.removeprefix("cpu_core/").removesuffix("/")
             assert found[event, "samples"] == int(row["samples"]), name
             assert row["period_sum"] in ("", str(found[event, "count"])), name

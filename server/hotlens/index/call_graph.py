@@ -32,9 +32,13 @@ class Reach(NamedTuple):
 
 
 class CallGraph:
-    def __init__(self, find: FindBinary, modules: Iterable[Module]) -> None:
+    def __init__(
+        self, find: FindBinary, sampled: Iterable[Module], mapped: Iterable[Module]
+    ) -> None:
         self._find = find
-        self._own = [module for module in modules if not is_system(module.path)]
+        own = [module for module in mapped if not is_system(module.path)]
+        #: Where a name is looked for: the user's binaries come first, as for the loader.
+        self._holders = sorted(dict.fromkeys([*sampled, *own]), key=lambda m: is_system(m.path))
         self.calls: Callable[[Module], Calls | None] = cache(self._open)
         self.reach = cache(self._find_reach)
 
@@ -78,7 +82,7 @@ class CallGraph:
         if not isinstance(target, str):
             yield self.function_at(module, target)
             return
-        for holder in filter(None, (module, goal, *self._own)):
+        for holder in filter(None, (module, goal, *self._holders)):
             if (calls := self.calls(holder)) and (addresses := calls.named(target)):
                 yield from (self.function_at(holder, address) for address in addresses)
                 return

@@ -6,9 +6,11 @@ choice for the hidden frame. Without one choice, a gap is added. Only recorded n
 checked, so mending again changes nothing.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,9 +28,10 @@ from hotlens.model.frames import ElfAddress, FileOffset, Frame, Module, Site
 from hotlens.model.gaps import SKIPPED_CALLER
 from hotlens.model.metrics import format_share
 from hotlens.model.problems import Problem
+from hotlens.model.recordings import FoundBinary
 
 _GAP = Site(module="[skipped caller]", unresolved=SKIPPED_CALLER)
-_MOST_HIDDEN = 8
+_MOST_HIDDEN = _MOST_TRIED = 8
 _BLOCK_ITEMS = 1 << 18
 #: The share of samples with a gap from which it is worth saying so.
 _MANY_GAPS = 0.01
@@ -43,7 +46,7 @@ def mend_chains(facts: Facts, find: FindBinary) -> None:
     n_recorded = facts.run.n_recorded_frames or len(facts.frames)
     facts.run = replace(facts.run, n_recorded_frames=n_recorded)
     modules = [frame.module for frame in facts.frames if isinstance(frame, _Address)]
-    check = _Check(CallGraph(find, dict.fromkeys([*modules, *facts.run.modules])), facts)
+    check = _Check(CallGraph(partial(_fitting, find, facts), modules, facts.run.modules), facts)
     hidden = {}
     for callee, caller in _pairs(facts):
         with suppress(ElfError):  # The locator reports it.
@@ -54,10 +57,35 @@ def mend_chains(facts: Facts, find: FindBinary) -> None:
     _report(facts)
 
 
+def _fitting(find: FindBinary, facts: Facts, module: Module) -> FoundBinary | None:
+    """Do without an unverified binary in which most return addresses follow no call."""
+    if not (found := find(module)) or found.is_verified:
+        return found
+    graph, verdicts = CallGraph(lambda _: found, [], []), []
+    returns = (f for f in facts.frames if isinstance(f, _Address) and f.is_return)
+    with suppress(ElfError):
+        for frame in islice((frame for frame in returns if frame.module == module), _MOST_TRIED):
+            last = _link_address(graph, frame)
+            function = graph.function_at(module, last)
+            if function and (exits := graph.exits(function)) is not None:
+                verdicts.append(any(e.is_call and e.after - 1 == last for e in exits))
+    return found if 2 * sum(verdicts) >= len(verdicts) else None
+
+
+def _link_address(graph: CallGraph, frame: _Address) -> int | None:
+    if isinstance(frame, ElfAddress):
+        return frame.address - frame.is_return
+    calls = graph.calls(frame.module)
+    return calls.unwinder.address_of_offset(frame.offset - frame.is_return) if calls else None
+
+
 class _Check:
     def __init__(self, graph: CallGraph, facts: Facts) -> None:
         self.graph, self._run = graph, facts.run
-        self._between, self._address = cache(self._find_between), cache(self._find_address)
+        self._between, self._address = (
+            cache(self._find_between),
+            cache(partial(_link_address, graph)),
+        )
 
     def hidden(self, callee: Frame, caller: Frame) -> tuple[_Choices, ...]:
         """Return the choices for each frame that lies between two, outermost first."""
@@ -85,12 +113,6 @@ class _Check:
         if not (goal := self.graph.function_at(callee.module, address)) and not is_certain:
             return ()
         return self._between(callee.module, goal, caller, is_certain)
-
-    def _find_address(self, frame: _Address) -> int | None:
-        if isinstance(frame, ElfAddress):
-            return frame.address - frame.is_return
-        calls = self.graph.calls(frame.module)
-        return calls.unwinder.address_of_offset(frame.offset - frame.is_return) if calls else None
 
     def _find_between(
         self, module: Module | None, goal: Function | None, caller: _Address, is_certain: bool
@@ -230,12 +252,12 @@ def _as_frames(every: set[_Choices], graph: CallGraph) -> dict[_Choices, Frame |
         if not choices:
             return _GAP
         (function, exit), *others = choices
-        stacks = {lines.get((f.module, e.after), ()) for f, e in choices}
-        if not others or (len(stacks) == 1 and all(stacks)):
+        stacks = [lines.get((f.module, e.after), ()) for f, e in choices]
+        # The lines of the system's headers tell no two of the user's lines apart.
+        own = {tuple(line for line in stack if not _is_header(line.file)) for stack in stacks}
+        if not others or (len(own) == 1 and all(own)):
             return ElfAddress(function.module, exit.after, True)
-        if all(is_system(f.module.path) for f, _ in choices) or all(
-            stack and all(line.file.startswith("/usr/") for line in stack) for stack in stacks
-        ):
+        if all(is_system(f.module.path) for f, _ in choices) or (all(stacks) and not any(own)):
             return None
         if not (calls := graph.calls(function.module)) or any(f != function for f, _ in others):
             return _GAP
@@ -243,6 +265,10 @@ def _as_frames(every: set[_Choices], graph: CallGraph) -> dict[_Choices, Frame |
         return Site(function=name, module=calls.found.path, unresolved=SKIPPED_CALLER)
 
     return {choices: frame_of(choices) for choices in every}
+
+
+def _is_header(path: str) -> bool:
+    return bool(re.match(r"/usr/(?:[\w-]+/)?(?:include|lib\w*)/|/rustc/|.*/include/c\+\+/", path))
 
 
 def _kept(outermost_first: list[Frame | None]) -> list[Frame]:
