@@ -18,4 +18,5 @@ def with_gaps(placement: Placement, sites: Sequence[Site]) -> Placement:
     lengths, at = placement.lines.lengths(), placement.lines.starts[gaps]
     lengths[gaps] += 1
     lines = Ragged.from_lengths(lengths, np.insert(placement.lines.items, at, 0))
-    return replace(placement, lines=lines, definitions=np.insert(placement.definitions, at, 0))
+    definitions = np.insert(placement.definitions, at, 0)
+    return replace(placement, lines=lines, definitions=definitions, names={0: ""} | placement.names)
