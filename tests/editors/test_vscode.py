@@ -35,13 +35,13 @@ def test_read_follow_edit_and_compare(start, workspace):
     window = start()(root, "src/index.cpp", height=1100)
     page = window.page
 
-    # 2,012 and 2,105 of 5,718 samples, says perf.
-    assert eventually(lambda: window.line(30)["hint"]).startswith("35.2% · 36.8% total")
+    # 2,017 and 2,110 of 5,718 samples, says perf.
+    assert eventually(lambda: window.line(30)["hint"]).startswith("35.3% · 36.9% total")
     assert "Show instructions" in eventually(lambda: window.line(21)["lens"])
     eventually(lambda: window.line(30)["hasHeat"] and window.status() == "perf.data")
     assert not window.line(28)["hasHeat"]
     hover = window.hover(30)
-    assert "2,012 samples" in hover.inner_text()
+    assert "2,017 samples" in hover.inner_text()
     assert "std::unordered_map::operator[]" in hover.inner_text()
     hover.get_by_text("index.cpp:16").click()
     eventually(lambda: window.cursor() == 16)
@@ -59,13 +59,13 @@ def test_read_follow_edit_and_compare(start, workspace):
 
     window.go_to(1)
     page.keyboard.type("\n\n")
-    eventually(lambda: window.line(32)["hint"].startswith("35.2%") and window.line(32)["hasHeat"])
+    eventually(lambda: window.line(32)["hint"].startswith("35.3%") and window.line(32)["hasHeat"])
     window.go_to(32)
     page.keyboard.press("End")
     page.keyboard.type(" f();")
-    eventually(lambda: window.line(32)["hint"].startswith("35.2% (old)"))
+    eventually(lambda: window.line(32)["hint"].startswith("35.3% (old)"))
     window.run("File: Revert File")
-    eventually(lambda: window.line(30)["hint"].startswith("35.2% · "))
+    eventually(lambda: window.line(30)["hint"].startswith("35.3% · "))
 
     window.go_to(25)
     window.run("Hotlens: Next Hot Line")
@@ -75,7 +75,7 @@ def test_read_follow_edit_and_compare(start, workspace):
     window.run("Hotlens: Toggle Annotations")
     window.run("Hotlens: Choose Self or Total")
     window.pick("Total")
-    eventually(lambda: window.line(30)["hint"].startswith("36.8% total"))
+    eventually(lambda: window.line(30)["hint"].startswith("36.9% total"))
     window.run("Hotlens: Choose Self or Total")
     window.pick("Self")
 
@@ -90,8 +90,8 @@ def test_read_follow_edit_and_compare(start, workspace):
     window.side_row("baseline").wait_for()
     (root / "perf.data").rename(root / "perf.data.old")
     shutil.copytree(after, root, dirs_exist_ok=True)
-    window.side_row("-669 ms").click()  # 2,006 samples fewer, each of 1/3 ms.
-    eventually(lambda: window.cursor() == 53 and "-669 ms" in window.line(53)["hint"])
+    window.side_row("-671 ms").click()  # 2,011 samples fewer, each of 1/3 ms.
+    eventually(lambda: window.cursor() == 53 and "-671 ms" in window.line(53)["hint"])
 
     window.run("Hotlens: Record…")
     window.answer("The command to profile", "--help")

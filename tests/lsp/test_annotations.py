@@ -41,17 +41,17 @@ def test_a_profile_shows_on_its_lines_and_leads_to_its_instructions(serve, words
     assert client.sent("workspace/inlayHint/refresh") and client.sent("$/progress")
 
     hover = client.hover(INDEX, 30)
-    assert "**35.2%** · 2,012 samples" in hover and "**36.8%** · 2,105 samples" in hover
+    assert "**35.3%** · 2,017 samples" in hover and "**36.9%** · 2,110 samples" in hover
     assert "`std::unordered_map::operator[]`" in hover
     assert f"({client.uri(INDEX)}#L16)" in hover and "command:hotlens.showCode?" in hover
     (hint,) = client.raw_hints(INDEX, 30, 30)
-    assert "2,012 samples" in client.request("inlayHint/resolve", hint)["tooltip"]["value"]
+    assert "2,017 samples" in client.request("inlayHint/resolve", hint)["tooltip"]["value"]
     assert client.hover(INDEX, 1) == ""
 
     summary, action = client.lenses(INDEX)[21]
     own = sum(answers[line][0] for line in (21, 22, 23, 24, 25))
     assert summary["title"].startswith(f"{percent(own, SAMPLES)} self")
-    assert (action["command"], action["arguments"]) == ("hotlens.showCode", [client.uri(INDEX), 20])
+    assert (action["command"], action["arguments"]) == ("hotlens.showCode", [client.uri(INDEX), 23])
     span = {"start": position(30), "end": position(30)}
     actions = client.about("codeAction", INDEX, range=span, context={"diagnostics": []})
     assert actions[0]["command"]["arguments"] == [client.uri(INDEX), 29]

@@ -56,7 +56,7 @@ def test_broken_recordings_are_explained_and_mend_without_a_restart(serve, words
     assert client.lenses(INDEX)[21][0]["title"].endswith("(partial)")
 
     replace(recording, whole)
-    eventually(lambda: "2,012 samples" in client.hover(INDEX, 30))
+    eventually(lambda: "2,017 samples" in client.hover(INDEX, 30))
     published = client.sent("textDocument/publishDiagnostics")
     assert [len(each["diagnostics"]) for each in published] == [1, 1, 0]
     assert {each["uri"] for each in published} == {recording.as_uri()}

@@ -21,16 +21,16 @@ def test_numbers_follow_edits_and_choices_survive_a_restart(serve, wordstats):
 
     client.edit(INDEX, "// one\n// two\n" + text)
     assert client.hints(INDEX) == {line + 2: hint for line, hint in before.items()}
-    assert client.lenses(INDEX)[23][1]["arguments"] == [client.uri(INDEX), 22]
-    assert "2,012 samples" in client.hover(INDEX, 32) and "#L18)" in client.hover(INDEX, 32)
+    assert client.lenses(INDEX)[23][1]["arguments"] == [client.uri(INDEX), 25]
+    assert "2,017 samples" in client.hover(INDEX, 32) and "#L18)" in client.hover(INDEX, 32)
     moved = client.command("showCode", client.uri(INDEX), 31)
     assert "src/index.cpp:32  ++counts[word];" in path_of(moved["uri"]).read_text()
 
     client.edit(INDEX, text.replace("++counts[word];", "counts[word] += 1;"))
-    assert client.hints(INDEX)[30].startswith("35.2% (old)")
+    assert client.hints(INDEX)[30].startswith("35.3% (old)")
     assert "edited since the recording" in client.hover(INDEX, 30)
     client.edit(INDEX, text.replace("        ++counts[word];\n", ""))
-    assert not any(hint.startswith("35.2%") for hint in client.hints(INDEX).values())
+    assert not any(hint.startswith("35.3%") for hint in client.hints(INDEX).values())
     client.edit(INDEX, text.replace("    ", "\t").replace("\n", "\r\n"))
     assert client.hints(INDEX) == before
 
@@ -42,7 +42,7 @@ def test_numbers_follow_edits_and_choices_survive_a_restart(serve, wordstats):
     rows = table(DATA / "perf-cpp/expected/moved-lines.tsv")
     today = {int(row["before"]): int(row["after"]) for row in rows if row["after"]}
     assert {today[line] for line in before if line in today} <= hints.keys()
-    assert hints[53].startswith("36.8% total · 35.2% self")
+    assert hints[53].startswith("36.9% total · 35.3% self")
     assert all(client.hints(INDEX, n, n).get(n) == hints.get(n) for n in range(1, 70))
     (back,) = client.about(
         "definition", path_of(listing["uri"]), position=listing["range"]["start"]
@@ -60,7 +60,7 @@ def test_options_change_every_view(serve, wordstats):
     assert line_of(client.command("nextHotLine", client.uri(INDEX), 24)) == 30
     assert line_of(client.command("previousHotLine")) == 24
     sections = {s["label"]: s["children"] for s in client.request("hotlens/overview", {})}
-    assert sections["Hottest lines"][0]["label"] == "35.2%  ++counts[word];"
+    assert sections["Hottest lines"][0]["label"] == "35.3%  ++counts[word];"
     assert (
         line_of(client.command("showLine", *sections["Hottest lines"][0]["command"]["arguments"]))
         == 30
@@ -80,7 +80,7 @@ def test_options_change_every_view(serve, wordstats):
     assert client.command("explain", client.uri(INDEX))["reason"] == "no-samples"
     client.command("setThread", "all")
     client.command("setTimeRange", 0, 0.5)
-    assert "2,012 samples" not in client.hover(INDEX, 30) != ""
+    assert "2,017 samples" not in client.hover(INDEX, 30) != ""
     assert "0 s to 0.5 s" in client.request("hotlens/file", uri)["status"]["text"]
     client.command("setTimeRange", None, None)
     assert client.hints(INDEX) == before
@@ -108,7 +108,7 @@ def test_a_baseline_outlives_the_edit_the_rebuild_and_its_own_name(serve, wordst
     shutil.copytree(wordstats.parent / "after", wordstats, dirs_exist_ok=True)
 
     hover = eventually(lambda: "against `perf.data.old`" in (h := client.hover(INDEX, 53)) and h)
-    assert "| 2,012 samples | 6 samples | **-2,006 samples** |" in hover
+    assert "| 2,017 samples | 6 samples | **-2,011 samples** |" in hover
     assert "line 30 before" in hover
     period = 1906632792 / 5718
     assert client.hints(INDEX)[53].split(" · ")[1] == f"-{2006 * period / 1e6:.0f} ms"

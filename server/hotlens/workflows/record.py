@@ -79,7 +79,10 @@ class Recorder:
             if callable(stdout):
                 stdout(_output_of(run.process))
         if thinner and thinner.failure:
-            raise HotlensError(f"{output} could not be thinned: {thinner.failure}")
+            raise HotlensError(
+                f"{output} could not be kept small ({thinner.failure}); "
+                "if it lacks samples, they are in the .part file beside it"
+            )
         if thinner and thinner.factor > 1:
             self.notes.append(
                 f"the run was long, so 1 in {thinner.factor} samples was kept, weighted up; "

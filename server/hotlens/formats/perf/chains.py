@@ -130,6 +130,8 @@ def joined(left: Ragged, right: Ragged) -> Ragged:
 
 def before_user(words: np.ndarray, at: np.ndarray, n: np.ndarray, n_more: int = 0) -> Ragged:
     """Return chains up to their user marker, and ``n_more`` words from there."""
+    chains = gathered(words, at, n)
+    words, at = chains.items, chains.starts[:-1]
     markers = np.append(np.flatnonzero(words == USER_MARKER), len(words))
     return gathered(words, at, np.minimum(n, markers[markers.searchsorted(at)] - at + n_more))
 

@@ -45,7 +45,7 @@ def batches(
     stream = _Unpacker(size)
     try:
         for piece in pieces:
-            for batch in outer.split(piece):
+            for batch in outer.split([piece]):
                 yield batch
                 for kind, _, record in batch.others:
                     if kind in COMPRESSED:
@@ -79,8 +79,9 @@ class _Splitter:
     def is_inside_record(self) -> bool:
         return bool(self._rest or self._skip)
 
-    def split(self, piece: bytes) -> Iterator[Batch]:
-        data = memoryview(self._rest + piece)
+    def split(self, pieces: list[bytes]) -> Iterator[Batch]:
+        data = memoryview(b"".join([self._rest, *pieces]))
+        pieces.clear()
         self._rest = b""
         while True:
             skipped = min(self._skip, len(data))
@@ -152,7 +153,7 @@ class _Unpacker:
         self._unpacked: list[bytes] = []
         self._size = self._stored = self._held = 0
 
-    def add(self, payload: bytes) -> Iterator[bytes]:
+    def add(self, payload: bytes) -> Iterator[list[bytes]]:
         self._stored += len(payload)
         while payload or not (self._stream.needs_input or self._stream.eof):
             if self._stream.eof:
@@ -166,9 +167,9 @@ class _Unpacker:
             if self._held >= self._batch_bytes:
                 yield self.take()
 
-    def take(self) -> bytes:
-        unpacked, self._unpacked, self._held = b"".join(self._unpacked), [], 0
-        self._size += len(unpacked)
+    def take(self) -> list[bytes]:
+        self._size += self._held
+        unpacked, self._unpacked, self._held = self._unpacked, [], 0
         check_unpacked(self._size, self._stored)
         return unpacked
 
