@@ -111,7 +111,7 @@ def test_a_baseline_outlives_the_edit_the_rebuild_and_its_own_name(serve, wordst
     assert "| 2,017 samples | 6 samples | **-2,011 samples** |" in hover
     assert "line 30 before" in hover
     period = 1906632792 / 5718
-    assert client.hints(INDEX)[53].split(" · ")[1] == f"-{2006 * period / 1e6:.0f} ms"
+    assert client.hints(INDEX)[53].split(" · ")[1] == f"-{2011 * period / 1e6:.0f} ms"
     assert any(" new" in hint for hint in client.hints(INDEX).values())
     assert "in this file against perf.data.old" in client.lenses(INDEX)[1][0]["title"]
     client.answers["hotlens/pick"] = lambda params: 0

@@ -16,7 +16,7 @@ from hotlens.model.frames import Module
 _MOST_FUNCTIONS = 400
 
 #: Which calls a search follows besides jumps: none, those that leave the frame pointer as it is,
-#: or all that make no frame record.
+#: or all that make no frame record. The last ends as soon as it may lead anywhere.
 Following = Literal["jumps", "untouched", "unrecorded"]
 
 
@@ -40,7 +40,7 @@ class CallGraph:
         #: Where a name is looked for: the user's binaries come first, as for the loader.
         self._holders = sorted(dict.fromkeys([*sampled, *own]), key=lambda m: is_system(m.path))
         self.calls: Callable[[Module], Calls | None] = cache(self._open)
-        self.reach = cache(self._find_reach)
+        self.reach, self._next = cache(self._find_reach), cache(self._find_next)
 
     def function_at(self, module: Module, address: int | None) -> Function | None:
         calls = self.calls(module)
@@ -67,14 +67,22 @@ class CallGraph:
         while pending and len(found) < _MOST_FUNCTIONS:
             if (function := pending.pop()) is None:
                 is_open = True
+                if following == "unrecorded":
+                    break
             elif function not in found:
                 found.add(function)
-                exits = self.exits(function)
-                is_open |= exits is None
-                for exit in exits or ():
-                    if self.is_followed(function, exit, following):
-                        pending[:0] = self._targets(function.module, exit.target, goal)
+                pending[:0] = self._next(function, goal, following)
         return Reach(frozenset(found), is_open or bool(pending))
+
+    def _find_next(
+        self, function: Function, goal: Module | None, following: Following
+    ) -> list[Function | None]:
+        if (exits := self.exits(function)) is None:
+            return [None]
+        targets = {e.target: None for e in exits if self.is_followed(function, e, following)}
+        return [
+            found for target in targets for found in self._targets(function.module, target, goal)
+        ]
 
     def _targets(
         self, module: Module, target: int | str | None, goal: Module | None
