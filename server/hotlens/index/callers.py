@@ -24,7 +24,7 @@ from hotlens.index.call_graph import CallGraph, Following, Function
 from hotlens.index.rebuilds import FindBinary
 from hotlens.model.columns import Ragged, distinct_pairs
 from hotlens.model.facts import Facts
-from hotlens.model.frames import ElfAddress, FileOffset, Frame, Module, Site
+from hotlens.model.frames import ElfAddress, FileOffset, Frame, Module, Site, SourceLine
 from hotlens.model.gaps import SKIPPED_CALLER
 from hotlens.model.metrics import format_share
 from hotlens.model.problems import Problem
@@ -262,7 +262,10 @@ def _as_frames(every: set[_Choices], graph: CallGraph) -> dict[_Choices, Frame |
         if not (calls := graph.calls(function.module)) or any(f != function for f, _ in others):
             return _GAP
         name = demangle(calls.name_at(function.extent.start))
-        return Site(function=name, module=calls.found.path, unresolved=SKIPPED_CALLER)
+        # Its files let placing tell whether the line can be in the workspace at all.
+        files = sorted({line.file for stack in stacks for line in stack}) if all(stacks) else []
+        known = tuple(SourceLine(file, 0, name) for file in files)
+        return Site(known, name, calls.found.path, unresolved=SKIPPED_CALLER)
 
     return {choices: frame_of(choices) for choices in every}
 

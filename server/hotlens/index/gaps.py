@@ -12,8 +12,14 @@ from hotlens.model.placement import Placement
 
 
 def with_gaps(placement: Placement, sites: Sequence[Site]) -> Placement:
-    """Give each gap the key of withheld lines, which takes the self cost and is never shown."""
-    if not (gaps := [index for index, site in enumerate(sites) if is_gap(site)]):
+    """Give the gaps that may be the workspace's the withheld lines' key, to take the self cost."""
+    own = {*placement.files.mapped, *placement.files.withheld}
+    gaps = [
+        index
+        for index, site in enumerate(sites)
+        if is_gap(site) and (not site.lines or any(line.file in own for line in site.lines))
+    ]
+    if not gaps:
         return placement
     lengths, at = placement.lines.lengths(), placement.lines.starts[gaps]
     lengths[gaps] += 1
