@@ -117,8 +117,8 @@ def test_a_baseline_outlives_the_edit_the_rebuild_and_its_own_name(serve, wordst
     client.answers["hotlens/pick"] = lambda params: 0
     assert line_of(client.command("showChanges")) == 53
 
-    client.command("setComparison", "absolute", 2017, 1017)
-    assert "**-1,011 samples**" in client.hover(INDEX, 53)
+    client.command("setComparison", "absolute", 1, 2)
+    assert "**-2,014 samples**" in client.hover(INDEX, 53)
     client.command("setComparison", "share")
     assert "points" in client.hints(INDEX)[53]
     client.command("clearBaseline")
