@@ -81,11 +81,11 @@ def test_fork_exec_and_reused_addresses(facts_of):
     facts = facts_of(data)
     assert stacks(facts) == {
         "app+2010": 2,
-        "plugin.so+10": 2,
+        "plugin.so (deleted)+10": 2,
         "9@5010": 2,
         "other+1010": 1,
         "7@5010": 1,
-        "plugin.so+900": 1,
+        "plugin.so (deleted)+900": 1,
     }
 
 

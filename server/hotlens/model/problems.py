@@ -26,7 +26,8 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     severity: Literal["partial", "note"] = "partial"
     #: The source file or binary that this is about, if it is about one.
     file: str = ""
-    #: A few words for a status bar, where this is why a file has no numbers.
+    #: A few words for a status bar, where this is why a file has no numbers. A partial problem with
+    #: neither a file nor a title means that cost was lost, and so fails a gate.
     title: str = ""
 
     def __str__(self) -> str:

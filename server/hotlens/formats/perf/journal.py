@@ -88,8 +88,8 @@ class Journal:
         misc, pid, start, size, offset = self._unpack("4xH2xi4x3Q", record)
         if misc & 7 in _NOT_USER:
             return
-        path = text_at(record, 40 if kind == _MMAP else 72).removesuffix(" (deleted)")
-        build_id = ""
+        named = text_at(record, 40 if kind == _MMAP else 72)
+        path, build_id = named.removesuffix(" (deleted)"), ""
         if kind == _MMAP2 and misc & _HAS_BUILD_ID:
             build_id = record[44:64][: self._unpack("40xB", record)[0]].hex()
         if _JITDUMP.search(path) and path not in self.jitdumps.setdefault(pid, []):
@@ -97,7 +97,7 @@ class Journal:
         is_code = is_file(path) and not misc & _IS_DATA
         if not is_code and not misc & _IS_DATA:
             self._generators.add(pid)
-        mapping = Mapping(path, build_id, start - offset) if is_code else None
+        mapping = Mapping(named, build_id, start - offset) if is_code else None
         self.changes.append((time, Map(pid, start, start + size, mapping)))
 
     def _add_task(self, kind: int, record: bytes, time: int) -> None:

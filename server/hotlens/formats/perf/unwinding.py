@@ -77,7 +77,7 @@ class Unwinding:
                 f"no callers for {counted(self._n_foreign, 'sample')}: only the stacks of 64-bit "
                 "x86 and ARM processes can be unwound"
             )
-            problems.append(Problem(cause, "record with --call-graph fp"))
+            problems.append(Problem(cause, "record with --call-graph fp", title="no callers"))
         return problems
 
     def _with_link_register(self, batch: Batch, event: Event, columns: Columns) -> Ragged:

@@ -46,7 +46,7 @@ class Dumps:
             (
                 self._ambiguous,
                 "several dumps fit equally well, so none was used",
-                "record with `hotlens record --jit`",
+                "keep only this run's dumps in the workspace",
             ),
         ]
         return [

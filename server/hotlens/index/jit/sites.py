@@ -27,11 +27,11 @@ _NO_FILES = "code in anonymous memory, with no jitdump or perf map"
 _UNANNOUNCED = "code in anonymous memory that the jitdump or perf map does not cover"
 _REUSED = "generated code at addresses that were reused"
 _REMEDIES = {
-    _NO_FILES: "copy jit-PID.dump or /tmp/perf-PID.map beside the profile, "
-    "or record with `hotlens record --jit`",
+    _NO_FILES: "copy jit-PID.dump or /tmp/perf-PID.map beside the profile; if there is none, "
+    "have the runtime write one (`hotlens record --jit` does so for Node and oneDNN)",
     _UNANNOUNCED: "check that they are complete, and from this run",
-    _REUSED: "only a jitdump and `perf record -k mono` tell which code ran: "
-    "record with `hotlens record --jit`",
+    _REUSED: "only a jitdump and `perf record -k mono` tell which code ran: have the runtime "
+    "write a jitdump (`hotlens record --jit` does both for Node and oneDNN)",
 }
 
 
@@ -120,7 +120,7 @@ def _leave_unresolved(
             facts.frames[index] = Site(module=_ANONYMOUS, unresolved=reason if is_code else "")
             counts[reason] += 0 if frame.is_return else count
     return [
-        Problem(f"{counted(count, 'sample')} in {reason}", _REMEDIES[reason])
+        Problem(f"{counted(count, 'sample')} in {reason}", _REMEDIES[reason], title="unknown code")
         for reason, count in counts.items()
         if count
     ]
