@@ -54,7 +54,9 @@ def start(main: Main) -> Channel:
     # Without -P, Python would import modules from the current folder: the workspace.
     command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
     pipe = subprocess.PIPE
-    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+    # Importing numpy would start a spinning thread on every core.
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env, start_new_session=True)
     threading.Thread(target=process.wait, daemon=True).start()
     assert process.stdin and process.stdout
     channel = Channel(process.stdout, process.stdin)

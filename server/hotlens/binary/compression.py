@@ -2,7 +2,6 @@
 
 import io
 import sys
-import zlib
 from typing import Literal
 
 from hotlens.model import limits
@@ -11,6 +10,11 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+try:  # It inflates twice as fast, and comes with xopen on x86-64 and AArch64.
+    from isal import isal_zlib as zlib
+except ImportError:
+    import zlib  # type: ignore[no-redef]
 
 __all__ = ["unpack", "zstd"]
 
@@ -27,5 +31,5 @@ def unpack(stored: bytes | memoryview, size: int, method: Literal["zlib", "zstd"
             return zlib.decompressobj().decompress(stored, size + 1)[:size]  # 0 means no limit.
         # lld writes several frames, which only the file interface reads through.
         return zstd.ZstdFile(io.BytesIO(stored)).read(size)
-    except (zlib.error, zstd.ZstdError, EOFError) as error:
+    except (zlib.error, zstd.ZstdError, EOFError) as error:  # type: ignore[misc]
         raise ValueError("is damaged") from error

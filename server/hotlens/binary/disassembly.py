@@ -1,6 +1,7 @@
 """Machine code as instructions: where they are, what they say, and where they lead."""
 
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from hotlens.binary.control_flow import follow, sweep
@@ -33,6 +34,17 @@ def decode(code: Code, entries: Iterable[int] = ()) -> None:
         (sweep if code.kind == "function" else follow)(code, make_decoder(code.data), entries)
     elif code.data and not code.texts:
         code.undecoded = [(0, len(code.data))]
+
+
+def decode_function(code: Code) -> set[int]:
+    """Do the work of ``decode`` and of ``outside_targets``, in one pass where that can be done."""
+    decoder = _decoder(code)
+    if not (outline := decoder and decoder.outline()):
+        decode(code)
+        return outside_targets(code)
+    code.lengths, outside = outline
+    code.offsets = list(accumulate(code.lengths, initial=0))[:-1]
+    return {code.address + offset for offset in outside}
 
 
 def describe(

@@ -214,7 +214,15 @@ class Elf:
     def debugaltlink(self) -> tuple[str, str] | None:
         """The path and build id of the file into which dwz moved shared entries."""
         path, _, build_id = self.data(".gnu_debugaltlink").partition(b"\0")
-        return (path.decode(errors="replace"), build_id.hex()) if build_id else None
+        if build_id:
+            return path.decode(errors="replace"), build_id.hex()
+        return self._debug_sup(is_supplement=False)
+
+    @property
+    def supplement_id(self) -> str | None:
+        """What stands for the build id of a supplement in DWARF 5's form, which has none."""
+        found = self._debug_sup(is_supplement=True)
+        return found[1] if found else None
 
     def is_changed(self) -> bool:
         """Say whether the file was overwritten since it was opened."""
@@ -284,6 +292,14 @@ class Elf:
         if section.link >= len(self.sections):
             raise ElfError(f"its section {section.name} is damaged")
         return self.sections[section.link]
+
+    def _debug_sup(self, *, is_supplement: bool) -> tuple[str, str] | None:
+        """After a version and a flag come a path, and a checksum behind its LEB128 length."""
+        data = self.data(".debug_sup")
+        if data[2:3] != bytes([is_supplement]):
+            return None
+        path, _, checksum = data[3:].partition(b"\0")
+        return path.decode(errors="replace"), checksum.lstrip(bytes(range(128, 256)))[1:].hex()
 
     def _name_sections(self, sections: Iterable[Section]) -> None:
         self._by_name = {s.name.replace(".zdebug", ".debug"): s for s in sections}

@@ -2,27 +2,31 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
-from itertools import islice
+from functools import cache, cached_property, partial
+from itertools import chain
 from typing import TypeVar
 
-from hotlens.binary.disassembly import decode, outside_targets
-from hotlens.binary.dwarf.debug_info import DebugInfo, Stack
+import numpy as np
+
+from hotlens.binary.disassembly import decode, decode_function, outside_targets
+from hotlens.binary.dwarf.debug_info import DebugInfo
 from hotlens.binary.elf import Elf, ElfError, address_of_offset, is_object
 from hotlens.binary.names import demangle
 from hotlens.binary.objects import ObjectFile
 from hotlens.binary.symbols import Symbol, SymbolTable
 from hotlens.children import cores, map_shares
 from hotlens.model.code import Code
+from hotlens.model.columns import Ragged, changes, in_order_of_appearance
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import FoundBinary
+from hotlens.model.stack_table import LINE_BITS, Stack, StackTable, TableBuilder, TabledStacks
 
 __all__ = ["Program", "Symbol"]
 
 _Answer = TypeVar("_Answer")
-#: Stacks by address, checksums and problems.
-_Lines = tuple[dict[int, Stack], dict[str, str], list[Problem]]
+#: A table, each address's key in it, checksums and problems.
+_Lines = tuple[StackTable, np.ndarray, dict[str, str], list[Problem]]
 _MOST_PROCESSES = 8
 
 
@@ -32,9 +36,11 @@ class Program:
     Every question about lines reads the units that it needs anew, so ask in batches.
     """
 
-    def __init__(self, found: FoundBinary) -> None:
+    def __init__(self, found: FoundBinary, progress: Callable[[float], None] | None = None) -> None:
+        """``progress`` is told the share that is done of each question about lines."""
         self.problems: list[Problem] = []
-        self._found = found
+        self._found, self._progress = found, progress
+        self._target_names: dict[int, str] = {}
         self._binary = self._open(found.path)
         is_separate = found.debug_path != found.path
         self._debug = self._open(found.debug_path) if is_separate else self._binary
@@ -65,7 +71,9 @@ class Program:
 
     def lines_at(self, addresses: Sequence[int]) -> list[Stack]:
         """Return each address's frames, inlined ones first. A frame may be on line 0."""
-        stacks = self._ask_dwarf(lambda dwarf: self._shared_lines(dwarf, addresses)) or {}
+        valid = [address for address in addresses if 0 <= address < 1 << 64]
+        table, keys = self._stacks_at(np.array(valid, np.uint64))
+        stacks = dict(zip(valid, table.stacks(keys), strict=True))
         return [stacks.get(address, ()) for address in addresses]
 
     def code(self, symbol: Symbol) -> Code:
@@ -73,14 +81,20 @@ class Program:
 
     def codes(self, symbols: Sequence[Symbol]) -> list[Code]:
         """Disassemble functions and give each instruction its lines."""
+        return self.codes_and_lines(symbols, lambda codes: [])[0]
+
+    def codes_and_lines(
+        self, symbols: Sequence[Symbol], others: Callable[[list[Code]], list[int]]
+    ) -> tuple[list[Code], dict[int, Stack]]:
+        """Like ``codes``; the same pass looks up the addresses that ``others`` gives."""
         codes = [self._decoded(symbol) for symbol in symbols]
-        stacks = iter(self.lines_at([c.address + offset for c in codes for offset in c.offsets]))
-        for code in codes:
-            code.set_origins(list(islice(stacks, len(code.offsets))))
-            code.definition = _definition(code)
-            if not code.stacks:
-                code.origins = []
-        return codes
+        sizes = np.array([len(code.offsets) for code in codes], np.int64)
+        addresses = np.fromiter(chain.from_iterable(code.offsets for code in codes), np.uint64)
+        addresses += np.repeat(np.array([code.address for code in codes], np.uint64), sizes)
+        loose = others(codes)
+        table, keys = self._stacks_at(np.append(addresses, np.array(loose, np.uint64)))
+        _set_origins(codes, table, Ragged.from_lengths(sizes, keys[: len(addresses)]))
+        return codes, dict(zip(loose, table.stacks(keys[len(addresses) :]), strict=True))
 
     def checksums(self) -> dict[str, str]:
         """Return the MD5, by path, of the sources that answers named, where DWARF 5 has one."""
@@ -88,8 +102,15 @@ class Program:
 
     def symbols_at_line(self, is_wanted_file: Callable[[str], bool], line: int) -> list[Symbol]:
         """Return the functions that hold a line's code, or that of a call inlined at it."""
-        addresses = self._ask_dwarf(lambda dwarf: dwarf.addresses_of_line(is_wanted_file, line))
-        return list(dict.fromkeys(filter(None, map(self.symbol_at, sorted(addresses or ())))))
+        found = self._ask_dwarf(lambda dwarf: dwarf.addresses_of_line(is_wanted_file, line))
+        starts, is_wanted_file = sorted(found or ()), cache(is_wanted_file)
+        # gold leaves the calls in removed functions at small addresses, which live code may have.
+        addresses = [
+            address
+            for address, stack in zip(starts, self.lines_at(starts), strict=True)
+            if any(frame.line == line and is_wanted_file(frame.file) for frame in stack)
+        ]
+        return list(dict.fromkeys(filter(None, map(self.symbol_at, addresses))))
 
     def declarations(self) -> Iterator[tuple[str, SourceLine]]:
         """Yield each function's linkage name, or else name, and where it is declared.
@@ -110,21 +131,34 @@ class Program:
         path = self._found.path
         return self._ask(lambda: DebugInfo(debug, path, self._name_at, self.problems), None)
 
-    def _shared_lines(self, dwarf: DebugInfo, addresses: Sequence[int]) -> dict[int, Stack]:
+    def _stacks_at(self, addresses: np.ndarray) -> tuple[StackTable, np.ndarray]:
+        if len(addresses):
+            ascending, which = np.unique(addresses, return_inverse=True)
+            if found := self._ask_dwarf(lambda dwarf: self._shared_lines(dwarf, ascending)):
+                return found[0], found[1][which]
+        return TableBuilder().table(), np.full(len(addresses), -1)
+
+    def _shared_lines(
+        self, dwarf: DebugInfo, addresses: np.ndarray
+    ) -> tuple[StackTable, np.ndarray]:
+        dwarf.progress = self._progress or dwarf.progress
         shares = dwarf.shares(addresses, min(cores(), _MOST_PROCESSES))
         if len(shares) == 1:
-            return dwarf.lines_at(addresses)
-        stacks = {}
+            return self._look_up(addresses)[:2]
+        builder, keys = TableBuilder(), np.full(len(addresses), -1)
         elsewhere = partial(_look_up_anew, self._found)
-        for found, checksums, problems in map_shares(self._look_up, elsewhere, shares):
-            stacks.update(found)
+        answers = map_shares(self._look_up, elsewhere, [addresses[share] for share in shares])
+        for share, (table, found, checksums, problems) in zip(shares, answers, strict=True):
+            keys[share] = builder.add(table, found)
             dwarf.checksums.update(checksums)
             self.problems += [problem for problem in problems if problem not in self.problems]
-        return stacks
+        return builder.table(), keys
 
-    def _look_up(self, addresses: list[int]) -> _Lines:
-        stacks = self._ask_dwarf(lambda dwarf: dwarf.lines_at(addresses))
-        return stacks or {}, self.checksums(), self.problems
+    def _look_up(self, addresses: np.ndarray) -> _Lines:
+        builder = TableBuilder()
+        keys = self._ask_dwarf(lambda dwarf: dwarf.stacks_at(addresses, builder))
+        keys = np.full(len(addresses), -1) if keys is None else keys
+        return builder.table(), keys, self.checksums(), self.problems
 
     def _name_at(self, address: int) -> str:
         symbol = self.symbol_at(address)
@@ -141,12 +175,17 @@ class Program:
             address=symbol.address,
             data=self.read(symbol.address, symbol.size),
         )
-        decode(code)
         if isinstance(binary := self._binary, ObjectFile):
+            decode(code)
             for at, target, distance in self._ask(partial(binary.references, code), None) or ():
                 code.targets[at] = _label(target, distance)
-        for address in sorted(outside_targets(code)):
-            if target := self._target_name(address):
+            outside = outside_targets(code)
+        else:
+            outside = decode_function(code)
+        for address in sorted(outside):
+            if address not in self._target_names:
+                self._target_names[address] = self._target_name(address)
+            if target := self._target_names[address]:
                 code.targets[address] = target
         return code
 
@@ -188,7 +227,7 @@ class Program:
             self.problems.append(problem)
 
 
-def _look_up_anew(found: FoundBinary, addresses: list[int]) -> _Lines:
+def _look_up_anew(found: FoundBinary, addresses: np.ndarray) -> _Lines:
     return Program(found)._look_up(addresses)
 
 
@@ -197,10 +236,29 @@ def _label(symbol: str, distance: int) -> str:
     return demangle(symbol) + part + (f"{distance:+#x}" if distance else "")
 
 
-def _definition(code: Code) -> SourceLine | None:
-    """Return where the function is declared or, failing that, its first line."""
-    outermost = [stack[-1] for stack in code.stacks]
-    for frame in outermost:
-        if line := frame.function_line:
-            return SourceLine(frame.file, line, frame.function, line)
-    return next((frame for frame in outermost if frame.line), None)
+def _set_origins(codes: list[Code], table: StackTable, keys: Ragged) -> None:
+    """Give codes their stacks and definitions. ``keys`` has a row per code, by instruction."""
+    traced = np.flatnonzero(keys.items >= 0)
+    owners, items = keys.owners()[traced].astype(np.int64), keys.items[traced]
+    is_first = changes(items) | changes(owners)  # Most instructions repeat the one before.
+    used, which = np.unique(items[is_first], return_inverse=True)
+    pairs, runs = in_order_of_appearance(owners[is_first] << 32 | which)
+    holders = pairs >> 32
+    stacks = Ragged.from_lengths(
+        np.bincount(holders, minlength=len(codes)), used[pairs & 0xFFFFFFFF]
+    )
+    origins = Ragged(keys.starts, np.full(len(keys.items), -1))
+    origins.items[traced] = runs[np.cumsum(is_first) - 1] - stacks.starts[owners]
+    for index, code in enumerate(codes):
+        start, end = stacks.starts[index : index + 2]
+        if start < end:
+            code.stacks = TabledStacks(table, stacks.items[start:end])
+            code.origins = origins.row(index)
+    # A function is defined where it is declared or, failing that, at its first line.
+    outermost = table.outermost(stacks.items)
+    is_declared = table.function_line[outermost >> LINE_BITS] > 0
+    for is_wanted in (outermost % (1 << LINE_BITS) > 0, is_declared):
+        firsts = np.flatnonzero(is_wanted)[changes(holders[is_wanted])]
+        for index, x in zip(holders[firsts].tolist(), table.lines(outermost[firsts]), strict=True):
+            line = x.function_line or x.line
+            codes[index].definition = SourceLine(x.file, line, x.function, x.function_line)

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from pkgutil import resolve_name
 from typing import Any
@@ -50,4 +51,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    _hotlens(prog_name="hotlens")
+    if sys.argv[1:2] and sys.argv[1] in PARAMETERS:  # No program of the user's will inherit it.
+        # Importing numpy would start a spinning thread on every core.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        _hotlens(prog_name="hotlens")
+    finally:
+        gc.freeze()  # Or the interpreter searches a whole recording for cycles as it ends.

@@ -1,19 +1,22 @@
 """Locating the frames that are addresses in compiled binaries."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from hotlens.binary.names import demangle
 from hotlens.binary.program import Program, Symbol
 from hotlens.index.binaries import is_system
+from hotlens.index.line_index import LineIndex
 from hotlens.model.code import Code
 from hotlens.model.facts import Facts
 from hotlens.model.frames import ElfAddress, FileOffset, Frame, KnownAddress, Module, Site
 from hotlens.model.problems import Problem
 from hotlens.model.readers import Lookup
 from hotlens.model.recordings import FoundBinary, SourceVersion
+from hotlens.model.stack_table import Stack
 
 Address = FileOffset | ElfAddress
 
@@ -35,14 +38,15 @@ def locate_addresses(facts: Facts, lookup: Lookup, remembered: Facts | None) -> 
             modules.setdefault(address.module, {})[index] = address
     memory = _Memory(facts, remembered or Facts())
     leaves = set(facts.stacks.firsts().tolist()) if modules else set()
-    for done, (module, addresses) in enumerate(modules.items()):
-        lookup.progress(f"reading {os.path.basename(module.path)}", done / len(modules))
+    for module, addresses in modules.items():
+        progress = partial(lookup.progress, f"reading {os.path.basename(module.path)}")
+        progress(0)
         if memory.has_lines(addresses):
             addresses = {i: address for i, address in addresses.items() if not memory.restore(i)}
             if not addresses:
                 continue
         found = lookup.binary(module)
-        sites = _locate(facts, module, found, addresses, leaves) if found else None
+        sites = _locate(facts, module, found, addresses, leaves, progress) if found else None
         for index in addresses:
             if sites:
                 facts.sites[index] = _merged(facts.frames[index], sites[index])
@@ -53,15 +57,21 @@ def locate_addresses(facts: Facts, lookup: Lookup, remembered: Facts | None) -> 
 
 
 def _locate(
-    facts: Facts, module: Module, found: FoundBinary, frames: dict[int, Address], leaves: set[int]
+    facts: Facts,
+    module: Module,
+    found: FoundBinary,
+    frames: dict[int, Address],
+    leaves: set[int],
+    progress: Callable[[float], None],
 ) -> dict[int, Site] | None:
     """Return a site for every frame; None if the binary turns out to be another build."""
-    program = Program(found)
+    line_index = LineIndex(found, progress)
+    program = line_index.program
     addresses = {index: _link_address(program, frame) for index, frame in frames.items()}
     symbols = {a: program.symbol_at(a) for a in set(addresses.values()) if a is not None}
     sampled = {addresses[index] for index in leaves.intersection(frames)}
     wanted = sorted({s for a, s in symbols.items() if s and (found.debug_path or a in sampled)})
-    by_symbol = dict(zip(wanted, program.codes(wanted), strict=True))
+    by_symbol, lines = line_index.look_up(wanted, symbols)
     codes = {a: by_symbol[s] for a, s in symbols.items() if s in by_symbol and by_symbol[s].data}
     # A broken call chain holds stray pointers, which say nothing about the binary.
     evidence = [a for index, a in addresses.items() if a is not None or index in leaves]
@@ -70,9 +80,9 @@ def _locate(
         remedy = "record again, or copy the recorded build into the workspace"
         _report(facts, module, [Problem(cause, remedy, file=found.path)])
         return None
-    sites = _sites(program, found, symbols, codes)
+    sites = _sites(found, symbols, codes, lines)
     _add_codes(facts, sites, {a: c for a, c in codes.items() if sites[a].lines or a in sampled})
-    for path, md5 in program.checksums().items():
+    for path, md5 in line_index.checksums.items():
         version = facts.sources.setdefault(path, SourceVersion())
         version.md5 = version.md5 or md5
     _report(facts, module, program.problems)
@@ -109,23 +119,16 @@ def _link_address(program: Program, frame: Address) -> int | None:
 
 
 def _sites(
-    program: Program,
     found: FoundBinary,
     symbols: dict[int, Symbol | None],
     codes: dict[int, Code],
+    lines: dict[int, Stack],
 ) -> dict[int, Site]:
-    """Take an address's lines from its instruction, so that the DWARF is read only once."""
-    sites, others = {}, []
-    for address in symbols:
-        code = codes.get(address)
-        if code and (instruction := code.instruction_at(address - code.address)) is not None:
-            sites[address] = Site(code.stack_of(instruction), code.name, found.path)
-        else:
-            others.append(address)
-    for address, lines in zip(others, program.lines_at(others), strict=True):
-        symbol = symbols[address]
-        name = demangle(symbol.name) if symbol else lines[-1].function if lines else ""
-        sites[address] = Site(lines, name, found.path)
+    sites = {}
+    for address, symbol in symbols.items():
+        stack, code = lines[address], codes.get(address)
+        name = code.name if code else demangle(symbol.name) if symbol else ""
+        sites[address] = Site(stack, name or (stack[-1].function if stack else ""), found.path)
     return sites
 
 

@@ -13,45 +13,53 @@ from hotlens.model.frames import Site, SourceLine
 from hotlens.model.placement import LAST_SITES, WITHHELD, Files, Place, Placement, origin_site
 from hotlens.model.recordings import SourceVersion
 from hotlens.model.spans import TimedCalls
+from hotlens.model.stack_table import number_lines
 from hotlens.source.heads import head_lines
 
 
 def place(facts: Facts, files: Files) -> Placement:
-    sites, instructions, first_origins = list(facts.sites), [0] * len(facts.sites), []
-    for index, code in enumerate(facts.codes):
-        first_origins.append(len(sites))
-        size = len(code.stacks) + 1
-        sites += [origin_site(code, index, origin) for origin in range(size)]
-        origins = np.array(code.origins or [-1] * len(code.offsets), np.int64)
-        instructions += np.bincount(origins % size, minlength=size).tolist()
-    sites += LAST_SITES
-    placer = _Placer(facts, files)
-    # Sites share few stacks, and stacks few lines.
-    stacks: dict[tuple[SourceLine, ...], int] = {}
-    stack = np.array([stacks.setdefault(site.lines, len(stacks)) for site in sites])
-    lines: dict[SourceLine, int] = {}
-    frames = Ragged.from_rows([[lines.setdefault(x, len(lines)) for x in row] for row in stacks])
+    placer, codes, n_sites = _Placer(facts, files), facts.codes, len(facts.sites)
+    # Each code's stacks are followed by a row for its untraced instructions.
+    groups = [[site.lines for site in facts.sites], *(g for c in codes for g in (c.stacks, [()]))]
+    lines, frames = number_lines(
+        [*groups, [site.lines for site in LAST_SITES]],
+        {*files.mapped, *files.withheld}.__contains__,
+    )
     line, definition = np.array([*map(placer.keys_of, lines), (-1, 0)], np.int32).T
     is_placed = line[frames.items] >= 0
     lengths = np.bincount(frames.owners()[is_placed], minlength=len(frames))
-    placed = Ragged.from_lengths(lengths, frames.items[is_placed]).take(stack)
-    n_costed = len(sites) if facts.is_code else len(facts.sites)
-    function = np.zeros(len(sites), np.int32)
-    for rows in (range(n_costed), range(len(sites) - len(LAST_SITES), len(sites))):
-        function[rows] = [placer.function_key(sites[row]) for row in rows]
+    placed = Ragged.from_lengths(lengths, frames.items[is_placed])
+    sizes = np.array([len(code.stacks) + 1 for code in codes], np.int64)
+    first_origins = n_sites + np.cumsum(sizes) - sizes
+    origins = slice(n_sites, -len(LAST_SITES))
+    code = np.full(len(frames), -1, np.int32)
+    code[:n_sites] = [site.code for site in facts.sites]
+    code[origins] = np.repeat(np.arange(len(codes)), sizes)
+    is_unresolved = frames.lengths() == 0
+    is_unresolved[:n_sites] = [bool(site.unresolved) for site in facts.sites]
+    instructions, function = np.zeros(len(frames), np.int64), np.zeros(len(frames), np.int32)
+    function[:n_sites] = list(map(placer.function_key, facts.sites))
+    for index, (each, first) in enumerate(zip(codes, first_origins.tolist(), strict=True)):
+        size = len(each.stacks) + 1
+        used = np.array(each.origins or [-1] * len(each.offsets), np.int64)
+        instructions[first : first + size] = np.bincount(used % size, minlength=size)
+        if facts.is_code:
+            sites = (origin_site(each, index, origin) for origin in range(size))
+            function[first : first + size] = list(map(placer.function_key, sites))
+    function[origins.stop :] = list(map(placer.function_key, LAST_SITES))
     return Placement(
         files=files,
         places=list(placer.keys),
         lines=Ragged(placed.starts, line[placed.items]),
         definitions=definition[placed.items],
         names=placer.names,
-        is_inside=(line[frames.firsts()] >= 0)[stack],
-        is_unresolved=np.array([bool(site.unresolved) for site in sites]),
+        is_inside=line[frames.firsts()] >= 0,
+        is_unresolved=is_unresolved,
         function=function,
         functions=list(map(placer.function, placer.examples)),
-        code=np.array([site.code for site in sites], np.int32),
-        instructions=np.array(instructions + [0] * len(LAST_SITES), np.int64),
-        first_origins=np.array(first_origins, np.int64),
+        code=code,
+        instructions=instructions,
+        first_origins=first_origins,
     )
 
 
@@ -62,6 +70,7 @@ class _Placer:
         #: Per function, a site in it: one with code, if there is any.
         self.examples: list[Site] = []
         self._facts, self._files, self._heads = facts, files, cache(self._find_heads)
+        self._bare_name = cache(lambda module: Site(module=module).name)
         self._functions: dict[tuple[str, str, str], int] = {}
 
     def keys_of(self, line: SourceLine) -> tuple[int, int]:
@@ -76,7 +85,13 @@ class _Placer:
     def function_key(self, site: Site) -> int:
         # Without a module, only the file tells two functions of one name apart.
         file = site.lines[-1].file if site.lines and not site.module and site.code < 0 else ""
-        name = (site.function or site.name, site.module, file)
+        name = (
+            site.function
+            or (site.lines and site.lines[-1].function)
+            or self._bare_name(site.module),
+            site.module,
+            file,
+        )
         key = self._functions.setdefault(name, len(self.examples))
         if key == len(self.examples):
             self.examples.append(site)

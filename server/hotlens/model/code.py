@@ -1,6 +1,7 @@
 """The Code fact: a named range of machine code and the lines that generated it."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -31,7 +32,7 @@ class Code(Struct, kw_only=True, omit_defaults=True):
     #: Per instruction, an index into ``stacks``, or -1 if it is untraced. Empty: all untraced.
     origins: list[int] = []
     #: The distinct stacks of lines that generated instructions, innermost first.
-    stacks: list[tuple[SourceLine, ...]] = []
+    stacks: Sequence[tuple[SourceLine, ...]] = []
     #: (offset, size) of bytes that control flow reaches but the decoder does not know.
     undecoded: list[tuple[int, int]] = []
     #: Per instruction, its text, for architectures that ``binary/`` cannot decode.

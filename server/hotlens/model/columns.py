@@ -89,8 +89,22 @@ def changes(column: np.ndarray) -> np.ndarray:
     return differs
 
 
+def distinct(column: np.ndarray) -> np.ndarray:
+    """Sort, and drop the repeats. A plain ``np.unique`` is slower, and imports ``numpy.ma``."""
+    column = np.sort(column)
+    return np.asarray(column[changes(column)])
+
+
+def in_order_of_appearance(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct values as they first appear, and each entry's index among them."""
+    values, firsts, which = np.unique(column, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return values[order], ranks[which]
+
+
 def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort pairs of indexes, and drop the repeats."""
-    pairs = np.sort(first.astype(np.int64) << 32 | second)
-    pairs = pairs[changes(pairs)]
+    pairs = distinct(first.astype(np.int64) << 32 | second)
     return pairs >> 32, pairs & 0xFFFFFFFF

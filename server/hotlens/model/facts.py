@@ -4,6 +4,7 @@ These types are written into the store by field name. Add fields with a default;
 one or change its meaning without a migration.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
@@ -20,6 +21,7 @@ from hotlens.model.primitives import PrimitiveLog
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import Run, SourceVersion
 from hotlens.model.spans import Tasks, TimedCalls, TracedCalls
+from hotlens.model.stack_table import lines_in
 
 
 class Weights(Struct):
@@ -109,12 +111,12 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
 
     def lines_by_file(self) -> dict[str, set[SourceLine]]:
         """Return every line that the facts name, by recorded path."""
-        stacks = {site.lines for site in self.sites}
-        for code in self.codes:
-            stacks.update(code.stacks, [(code.definition,)] if code.definition else [])
-        found: dict[str, set[SourceLine]] = {}
-        for line in {line for stack in stacks for line in stack if line.file}:
-            found.setdefault(line.file, set()).add(line)
+        defined = [(code.definition,) for code in self.codes if code.definition]
+        sampled = [site.lines for site in self.sites]
+        found: dict[str, set[SourceLine]] = defaultdict(set)
+        for line in lines_in([sampled, defined, *(code.stacks for code in self.codes)]):
+            found[line.file].add(line)
+        found.pop("", None)
         return dict(sorted(found.items()))
 
     def with_lines(self, change: Callable[[SourceLine], SourceLine]) -> "Facts":

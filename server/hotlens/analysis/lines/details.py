@@ -12,7 +12,7 @@ from hotlens.analysis.lines.steps import shown_place, steps_of
 from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.disassembly import describe
 from hotlens.model.answers import Copy, HotInstruction, LineDetail, Link, Values
-from hotlens.model.columns import Ragged, distinct_pairs
+from hotlens.model.columns import Ragged, distinct, distinct_pairs
 from hotlens.model.placement import Place
 from hotlens.model.questions import Details
 
@@ -61,7 +61,7 @@ def _add_links(
         # The outer frames of a leaf are no call sites, and a recursive call's cost counts twice.
         if group.meaning in ("leaf", "recursive call"):
             continue
-        for stacks, values in group.chunks(np.unique(holders.take(sites).items)):
+        for stacks, values in group.chunks(distinct(holders.take(sites).items)):
             for key, end, cost in _links(selected, stacks, values, list(details)):
                 sums[key][end] = sums[key].get(end, 0) + cost
     for key, ends in sums.items():

@@ -25,7 +25,7 @@ from hotlens.model.answers import (
     Summary,
     Unplaced,
 )
-from hotlens.model.columns import Ragged, changes, distinct_pairs
+from hotlens.model.columns import Ragged, changes, distinct, distinct_pairs
 from hotlens.model.facts import Facts
 from hotlens.model.findings import Finding, RecordedRemark
 from hotlens.model.placement import WITHHELD
@@ -48,7 +48,7 @@ def summarise(selected: SelectedFacts, question: Summarise) -> Summary:
     accounting, unplaced = _account(selected)
     columns = [part.thread for part in (*recorded.samples, recorded.spans) if part]
     # Most rows repeat the one before, so those are dropped first.
-    threads = {t for c in columns if c is not None for t in np.unique(c[changes(c)]).tolist()}
+    threads = {t for c in columns if c is not None for t in distinct(c[changes(c)]).tolist()}
     return Summary(
         metrics=selected.costs.metrics,
         accounting=accounting,

@@ -19,6 +19,12 @@ class Decoder(Protocol):
     def steps(self, offset: int) -> Iterator[Step]:
         """Decode onwards, until the code ends or an instruction is unknown."""
 
+    def outline(self) -> tuple[list[int], set[int]] | None:
+        """Return all lengths, and the offsets outside that calls and jumps name or read from.
+
+        None if an instruction is unknown, or if that would be no quicker than ``steps``.
+        """
+
     def spell(self, offset: int, syntax: Syntax) -> tuple[str, str]:
         """Return an instruction's mnemonic and its text, in which a target comes last."""
 

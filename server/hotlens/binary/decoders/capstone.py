@@ -75,6 +75,9 @@ class CapstoneDecoder:
                 yield self._step(offset, length, f"{mnemonic} {operands}")
                 offset += length
 
+    def outline(self) -> None:
+        return None
+
     def spell(self, offset: int, syntax: Syntax) -> tuple[str, str]:
         for _, _, mnemonic, operands in self._decode(offset, 1):
             name = mnemonic.split()[-1]

@@ -28,6 +28,7 @@ _FLOWS: dict[int, Flow] = {
     FlowControl.RETURN: "return",
     FlowControl.EXCEPTION: "return",
 }
+_INDIRECT = (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL)
 _NEAR = (OpKind.NEAR_BRANCH16, OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64)
 
 
@@ -36,7 +37,7 @@ class IcedDecoder:
 
     def __init__(self, bits: int, data: bytes) -> None:
         self._decoder = Decoder(bits, data)
-        self._sign = 1 << bits - 1
+        self._sign, self._size = 1 << bits - 1, len(data)
 
     def steps(self, offset: int) -> Iterator[Step]:
         decoder, plain = self._decoder, FlowControl.NEXT
@@ -54,6 +55,19 @@ class IcedDecoder:
             else:
                 flow = _FLOWS.get(control, "next")
                 yield instruction.len, "next" if flow == "branch" else flow, None
+
+    def outline(self) -> tuple[list[int], set[int]] | None:
+        self._decoder.position = self._decoder.ip = 0
+        instructions, named, plain = list(self._decoder), set(), FlowControl.NEXT
+        for each in [each for each in instructions if each.flow_control != plain]:
+            if target := each.near_branch_target:
+                named.add(target)
+            elif each.is_invalid:
+                return None
+            elif each.is_ip_rel_memory_operand and each.flow_control in _INDIRECT:
+                named.add(each.ip_rel_memory_address)
+        outside = {self._signed(offset) for offset in named if offset >= self._size}
+        return list(map(len, instructions)), outside
 
     def spell(self, offset: int, syntax: Syntax) -> tuple[str, str]:
         instruction = self._at(offset)

@@ -1,7 +1,6 @@
 """Abbreviations: the shapes of a unit's entries, compiled so that most are skipped in one step."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +14,9 @@ from hotlens.binary.dwarf.encoding import (
     uleb,
 )
 
-TAG_INLINED_SUBROUTINE, TAG_SUBPROGRAM = 0x1D, 0x2E
+TAG_INLINED_SUBROUTINE, TAG_SUBPROGRAM, TAG_PARTIAL_UNIT = 0x1D, 0x2E, 0x3C
+#: DWARF 5's and GNU's.
+TAGS_CALL_SITE = (0x48, 0x4109)
 AT_SIBLING, AT_NAME, AT_STMT_LIST, AT_LOW_PC, AT_HIGH_PC = 0x01, 0x03, 0x10, 0x11, 0x12
 AT_COMP_DIR, AT_ABSTRACT_ORIGIN, AT_DECL_FILE, AT_DECL_LINE = 0x1B, 0x31, 0x3A, 0x3B
 AT_DECLARATION, AT_SPECIFICATION, AT_RANGES = 0x3C, 0x47, 0x55
@@ -44,7 +45,8 @@ class Abbreviation:
         self._constants: Values = {}
         self._stored: list[int] = []
         stored_forms: list[int] = []
-        #: Where the four bytes that lead to the next sibling are, if that is fixed.
+        #: What precedes the four bytes that lead to the next sibling, and its size if fixed.
+        self.to_sibling: Layout | None = None
         self.sibling_at: int | None = None
         position += 1
         while declaration[position]:
@@ -58,7 +60,8 @@ class Abbreviation:
                 self._constants[attribute] = 1
             else:
                 if attribute == AT_SIBLING and form == FORM_REF4:
-                    self.sibling_at = Layout(stored_forms, encoding).size
+                    self.to_sibling = Layout(stored_forms, encoding)
+                    self.sibling_at = self.to_sibling.size
                 self._stored.append(attribute)
                 stored_forms.append(form)
         self.layout = Layout(stored_forms, encoding)
@@ -73,22 +76,30 @@ class Abbreviation:
         return values, position
 
 
-def read_table(section: bytes, offset: int, encoding: Encoding) -> dict[int, Abbreviation]:
-    """Return a unit's abbreviations by code."""
-    return {code: _compile(text, encoding) for code, text in _declarations(section, offset)}
+class Table(dict[int, Abbreviation]):
+    """Abbreviations by code. Most are never met, so each is compiled when it first is."""
+
+    def __init__(self, section: bytes, offset: int, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self._matches = iter(_DECLARATION.scanner(section, offset).match, None)  # type: ignore[attr-defined]
+        self._texts: dict[bytes, bytes] = {}
+
+    def __missing__(self, code: int) -> Abbreviation:
+        texts, spelt = self._texts, _spelt(code)
+        if spelt not in texts:
+            for found in self._matches:
+                texts[found[1]] = found[2]
+                if found[1] == spelt:
+                    break
+            else:  # A number may be padded.
+                texts |= {_spelt(uleb(padded, 0)[0]): text for padded, text in texts.items()}
+        shape = self[code] = _compile(texts[spelt], self._encoding)
+        return shape
 
 
-def read_one(section: bytes, offset: int, encoding: Encoding, code: int) -> Abbreviation:
-    for found, text in _declarations(section, offset):
-        if found == code:
-            return _compile(text, encoding)
-    raise KeyError(code)
-
-
-def _declarations(section: bytes, offset: int) -> Iterator[tuple[int, bytes]]:
-    while found := _DECLARATION.match(section, offset):
-        yield uleb(section, offset)[0], found[2]
-        offset = found.end()
+@lru_cache(maxsize=4096)
+def _spelt(code: int) -> bytes:
+    return bytes([code]) if code < 0x80 else bytes([code & 0x7F | 0x80]) + _spelt(code >> 7)
 
 
 #: A compiler's units have most of their abbreviations in common.

@@ -1,14 +1,17 @@
 """The questions that are put to a binary's DWARF."""
 
 import os
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Literal
 
+import numpy as np
+
 from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.encoding import DAMAGE
+from hotlens.binary.dwarf.line_columns import line_columns
 from hotlens.binary.dwarf.line_table import LineTable, Rows
 from hotlens.binary.dwarf.other_files import SplitUnits, find_supplement
 from hotlens.binary.dwarf.ranges import Range
@@ -19,8 +22,7 @@ from hotlens.binary.names import MANGLED, demangle
 from hotlens.model import limits
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
-
-Stack = tuple[SourceLine, ...]
+from hotlens.model.stack_table import TableBuilder
 
 #: This much of ``.debug_info`` takes about twice as long to search as a process takes to start.
 SHARE_BYTES = 24 << 20
@@ -36,6 +38,8 @@ class DebugInfo:
     def __init__(
         self, elf: Elf, binary: str, symbol_at: Callable[[int], str], problems: list[Problem]
     ) -> None:
+        #: Told the share of a look-up's addresses that is done.
+        self.progress: Callable[[float], None] = lambda share: None
         #: The MD5 of each source that an answer named, where the compiler wrote one.
         self.checksums: dict[str, str] = {}
         self._binary, self._symbol_at, self._problems = binary, symbol_at, problems
@@ -55,41 +59,43 @@ class DebugInfo:
                 cause = f"inlined functions have no names, because {link[0]} is missing"
                 self._report(cause, "install or copy that file too", "note")
 
-    def lines_at(self, addresses: Iterable[int]) -> dict[int, Stack]:
-        """Return the frames, innermost first, of those addresses that have any."""
-        stacks: dict[int, Stack] = {}
-        ascending = sorted(set(addresses))
-        for unit in self._units() if ascending else ():
+    def stacks_at(self, addresses: np.ndarray, table: TableBuilder) -> np.ndarray:
+        """Return the key of the stack of each of these distinct, ascending addresses."""
+        keys, ascending, n_found = np.full(len(addresses), -1), addresses.tolist(), 0
+        for unit in self._units_near(ascending) if ascending else ():
             with self._reading(unit):
                 # An inline function may be claimed by every unit that compiled it; the first wins.
-                if held := [a for a in within(self._ranges_of(unit), ascending) if a not in stacks]:
-                    stacks.update(self._stacks(unit, held))
-            if len(stacks) == len(ascending):
+                held = within(self._ranges_of(unit), ascending)
+                if len(held := held[keys[held] < 0]):
+                    keys[held] = self._stacks(unit, addresses[held], table)
+                    n_found += int(np.count_nonzero(keys[held] >= 0))
+                    self.progress(n_found / len(ascending))
+            if n_found == len(ascending):
                 break
-        return stacks
+        return keys
 
-    def shares(self, addresses: Iterable[int], n_processes: int) -> list[list[int]]:
-        """Divide addresses by unit into as many similar shares of work as are worth a process."""
-        left, work = set(addresses), []
+    def shares(self, addresses: np.ndarray, n_processes: int) -> list[np.ndarray]:
+        """Divide the indexes of addresses, by unit, into as many shares as are worth a process."""
+        owners, work = np.zeros(len(addresses), int), []
         section = self._file.elf.section(".debug_info")
         # Every process would unpack a compressed section whole.
         if section and not section.is_compressed and section.size > SHARE_BYTES:
-            ascending = sorted(left)
-            for unit in self._units():
+            ascending, is_left = addresses.tolist(), np.ones(len(addresses), bool)
+            for unit in self._units_near(ascending):
                 with self._reading(unit):
-                    if held := left.intersection(within(self._ranges_of(unit), ascending)):
+                    held = within(self._ranges_of(unit), ascending)
+                    if len(held := held[is_left[held]]):
                         work.append((unit.size + _ADDRESS_BYTES * len(held), held))
-                        left -= held
+                        is_left[held] = False
         n_shares = max(1, min(n_processes, len(work), sum(size for size, _ in work) // SHARE_BYTES))
-        sizes, shares = [0] * n_shares, [list(left), *([] for _ in range(n_shares - 1))]
+        sizes = [0] * n_shares
         for size, held in sorted(work, key=lambda item: -item[0]):
-            smallest = sizes.index(min(sizes))
+            owners[held] = smallest = sizes.index(min(sizes))
             sizes[smallest] += size
-            shares[smallest] += held
-        return shares
+        return [np.flatnonzero(owners == share) for share in range(n_shares)]
 
     def addresses_of_line(self, is_wanted_file: Callable[[str], bool], line: int) -> set[int]:
-        """Return where each piece of a line's code starts, calls inlined at it included."""
+        """Return where each piece of a line's code may start, calls inlined at it included."""
         addresses: set[int] = set()
         is_wanted_file = cache(is_wanted_file)
         for unit in self._units():
@@ -102,12 +108,7 @@ class DebugInfo:
                 if files:
                     addresses.update(self._rows_of_line(table, files, line))
                     addresses.update(_calls_at_line(self._whole(unit), files, line))
-        # gold leaves the calls in removed functions at small addresses, which live code may have.
-        return {
-            address
-            for address, stack in self.lines_at(addresses).items()
-            if any(frame.line == line and is_wanted_file(frame.file) for frame in stack)
-        }
+        return addresses
 
     def declarations(self) -> Iterator[tuple[str, SourceLine]]:
         """Yield the linkage name, or else the name, and the place of every function, once."""
@@ -129,6 +130,16 @@ class DebugInfo:
         if self._file.is_damaged:
             self._report_damage()
         return units
+
+    def _units_near(self, addresses: list[int]) -> Iterator[Unit]:
+        """Pass over the units that are listed as having none of these ascending addresses."""
+        listed = self._file.listed_ranges
+        for unit in self._units():
+            ranges = listed.get(unit.offset)
+            if not ranges or any(
+                bisect_left(addresses, start) < bisect_left(addresses, end) for start, end in ranges
+            ):
+                yield unit
 
     @contextmanager
     def _reading(self, unit: Unit) -> Iterator[None]:
@@ -175,47 +186,41 @@ class DebugInfo:
             )
         return split or unit
 
-    def _stacks(self, unit: Unit, addresses: list[int]) -> dict[int, Stack]:
+    def _stacks(self, unit: Unit, addresses: np.ndarray, stacks: TableBuilder) -> np.ndarray:
+        keys = np.full(len(addresses), -1)
         if not (table := unit.line_table):
-            return {}
-        places = self._places(table, addresses)
+            return keys
+        columns = line_columns(table)
+        rows = columns.rows_at(addresses, self._file.live)
+        files, lines = np.append(columns.file, -1)[rows], np.append(columns.line, 0)[rows]
         whole = self._whole(unit)
-        scopes = find_scopes(whole, addresses)
-        stacks: dict[int, Stack] = {}
-        shared: dict[tuple[Scope | str, int, int], Stack] = {}
-        for address in addresses:
-            scope = scopes.get(address)
-            if not scope and address not in places:
-                continue
-            file, line = places.get(address, (-1, 0))
-            key = scope or self._symbol_at(address), file, line
-            if key not in shared:
-                path = table.file(file).path
-                if scope:
-                    function = scope.function or self._describe(whole, scope, address)
-                    shared[key] = (_frame(function, path, line), *scope.callers)
-                else:
-                    shared[key] = (SourceLine(path, line, self._demangle(str(key[0]))),)
-            stacks[address] = shared[key]
-        return stacks
+        scopes, owners = find_scopes(whole, addresses)
+        # Code that no entry describes has its symbol's name.
+        symbols: dict[str, int] = {}
+        bare = np.flatnonzero((owners < 0) & (rows >= 0))
+        names = map(self._symbol_at, addresses[bare].tolist())
+        owners[bare] = [symbols.setdefault(name, len(scopes) + len(symbols)) for name in names]
+        held = np.flatnonzero(owners >= 0)
+        pairs = owners[held] << 32 | np.clip(files[held], -1, 1 << 31) + 1
+        pairs, firsts, which = np.unique(pairs, return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        found, described = [], [*scopes, *map(self._demangle, symbols)]
+        for pair, address in zip(
+            pairs[order].tolist(), addresses[held[firsts[order]]].tolist(), strict=True
+        ):
+            scope, path = described[pair >> 32], table.file((pair & 0xFFFFFFFF) - 1).path
+            if isinstance(scope, str):
+                found.append(stacks.key(path, scope, 0, -1))
+            else:
+                function = scope.function or self._describe(whole, scope, address, stacks)
+                found.append(_key(stacks, function, path, scope.caller))
+        pairs[order] = found
+        keys[held] = pairs[which] | np.where((lines >= 0) & (lines < 1 << 31), lines, 0)[held]
+        return keys
 
-    def _places(self, table: LineTable, addresses: list[int]) -> dict[int, tuple[int, int]]:
-        """Return the file number and line of each address that has a row."""
-        starts = sorted(start for start in table.starts() if start[0] in self._file.live)
-        firsts = [address for address, _ in starts]
-        places: dict[int, tuple[int, int]] = {}
-        for first, position in starts:
-            following = bisect_right(firsts, first)
-            end = firsts[following] if following < len(firsts) else self._file.live.stop
-            if held := addresses[bisect_left(addresses, first) : bisect_left(addresses, end)]:
-                rows = table.run(position, held[-1])
-                for address in held:
-                    row = bisect_right(rows.addresses, address) - 1
-                    if row >= 0 and address < rows.end:
-                        places.setdefault(address, (rows.files[row], _valid(rows.lines[row])))
-        return places
-
-    def _describe(self, unit: Unit, innermost: Scope, address: int) -> Function:
+    def _describe(
+        self, unit: Unit, innermost: Scope, address: int, stacks: TableBuilder
+    ) -> Function:
         """Fill in the function, with its readable name, and the callers of a scope."""
         chain = [innermost]
         while (parent := chain[-1].parent) and not parent.function:
@@ -234,9 +239,10 @@ class DebugInfo:
             scope.function = function
             if (parent := scope.parent) and parent.function:
                 path = unit.path(scope.values.get(dw.AT_CALL_FILE))
-                call = _frame(parent.function, path, _valid(scope.values.get(dw.AT_CALL_LINE, 0)))
-                scope.callers = (call, *parent.callers)
-                if len(scope.callers) > limits.NESTING:
+                line = _valid(scope.values.get(dw.AT_CALL_LINE, 0))
+                scope.caller = _key(stacks, parent.function, path, parent.caller) | line
+                scope.depth = parent.depth + 1
+                if scope.depth > limits.NESTING:
                     raise ValueError("calls are inlined too deeply")
         return function
 
@@ -267,8 +273,8 @@ class DebugInfo:
             self._problems.append(problem)
 
 
-def _frame(function: Function, path: str, line: int) -> SourceLine:
-    return SourceLine(path, line, function.name, function.line if function.file == path else 0)
+def _key(stacks: TableBuilder, function: Function, path: str, caller: int) -> int:
+    return stacks.key(path, function.name, function.line if function.file == path else 0, caller)
 
 
 def _valid(line: int) -> int:

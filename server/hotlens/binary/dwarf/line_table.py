@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hotlens.binary.dwarf.encoding import FORM_STRING, Encoding, Layout, initial_length, sleb, uleb
 
-_END_SEQUENCE, SET_ADDRESS, _DEFINE_FILE, _SET_DISCRIMINATOR = 1, 2, 3, 4
+END_SEQUENCE, SET_ADDRESS, _DEFINE_FILE, SET_DISCRIMINATOR = 1, 2, 3, 4
 _PATH, _DIRECTORY, _SIZE, _MD5 = 1, 2, 4, 5
 _FIXED_ADVANCE_PC = 9
 
@@ -66,12 +66,12 @@ class LineTable:
             raise ValueError(f"line tables of version {version} are unknown")
         self._encoding = encoding._replace(offset=offset_code, version=version)
         length, position = encoding.unpack(offset_code, data, position + 2 * (version >= 5))
-        self._program = position + length
-        self._step = data[position]
+        self._program, self.order = position + length, encoding.order
+        self.step = data[position]
         position += 2 + (version >= 4)
         line_base, line_range, opcode_base = struct.unpack_from("bBB", data, position)
-        self._special = _special_opcodes(self._step, line_base, line_range, opcode_base)
-        self._operands = data[position + 3 : position + 2 + opcode_base]
+        self.special = _special_opcodes(self.step, line_base, line_range, opcode_base)
+        self.operands = data[position + 3 : position + 2 + opcode_base]
         position += 2 + opcode_base
         self._directories: list[dict[int, Any]] = []
         self._files: list[dict[int, Any]] = []
@@ -81,6 +81,10 @@ class LineTable:
         self.defines_files = version < 5 and len(self._files) == 1
         if self.defines_files:
             self._read_defined_names()
+
+    @property
+    def program(self) -> bytes:
+        return self._data[self._program : self.end]
 
     def file(self, index: int) -> SourceFile:
         """Return the file that rows and entries name by this number; an empty path if none."""
@@ -103,7 +107,7 @@ class LineTable:
 
     def starts(self) -> list[tuple[int, int]]:
         """Return each sequence's first address and its position, without running any."""
-        data, skip = self._data, _skipper(self._operands).match
+        data, skip = self._data, _skipper(self.operands).match
         starts = []
         position = start = self._program
         is_new = True
@@ -111,7 +115,7 @@ class LineTable:
             position = skip(data, position, self.end).end()  # type: ignore[union-attr]
             if position < self.end and data[position] == 0:
                 length, position = uleb(data, position + 1)
-                if data[position] == _END_SEQUENCE:
+                if data[position] == END_SEQUENCE:
                     start, is_new = position + length, True
                 elif data[position] == SET_ADDRESS and is_new:
                     starts.append((self._address(position + 1, length - 1), start))
@@ -121,14 +125,13 @@ class LineTable:
                 break
         return starts
 
-    def run(self, position: int, until: int = 1 << 64) -> Rows:
-        """Run the sequence that starts at a position, or its rows up to an address.
+    def run(self, position: int) -> Rows:
+        """Run the sequence that starts at a position.
 
-        Most of the time spent on DWARF is spent here, so the opcodes are tried by frequency and
-        short numbers are read in place.
+        The opcodes are tried by frequency, and short numbers are read in place.
         """
-        data, special, end = self._data, self._special, self.end
-        opcode_base = len(self._operands) + 1
+        data, special, end = self._data, self.special, self.end
+        opcode_base = len(self.operands) + 1
         addresses: list[int] = []
         files: list[int] = []
         lines: list[int] = []
@@ -140,10 +143,7 @@ class LineTable:
             if opcode >= opcode_base or opcode == 1:  # A special opcode, or copy.
                 address_step, line_step = special[opcode]
                 line += line_step
-                if address_step:
-                    address += address_step
-                    if address > until:
-                        break
+                address += address_step
                 addresses.append(address)
                 files.append(file)
                 lines.append(line)
@@ -170,22 +170,22 @@ class LineTable:
                 length, position = uleb(data, position)
                 opcode = data[position]
                 position += length
-                if opcode == _END_SEQUENCE:
+                if opcode == END_SEQUENCE:
                     break
                 if opcode == SET_ADDRESS:
                     address = self._address(position - length + 1, length - 1)
-                if opcode != _SET_DISCRIMINATOR:
+                if opcode != SET_DISCRIMINATOR:
                     extended.append(Extended(opcode, position - length + 1, len(addresses)))
             elif opcode == 2:  # advance_pc
                 value, position = uleb(data, position)
-                address += value * self._step
+                address += value * self.step
             elif opcode == 8:  # const_add_pc
                 address += special[255][0]
             elif opcode == _FIXED_ADVANCE_PC:
                 value, position = self._encoding.unpack("H", data, position)
                 address += value
             else:
-                for _ in range(self._operands[opcode - 1]):
+                for _ in range(self.operands[opcode - 1]):
                     position = uleb(data, position)[1]
         return Rows(addresses, files, lines, address, extended, position)
 
@@ -252,10 +252,10 @@ class LineTable:
 @cache
 def _special_opcodes(
     step: int, line_base: int, line_range: int, opcode_base: int
-) -> list[tuple[int, int]]:
+) -> tuple[tuple[int, int], ...]:
     """Per opcode that makes a row, how far it moves the address and the line."""
     moves = (divmod(adjusted, line_range) for adjusted in range(256 - opcode_base))
-    return [(0, 0)] * opcode_base + [(step * address, line_base + line) for address, line in moves]
+    return ((0, 0),) * opcode_base + tuple((step * far, line_base + line) for far, line in moves)
 
 
 @cache

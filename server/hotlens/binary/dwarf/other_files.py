@@ -26,9 +26,10 @@ class SplitUnits:
     def find(self, skeleton: Unit) -> Unit | None:
         for file in self._files(skeleton):
             for unit in file.units:
-                if unit.dwo_id == skeleton.dwo_id:
-                    unit.skeleton = skeleton
-                    return unit
+                with suppress(*DAMAGE):
+                    if unit.dwo_id == skeleton.dwo_id:
+                        unit.skeleton = skeleton
+                        return unit
         return None
 
     def _files(self, skeleton: Unit) -> Iterator[DwarfFile]:
@@ -52,12 +53,13 @@ class SplitUnits:
 
 
 def find_supplement(elf: Elf, name: str, build_id: str) -> Elf | None:
-    """Find the file that ``.gnu_debugaltlink`` names."""
+    """Find the file that ``Elf.debugaltlink`` names."""
     by_id = PurePosixPath("/usr/lib/debug/.build-id", build_id[:2], build_id[2:] + ".debug")
     beside = str(Path(elf.path).resolve().parent / name)
     for path in (beside, *_moved(PurePosixPath(name), [elf.path]), *_moved(by_id, [elf.path])):
         with suppress(*DAMAGE):
-            if (found := Elf(path)).build_id == build_id:
+            found = Elf(path)
+            if build_id in (found.build_id or None, found.supplement_id):
                 return found
     return None
 

@@ -3,13 +3,31 @@
 import struct
 from collections.abc import Callable
 
-from hotlens.binary.dwarf.encoding import Encoding, uleb
+from hotlens.binary.dwarf.encoding import Encoding, initial_length, uleb
 
 #: Start and exclusive end.
 Range = tuple[int, int]
 
 _BASE_ADDRESSX, _STARTX_ENDX, _STARTX_LENGTH, _OFFSET_PAIR = 1, 2, 3, 4
 _BASE_ADDRESS, _START_END, _START_LENGTH = 5, 6, 7
+
+
+def read_aranges(data: bytes, order: str) -> dict[int, list[Range]]:
+    """Read ``.debug_aranges``, by the offset of the unit. Removed code is among the ranges."""
+    ranges: dict[int, list[Range]] = {}
+    start = 0
+    while start < len(data):
+        end, offset_code, position = initial_length(data, start, order)
+        header = struct.Struct(f"{order}2x{offset_code}BB")
+        unit, address_size, segment_size = header.unpack_from(data, position)
+        if segment_size or end > len(data):
+            raise ValueError("the list of addresses is unusual")
+        position += header.size
+        position += (start - position) % (2 * address_size)
+        pairs = struct.iter_unpack(order + 2 * {4: "I", 8: "Q"}[address_size], data[position:end])
+        ranges.setdefault(unit, []).extend((first, first + size) for first, size in pairs if size)
+        start = end
+    return ranges
 
 
 def read_range_list(
@@ -28,8 +46,12 @@ def read_range_list(
     ranges = []
     while kind := data[position]:
         if kind == _OFFSET_PAIR:
-            start, position = uleb(data, position + 1)
-            end, position = uleb(data, position)
+            start, end = data[position + 1], data[position + 2]
+            if start | end < 0x80:
+                position += 3
+            else:
+                start, position = uleb(data, position + 1)
+                end, position = uleb(data, position)
             if base is not None and start < end and base + start in live:
                 ranges.append((base + start, base + end))
             continue

@@ -1,8 +1,11 @@
 """Which function, and which calls inlined into it, hold an address."""
 
+import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.abbreviations import Abbreviation, Values
@@ -10,7 +13,7 @@ from hotlens.binary.dwarf.encoding import uleb
 from hotlens.binary.dwarf.ranges import Range
 from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.names import MANGLED
-from hotlens.model.frames import SourceLine
+from hotlens.model.columns import distinct
 
 #: Longer chains of origins and specifications are loops.
 _LONGEST_CHAIN = 16
@@ -30,36 +33,40 @@ class Function(NamedTuple):
 class Scope:
     """A function's own code, or a call inlined into the parent."""
 
-    __slots__ = ("callers", "function", "parent", "shape", "values")
+    __slots__ = ("caller", "depth", "function", "parent", "shape", "values")
 
     def __init__(self, shape: Abbreviation, values: Values, parent: "Scope | None") -> None:
         self.shape, self.values, self.parent = shape, values, parent
         #: Kept here by whoever works them out.
         self.function: Function | None = None
-        self.callers: tuple[SourceLine, ...] = ()
+        #: The key of the stack that called it, and that stack's length.
+        self.caller, self.depth = -1, 0
 
 
-def find_scopes(unit: Unit, addresses: Sequence[int]) -> dict[int, Scope]:
-    """Return the innermost scope of each of these ascending addresses that has one."""
-    found: dict[int, Scope] = {}
+def find_scopes(unit: Unit, addresses: np.ndarray) -> tuple[list[Scope], np.ndarray]:
+    """Return scopes, and for each of these ascending addresses the innermost's index, or -1."""
+    scopes: list[Scope] = []
+    found, ascending, n_left = np.full(len(addresses), -1), addresses.tolist(), len(addresses)
     for is_thorough in (False, True):
         for shape, values, children in unit.entries(_is_function, is_thorough=is_thorough):
-            if held := [a for a in within(unit.ranges(shape, values), addresses) if a not in found]:
-                scopes = _inlined_scopes(unit, Scope(shape, values, None), children, held)
-                found.update(zip(held, scopes, strict=True))
-                if len(found) == len(addresses):
-                    return found
-    return found
+            if len(held := within(unit.ranges(shape, values), ascending)):
+                held = held[found[held] < 0]
+            if len(held):
+                scopes.append(Scope(shape, values, None))
+                found[held] = _inlined_scopes(unit, scopes, children, addresses[held].tolist())
+                if not (n_left := n_left - len(held)):
+                    return scopes, found
+    return scopes, found
 
 
-def within(ranges: Iterable[Range], addresses: Sequence[int]) -> list[int]:
-    """Return those of the ascending addresses that the ranges hold."""
-    held: list[int] = []
+def within(ranges: Iterable[Range], addresses: Sequence[int]) -> np.ndarray:
+    """Return the indexes of those of the ascending addresses that the ranges hold."""
+    held = []
     for start, end in ranges:
         first = bisect_left(addresses, start)
         if first < len(addresses) and addresses[first] < end:
-            held += addresses[first : bisect_left(addresses, end, first)]
-    return sorted(set(held)) if held else held
+            held.append(np.arange(first, bisect_left(addresses, end, first)))
+    return distinct(np.concatenate(held)) if len(held) > 1 else held[0] if held else _NONE
 
 
 class Declarations:
@@ -91,17 +98,18 @@ class Declarations:
         return Function(linkage_name, name, file, int(values.get(dw.AT_DECL_LINE, line)))
 
 
-_UNKNOWN = Function()
+_UNKNOWN, _NONE = Function(), np.empty(0, np.int64)
 
 
 def _is_function(shape: Abbreviation) -> bool:
     return shape.tag == dw.TAG_SUBPROGRAM and shape.has_addresses
 
 
-def _inlined_scopes(unit: Unit, function: Scope, position: int, held: list[int]) -> list[Scope]:
-    """Walk a function's subtree. Children come after their parent, and so paint over it."""
-    data, shapes = unit.data, unit.abbreviations
-    scopes = [function] * len(held)
+def _inlined_scopes(unit: Unit, scopes: list[Scope], position: int, held: list[int]) -> list[int]:
+    """Walk the last scope's subtree. Children come after their parent, and so paint over it."""
+    data, shapes, function = unit.data, unit.abbreviations, scopes[-1]
+    sibling = struct.Struct(unit.encoding.order + "I").unpack_from
+    found = [len(scopes) - 1] * len(held)
     parents = [function] if function.shape.has_children else []
     while parents:
         code = data[position]
@@ -118,11 +126,15 @@ def _inlined_scopes(unit: Unit, function: Scope, position: int, held: list[int])
             for start, end in unit.ranges(shape, values) if shape.has_addresses else ():
                 first = bisect_left(held, start)
                 last = bisect_left(held, end, first)
-                scopes[first:last] = [scope] * (last - first)
+                found[first:last] = [len(scopes)] * (last - first)
+            scopes.append(scope)
+        elif shape.sibling_at is not None and shape.tag in dw.TAGS_CALL_SITE:
+            position = max(position, sibling(data, position + shape.sibling_at)[0])
+            continue
         elif (size := shape.layout.size) is not None:
             position += size
         else:
             position = shape.layout.skip(data, position)
         if shape.has_children:
             parents.append(scope)
-    return scopes
+    return found

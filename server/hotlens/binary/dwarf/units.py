@@ -3,7 +3,7 @@
 import struct
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from hotlens.binary.dwarf import abbreviations as dw
@@ -11,12 +11,14 @@ from hotlens.binary.dwarf import encoding as forms
 from hotlens.binary.dwarf.abbreviations import Abbreviation, Values
 from hotlens.binary.dwarf.encoding import DAMAGE, Encoding, initial_length, uleb
 from hotlens.binary.dwarf.line_table import LineTable
-from hotlens.binary.dwarf.ranges import Range, read_old_range_list, read_range_list
+from hotlens.binary.dwarf.ranges import Range, read_aranges, read_old_range_list, read_range_list
 from hotlens.binary.elf import Elf, text_at
 
 _UT_TYPES, _UT_SPLIT = (2, 6), (4, 5)
 #: Enough for a unit's header and first entry.
-_HEAD_BYTES = 16384
+_HEADER_BYTES, _HEAD_BYTES = 48, 16384
+#: dwz gives many units one table of abbreviations.
+_KEPT_TABLES = 16
 #: A larger string section is read one string at a time.
 _WHOLE_STRINGS = 4 << 20
 
@@ -36,12 +38,13 @@ class DwarfFile:
         self._suffix = suffix
         self._shares = shares or {}
         self._sections: dict[str, bytes] = {}
+        self.abbreviations = lru_cache(_KEPT_TABLES)(self._abbreviations)
 
     @cached_property
     def units(self) -> list["Unit"]:
         units, offset = [], 0
         try:
-            while head := self.read(".debug_info", offset, _HEAD_BYTES):
+            while head := self.read(".debug_info", offset, _HEADER_BYTES):
                 end = initial_length(head, 0, self.elf.order)[0]
                 try:
                     units.append(Unit(self, offset, head))
@@ -55,7 +58,15 @@ class DwarfFile:
         return units
 
     def unit_at(self, offset: int) -> "Unit":
-        return self.units[bisect_right(self.units, offset, key=lambda unit: unit.offset) - 1]
+        return self.units[bisect_right(self._offsets, offset) - 1]
+
+    @cached_property
+    def listed_ranges(self) -> dict[int, list[Range]]:
+        """By a unit's offset, what ``.debug_aranges`` gives it, which spares reading the unit."""
+        try:
+            return read_aranges(self.section(".debug_aranges"), self.elf.order)
+        except DAMAGE:
+            return {}
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         if name in self._shares:
@@ -75,6 +86,13 @@ class DwarfFile:
         while 0 not in (piece := self.read(".debug_str", offset, size)) and len(piece) == size:
             size *= 8
         return text_at(piece, 0)
+
+    def _abbreviations(self, offset: int, encoding: Encoding) -> dw.Table:
+        return dw.Table(self.section(".debug_abbrev"), offset, encoding)
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [unit.offset for unit in self.units]
 
     @cached_property
     def _has_few_strings(self) -> bool:
@@ -101,16 +119,31 @@ class Unit:
         kind, address_size, self._abbreviations_at = fields if version == 5 else (1, *fields[::-1])
         self.encoding = Encoding(order, {4: "I", 8: "Q"}[address_size], offset_code, version)
         position += header.size
-        dwo_id = None
+        self._dwo_id = None
         if kind in _UT_SPLIT:
-            dwo_id, position = self.encoding.unpack("Q", head, position)
+            self._dwo_id, position = self.encoding.unpack("Q", head, position)
         elif kind in _UT_TYPES:
             position += 8 + struct.calcsize(offset_code)
-        code, position = uleb(head, position)
-        table = file.section(".debug_abbrev")
-        self._root_shape = dw.read_one(table, self._abbreviations_at, self.encoding, code)
-        self.root, self.first_child = self._root_shape.read(head, position)
-        self.dwo_id: int | None = self.root.get(dw.AT_GNU_DWO_ID, dwo_id)
+        self._root_at = position
+
+    @cached_property
+    def _root(self) -> tuple[Abbreviation, Values, int]:
+        head = self.file.read(".debug_info", self.offset, min(self.size, _HEAD_BYTES))
+        code, position = uleb(head, self._root_at)
+        shape = self.abbreviations[code]
+        return shape, *shape.read(head, position)
+
+    @property
+    def root(self) -> Values:
+        return self._root[1]
+
+    @property
+    def _root_shape(self) -> Abbreviation:
+        return self._root[0]
+
+    @property
+    def dwo_id(self) -> int | None:
+        return self.root.get(dw.AT_GNU_DWO_ID, self._dwo_id)
 
     @cached_property
     def data(self) -> bytes:
@@ -118,8 +151,7 @@ class Unit:
 
     @cached_property
     def abbreviations(self) -> dict[int, Abbreviation]:
-        table = self.file.section(".debug_abbrev")
-        return dw.read_table(table, self._abbreviations_at, self.encoding)
+        return self.file.abbreviations(self._abbreviations_at, self.encoding)
 
     @cached_property
     def line_table(self) -> LineTable | None:
@@ -146,7 +178,9 @@ class Unit:
 
     def own_ranges(self) -> list[Range] | None:
         """Return the unit's addresses; None if it does not give them."""
-        return self.ranges(self._root_shape, self.root) if self._root_shape.has_addresses else None
+        if self._root_shape.has_addresses:
+            return self.ranges(self._root_shape, self.root)
+        return [] if self._root_shape.tag == dw.TAG_PARTIAL_UNIT else None
 
     def entry(self, position: int) -> tuple[Abbreviation, Values]:
         code, position = uleb(self.data, position)
@@ -163,26 +197,33 @@ class Unit:
         """
         data, shapes = self.data, self.abbreviations
         sibling = struct.Struct(self.encoding.order + "I").unpack_from
-        wanted = {code for code, shape in shapes.items() if is_wanted(shape)}
+        wanted = set()
         # Per code: its size, the complement of its sibling's place, or None for the slow path.
-        steps: dict[int, int | None] = {
-            code: shape.layout.size
-            if is_thorough or shape.sibling_at is None
-            else ~shape.sibling_at
-            for code, shape in shapes.items()
-        }
-        steps |= {0: 0, **dict.fromkeys(wanted)}
-        position, end = self.first_child, len(data)
+        steps: dict[int, int | None] = {0: 0}
+        position, end = self._root[2], len(data)
         while position < end:
             code = data[position]
             position += 1
             if code > 0x7F:
                 code, position = uleb(data, position - 1)
-            step = steps[code]
+            try:
+                step = steps[code]
+            except KeyError:
+                shape = shapes[code]
+                jumps = None if is_thorough else shape.sibling_at
+                step = shape.layout.size if jumps is None else ~jumps
+                if is_wanted(shape):
+                    wanted.add(code)
+                    step = None
+                steps[code] = step
             if step is None:
                 shape = shapes[code]
                 if code not in wanted and (is_thorough or dw.AT_SIBLING not in shape.forms):
                     position = shape.layout.skip(data, position)
+                    continue
+                if code not in wanted and shape.to_sibling:
+                    step = sibling(data, shape.to_sibling.skip(data, position))[0]
+                    position = step if step > position else shape.layout.skip(data, position)
                     continue
                 values, position = shape.read(data, position)
                 if code in wanted:

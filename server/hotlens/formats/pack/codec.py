@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from hotlens.formats._input import zstd
 from hotlens.formats.pack import MAGIC, PREFIX, VERSION, Header
@@ -12,10 +13,17 @@ from hotlens.formats.pack.version_1 import upgraded
 from hotlens.model import limits
 from hotlens.model.facts import Facts
 from hotlens.model.problems import HotlensError
+from hotlens.model.tabled_codes import TabledCodes, take_stacks
 
 _PIECE = 1 << 20
 #: Real columns, such as the thread and period of every sample, may take no room once compressed.
 _CONSTANT_COLUMN_BYTES = 256 << 20
+
+
+class _Stored(Facts, kw_only=True, omit_defaults=True):
+    """Facts as a pack has them."""
+
+    tabled: TabledCodes | None = None
 
 
 def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> None:
@@ -28,7 +36,9 @@ def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> 
         columns.append(value)
         return len(columns) - 1, value.dtype.str, value.shape
 
-    body = msgspec.msgpack.encode(facts, enc_hook=describe)
+    codes, tabled = take_stacks(facts.codes)
+    stored = _Stored(**asdict(replace(facts, codes=codes)), tabled=tabled)
+    body = msgspec.msgpack.encode(stored, enc_hook=describe)
     head = msgspec.json.encode(header)
     file.write(PREFIX.pack(MAGIC, VERSION, len(head)) + head)
     parameters = zstd.CompressionParameter
@@ -63,14 +73,17 @@ def read_facts(file: BinaryIO, header: Header, most_bytes: int = limits.STREAM_B
                 raise ValueError("it unpacks to more than the limit")
             body = stream.read(size)
             body = upgraded(body, header) if header.version == 1 else body
-            facts = msgspec.msgpack.decode(body, type=Facts, dec_hook=allocate)
+            stored = msgspec.msgpack.decode(body, type=_Stored, dec_hook=allocate)
             for piece in _pieces([columns[position] for position in sorted(columns)]):
                 if stream.readinto(piece) < len(piece):
                     raise EOFError("it ends within a column")
             stream.read(1)  # Reaching the end checks the checksum.
+        if stored.tabled:
+            stored.tabled.check(stored.codes, room)
+            stored.tabled.give_back(stored.codes)
     except (EOFError, ValueError, RecursionError, msgspec.DecodeError, zstd.ZstdError) as error:
         raise HotlensError(f"it is cut or damaged ({error}); copy it again") from None
-    return facts
+    return Facts(**{name: getattr(stored, name) for name in Facts.__struct_fields__})
 
 
 def _pieces(columns: list[np.ndarray]) -> list[memoryview]:

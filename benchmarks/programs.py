@@ -1,0 +1,133 @@
+"""Profiles of real programs: Hotlens against perf report and llvm-symbolizer together.
+
+    python -m benchmarks.programs [gold] [cpython]
+
+gold needs Debian's binutils-source and binutils-x86-64-linux-gnu-dbg. CPython needs a shared
+libpython with DWARF, as pyenv builds it; the interpreter that runs this is the one recorded.
+"""
+
+import asyncio
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+
+from benchmarks.harness import HOTLENS, Cost, measure
+from hotlens.model.answers import Filter, Selection
+from hotlens.workspace.core import Setup
+from hotlens.workspace.live.folder import WatchedFolder
+
+REPEATS = 3
+RECORD = "perf record -q -N -k mono -e cpu-clock -F 20000 -g -o".split()
+REPORT = "perf report --stdio --no-children -g none -s sym --no-inline -i".split()
+COMPILE_THE_LIBRARY = """
+import ast, glob, json, os, pickle, re
+for name in sorted(glob.glob(os.path.dirname(os.__file__) + "/*.py"))[:60]:
+    tree = ast.parse(open(name).read())
+    compile(tree, name, "exec")
+    pickle.loads(pickle.dumps(tree))
+    json.loads(json.dumps(sorted(re.findall(r"\\w+", ast.dump(tree)))))
+"""
+
+
+def gold(workspace):
+    """Unpack gold's sources, and return its binary and a command that keeps it busy."""
+    with tarfile.open(next(Path("/usr/src/binutils").glob("binutils-*.tar.*"))) as archive:
+        for member in archive:
+            member.name = member.name.partition("/")[2]
+            if member.name.startswith(("gold/", "elfcpp/")) and "/testsuite" not in member.name:
+                archive.extract(member, workspace, filter="data")
+    libraries = " ".join(f"$(gcc -print-file-name={a})" for a in ("libstdc++.a", "libasan.a"))
+    link = f"ld.gold -r -o /dev/null -z muldefs --whole-archive {libraries}"
+    command = ["sh", "-c", f"for n in $(seq 16); do {link}; done"]
+    return os.path.realpath(shutil.which("ld.gold")), command
+
+
+def cpython(workspace):
+    library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
+    return str(library), [sys.executable, "-c", COMPILE_THE_LIBRARY]
+
+
+def list_addresses(recording, binary, listing):
+    """Write the distinct addresses in the binary, and return the number of samples."""
+    script = ["perf", "script", "-i", recording, "-F", "ip,dso", "--no-inline"]
+    rows = subprocess.check_output(script, text=True, stderr=subprocess.DEVNULL).splitlines()
+    addresses = {row.split()[0] for row in rows if os.path.basename(binary) in row}
+    listing.write_text("".join(f"0x{address}\n" for address in sorted(addresses)))
+    return rows.count(""), len(addresses)
+
+
+async def switch_in_server(workspace):
+    """Return the median seconds from choosing a time range to having its snapshot."""
+    folder = WatchedFolder(Setup(str(workspace)), lambda _: None, lambda *_: None)
+    await folder.refresh()
+    seconds = []
+    for step in range(1, 10):
+        start = time.perf_counter()
+        await folder.choose(selection=Selection(filter=Filter(start=step / 101)))
+        seconds.append(time.perf_counter() - start)
+        assert folder.snapshot.shown
+    folder.close()
+    return statistics.median(seconds)
+
+
+def run(prepare, folder):
+    workspace, user, listing = folder / "workspace", folder / "user", folder / "addresses"
+    workspace.mkdir()
+    binary, command = prepare(workspace)
+    recording, earlier = workspace / "perf.data", folder / "earlier.data"
+    for path in (recording, earlier):
+        subprocess.run([*RECORD, path, *command], check=True)
+    n_samples, n_addresses = list_addresses(recording, binary, listing)
+    print(f"{prepare.__name__}: {n_samples:,} samples, {n_addresses:,} addresses in the binary")
+    starts = count(1)
+
+    def peers():
+        report = measure([*REPORT, recording])
+        lines = measure(["llvm-symbolizer", "-e", binary], stdin=listing)
+        return Cost(report.seconds + lines.seconds, max(report.megabytes, lines.megabytes))
+
+    def lines(*options):
+        return measure([*HOTLENS, "lines", *options], workspace, user)
+
+    def first(known=None):
+        shutil.rmtree(user, ignore_errors=True)
+        if known:
+            lines("--only", known)
+        return lines()
+
+    works = {
+        "first answer, empty cache": first,
+        "the same question again": lines,
+        "another time range": lambda: lines("--from", next(starts) / 100),
+        "a new recording of a known binary": lambda: first(earlier),
+    }
+    rounds = [[work() for work in (peers, *works.values())] for _ in range(REPEATS)]
+    theirs, *ours = (
+        sorted(costs, key=lambda cost: cost.seconds)[REPEATS // 2]
+        for costs in zip(*rounds, strict=True)
+    )
+    print(f"| perf report and llvm-symbolizer | {theirs} | |")
+    for title, cost in zip(works, ours, strict=True):
+        print(f"| {title} | {cost} | {cost.seconds / theirs.seconds:.2g}× |")
+    os.environ.update(XDG_CACHE_HOME=f"{user}/c", XDG_STATE_HOME=f"{user}/s")
+    seconds = asyncio.run(switch_in_server(workspace))
+    print(f"| another time range in a running server | {1000 * seconds:.0f} ms | |", flush=True)
+
+
+def main():
+    for prepare in (gold, cpython):
+        if prepare.__name__ in sys.argv or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as folder:
+                run(prepare, Path(folder).resolve())
+
+
+if __name__ == "__main__":
+    main()
