@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 from hotlens.model.answers import Waiting
 from hotlens.model.frames import Site
@@ -21,11 +22,14 @@ _RUNTIMES = {"OpenMP": re.compile(r"lib(g|i)?omp[\d.-]"), "TBB": re.compile(r"li
 
 def waiting_in(site: Site) -> Waiting | None:
     """Return the wait that a frame is part of, if it is."""
-    names = [site.function, *(line.function for line in site.lines)]
-    for runtime, wait in _WAITS.items():
-        if any(map(wait.search, names)):
-            return Waiting(runtime)
-    for runtime, library in _RUNTIMES.items():
-        if not site.function and library.match(os.path.basename(site.module)):
+    if runtimes := {_wait_of(site.function), *[_wait_of(x.function) for x in site.lines]} - {""}:
+        return Waiting(next(runtime for runtime in _WAITS if runtime in runtimes))
+    for runtime, library in _RUNTIMES.items() if not site.function else ():
+        if library.match(os.path.basename(site.module)):
             return Waiting(runtime, is_certain=False)
     return None
+
+
+@lru_cache(maxsize=65536)
+def _wait_of(function: str) -> str:
+    return next((runtime for runtime, wait in _WAITS.items() if wait.search(function)), "")

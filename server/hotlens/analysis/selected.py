@@ -22,6 +22,8 @@ class SelectedFacts:
     notes: Sequence[FilterNote] = ()
     #: What analyses have worked out on the way, and may need for the next question.
     memos: dict[object, object] = field(default_factory=dict)
+    #: The same for what no filter changes. The next selection from the recording inherits it.
+    lasting: dict[object, object] = field(default_factory=dict)
 
     @cached_property
     def costs(self) -> Costs:

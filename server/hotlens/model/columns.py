@@ -25,6 +25,14 @@ class Ragged(Struct):
         return cls(starts, items)
 
     @classmethod
+    def from_ranges(cls, firsts: np.ndarray, ends: np.ndarray) -> "Ragged":
+        """Return rows that count from each first number up to its end."""
+        rows = cls.from_lengths(lengths := ends - firsts, firsts)
+        rows.items = np.repeat(firsts - rows.starts[:-1], lengths)
+        rows.items += np.arange(len(rows.items))
+        return rows
+
+    @classmethod
     def singles(cls, items: np.ndarray) -> "Ragged":
         """Return a row for each item."""
         return cls(np.arange(len(items) + 1), items)
@@ -57,12 +65,8 @@ class Ragged(Struct):
 
     def take(self, rows: np.ndarray) -> "Ragged":
         """Return the given rows, in the given order."""
-        lengths = self.starts[rows + 1] - self.starts[rows]
-        taken = Ragged.from_lengths(lengths, self.items[:0])
-        positions = np.repeat(self.starts[rows] - taken.starts[:-1], lengths)
-        positions += np.arange(len(positions))
-        taken.items = self.items[positions]
-        return taken
+        positions = Ragged.from_ranges(self.starts[rows], self.starts[rows + 1])
+        return Ragged(positions.starts, self.items[positions.items])
 
     def inverted(self, size: int) -> "Ragged":
         """Return, for each of so many items, the rows that hold it."""

@@ -36,15 +36,11 @@ class _Index:
     """The placement's tables the other way round, so that a line costs no more than its share."""
 
     def __init__(self, selected: SelectedFacts) -> None:
-        self._placement, self._costs = selected.placement, selected.costs
-
-    @cached_property
-    def keys(self) -> dict[Place, int]:
-        return {place: key for key, place in enumerate(self._placement.places)}
-
-    @cached_property
-    def sites(self) -> Ragged:
-        return self._placement.lines.inverted(len(self.keys))
+        self._costs, placement = selected.costs, selected.placement
+        if _Index not in selected.lasting:
+            keys = {place: key for key, place in enumerate(placement.places)}
+            selected.lasting[_Index] = keys, placement.lines.inverted(len(keys))
+        self.keys, self.sites = cast(tuple[dict[Place, int], Ragged], selected.lasting[_Index])
 
     @cached_property
     def stacks(self) -> list[Ragged]:

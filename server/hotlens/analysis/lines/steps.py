@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
 def steps_of(selected: SelectedFacts, stacks: Ragged) -> tuple[list[Step], Ragged]:
     """Return the distinct steps of some stacks of sites, and the stacks in terms of those."""
-    known = cast(dict[int, list[Step]], selected.memos.setdefault(Step, {}))
+    known = cast(dict[int, list[Step]], selected.lasting.setdefault(Step, {}))
     sites, items = np.unique(stacks.items, return_inverse=True)
     numbers: dict[Step, int] = {}
     rows = []

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -98,10 +99,8 @@ def _add_lines(files: dict[str, FileCosts], selected: SelectedFacts) -> None:
         _instructions(selected, placement.lines),
         task_statistics(selected, innermost),
     )
-    origins = np.flatnonzero(selected.instructions)
-    lines = placement.lines.take(origins)
-    holders = distinct_pairs(lines.items, placement.code[origins][lines.owners()])[0]
-    copies = np.bincount(holders, minlength=size).tolist()
+    copies = selected.lasting.get(memo := (_copies, selected.facts.excluded_codes))
+    copies = cast(list[int], copies or selected.lasting.setdefault(memo, _copies(selected)))
     rows = {key: pair for key, *pair in attribute(costs, placement.lines, innermost, size).rows()}
     zeros = (0,) * len(costs.metrics)
     for key, (file, line) in enumerate(placement.places):
@@ -109,6 +108,14 @@ def _add_lines(files: dict[str, FileCosts], selected: SelectedFacts) -> None:
             own, total = rows.get(key, (zeros, zeros))
             cost = LineCost(own, total, instructions[key], tasks.get(key), copies[key])  # type: ignore[arg-type]
             files[file].lines[line] = cost
+
+
+def _copies(selected: SelectedFacts) -> list[int]:
+    """Return, per key, how many codes hold instructions of it."""
+    placement, origins = selected.placement, np.flatnonzero(selected.instructions)
+    lines = placement.lines.take(origins)
+    holders = distinct_pairs(lines.items, placement.code[origins][lines.owners()])[0]
+    return np.bincount(holders, minlength=len(placement.places)).tolist()  # type: ignore[no-any-return]
 
 
 def _add_definitions(files: dict[str, FileCosts], selected: SelectedFacts) -> None:
@@ -147,33 +154,40 @@ def _account(selected: SelectedFacts) -> tuple[list[Accounting], list[Unplaced]]
     """Split each metric's whole, and name what reached no line."""
     wholes, key_of_site = selected.costs.wholes(), np.full(selected.costs.n_sites, -1)
     keys: dict[Unplaced, int] = {}
-    sums: list[np.ndarray] = []
-    for leaf, cause, values in _missed(selected):
-        site = selected.site(leaf)
-        name = site.function or os.path.basename(site.module) or "[unknown]"
-        if cause == _OUTSIDE:
-            entry = Unplaced(name, "outside", "", (), waiting=waiting_in(site))
-        elif cause == _WITHHELD:
-            entry = Unplaced(name, "withheld", "", ())
-        else:
-            entry = Unplaced(name, "unresolved", selected.site(cause).unresolved, ())
-        key = key_of_site[leaf] = keys.setdefault(entry, len(keys))
-        sums += [np.zeros_like(wholes)] * (key == len(sums))
-        sums[key] += values
+    known = cast(dict[int, Unplaced], selected.lasting.setdefault(Unplaced, {}))
+    parts = []
+    for pairs, values in _missed(selected):
+        entries = [
+            known.get(p) or known.setdefault(p, _unplaced(selected, p)) for p in pairs.tolist()
+        ]
+        key_of_site[pairs >> 32] = found = [keys.setdefault(entry, len(keys)) for entry in entries]
+        parts.append((np.array(found, np.int64), values))
+    sums = np.zeros((len(keys), len(wholes)), np.int64)
+    for part in parts:
+        np.add.at(sums, *part)
     tasks = task_statistics(selected, key_of_site)
     unplaced = [
-        replace(e, self=tuple(sums[k].tolist()), tasks=tasks.get(k)) for e, k in keys.items()
+        replace(entry, self=tuple(values), tasks=tasks.get(key))
+        for (entry, key), values in zip(keys.items(), sums.tolist(), strict=True)
     ]
-    lost = sum(sums, np.zeros_like(wholes))
-    outside = sum(
-        (sums[k] for e, k in keys.items() if e.reason == "outside"), np.zeros_like(wholes)
-    )
+    lost = sums.sum(axis=0)
+    outside = sums[np.array([entry.reason == "outside" for entry in keys], bool)].sum(axis=0)
     columns = (wholes - lost).tolist(), outside.tolist(), (lost - outside).tolist()
     return list(map(Accounting, *columns)), sorted(unplaced, key=lambda e: e.self, reverse=True)
 
 
-def _missed(selected: SelectedFacts) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Yield the leaf site, the cause and the cost of the stacks that reach no line."""
+def _unplaced(selected: SelectedFacts, pair: int) -> Unplaced:
+    site, cause = selected.site(pair >> 32), (pair & 0xFFFFFFFF) + _WITHHELD
+    name = site.function or os.path.basename(site.module) or "[unknown]"
+    if cause == _OUTSIDE:
+        return Unplaced(name, "outside", "", (), waiting=waiting_in(site))
+    if cause == _WITHHELD:
+        return Unplaced(name, "withheld", "", ())
+    return Unplaced(name, "unresolved", selected.site(cause).unresolved, ())
+
+
+def _missed(selected: SelectedFacts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Of stacks that reach no line, yield leaf and cause as one number each, and their costs."""
     placement, costs = selected.placement, selected.costs
     innermost = placement.innermost(placement.lines)
     for group in (group for group in costs.groups if not group.is_call):
@@ -189,5 +203,4 @@ def _missed(selected: SelectedFacts) -> Iterator[tuple[int, int, np.ndarray]]:
             pairs, which = np.unique(pairs, return_inverse=True)
             sums = np.zeros((len(pairs), len(costs.metrics)), np.int64)
             np.add.at(sums, which, values[keys <= 0])
-            for pair, row in zip(pairs.tolist(), sums, strict=True):
-                yield pair >> 32, (pair & 0xFFFFFFFF) + _WITHHELD, row
+            yield pairs, sums

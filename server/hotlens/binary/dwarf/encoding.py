@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from hotlens.binary.elf import ElfError
@@ -44,8 +45,11 @@ class Encoding(NamedTuple):
 
     def unpack(self, layout: str, data: bytes, position: int) -> tuple[int, int]:
         """Return one number and the position after it."""
-        layout = self.order + layout
-        return struct.unpack_from(layout, data, position)[0], position + struct.calcsize(layout)
+        number = _struct(self.order + layout)
+        return number.unpack_from(data, position)[0], position + number.size
+
+
+_struct = cache(struct.Struct)
 
 
 def uleb(data: bytes, position: int) -> tuple[int, int]:

@@ -49,8 +49,10 @@ class LineColumns(NamedTuple):
         turn = np.searchsorted(firsts, firsts)[after[left] - 1]
         owners = np.repeat(np.arange(len(self.first)), self.n_rows)
         keys = self._keys(owners, self.address)
-        ascending = np.argsort(keys, kind="stable")
-        keys = keys[ascending]
+        ascending = np.arange(len(keys))
+        if (keys[1:] < keys[:-1]).any():
+            ascending = np.argsort(keys, kind="stable")
+            keys = keys[ascending]
         while len(left):
             sequences, wanted = order[turn], addresses[left]
             at = np.searchsorted(keys, self._keys(sequences, wanted), "right") - 1
@@ -85,7 +87,7 @@ def _instructions(data: np.ndarray, size: int, n_standard: int) -> np.ndarray | 
     """
     has_operands = b"\1" + _OPERANDS[:n_standard].ljust(255, b"\0")
     at = np.flatnonzero(np.frombuffer(data[:size].tobytes().translate(has_operands), bool))
-    opcodes, operands = data[at], data[1:][at]
+    opcodes, operands = data.take(at), data[1:].take(at)
     ends, is_odd = at + 2, np.zeros(len(at), bool)
     long = np.flatnonzero(operands >= 0x80)
     for _ in range(_LONGEST_NUMBER):
@@ -112,18 +114,22 @@ def _instructions(data: np.ndarray, size: int, n_standard: int) -> np.ndarray | 
         if not len(latest):
             break
     is_real = is_real[:-1]
-    at, ends = at[is_real], ends[is_real]
+    real = np.flatnonzero(is_real)
+    at, ends = at.take(real), ends.take(real)
     if len(latest) or (is_odd & is_real).any() or (ends[-1:] > size).any():
         return None
-    edges = np.zeros(size + 1, np.int8)
-    edges[at + 1], edges[ends] = 1, -1
-    return np.asarray(np.cumsum(edges[:-1], dtype=np.int8) == 0)
+    is_start = np.ones(size, bool)
+    while len(at := at + 1):
+        is_start[at] = False
+        goes_on = np.flatnonzero(at + 1 < ends)
+        at, ends = at[goes_on], ends[goes_on]
+    return is_start
 
 
 def _run(table: LineTable, data: np.ndarray, is_start: np.ndarray) -> LineColumns:
     """Addresses and lines are running sums, which start anew at certain instructions."""
     at = np.flatnonzero(is_start & np.frombuffer(table.program.translate(_MATTERS), bool))
-    opcodes, moves = data[at], _moves(table.special)
+    opcodes, moves = data.take(at), _moves(table.special)
     address_steps, line_steps = moves[0].take(opcodes), moves[1].take(opcodes)
     is_standard = opcodes <= len(table.operands)
     rows = np.flatnonzero(~is_standard | (opcodes == _COPY))
@@ -183,14 +189,11 @@ class _Register:
 
 def _numbers(data: np.ndarray, at: np.ndarray, *, is_signed: bool = False) -> np.ndarray:
     """Read LEB128 numbers."""
-    values, left, shift = np.zeros(len(at), np.int64), np.arange(len(at)), 0
-    while len(left):
-        byte = data[at].astype(np.int64)
-        goes_on = byte >= 0x80
-        byte &= 0x7F
-        values[left] += (np.where(goes_on, byte, (byte ^ 64) - 64) if is_signed else byte) << shift
-        left, at, shift = left[goes_on], at[goes_on] + 1, shift + 7
-    return values
+    byte = data.take(at).astype(np.int64)
+    values = ((byte & 0x7F) ^ 0x40) - 0x40 if is_signed else byte
+    if len(long := np.flatnonzero(byte >= 0x80)):
+        values[long] = _numbers(data, at[long] + 1, is_signed=is_signed) << 7 | byte[long] & 0x7F
+    return np.asarray(values)
 
 
 def _words(data: np.ndarray, at: np.ndarray, size: np.ndarray | int, order: str) -> np.ndarray:

@@ -46,11 +46,18 @@ def read_range_list(
     ranges = []
     while kind := data[position]:
         if kind == _OFFSET_PAIR:
-            start, end = data[position + 1], data[position + 2]
-            if start | end < 0x80:
-                position += 3
+            # Nearly all ranges are of this kind, so short numbers are read in place.
+            if (start := data[position + 1]) < 0x80:
+                position += 2
+            elif (high := data[position + 2]) < 0x80:
+                start, position = (high << 7) + start - 0x80, position + 3
             else:
                 start, position = uleb(data, position + 1)
+            if (end := data[position]) < 0x80:
+                position += 1
+            elif (high := data[position + 1]) < 0x80:
+                end, position = (high << 7) + end - 0x80, position + 2
+            else:
                 end, position = uleb(data, position)
             if base is not None and start < end and base + start in live:
                 ranges.append((base + start, base + end))

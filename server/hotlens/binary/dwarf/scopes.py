@@ -3,6 +3,7 @@
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from hotlens.binary.dwarf.encoding import uleb
 from hotlens.binary.dwarf.ranges import Range
 from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.names import MANGLED
-from hotlens.model.columns import distinct
+from hotlens.model.columns import Ragged, distinct
 
 #: Longer chains of origins and specifications are loops.
 _LONGEST_CHAIN = 16
@@ -45,18 +46,18 @@ class Scope:
 
 def find_scopes(unit: Unit, addresses: np.ndarray) -> tuple[list[Scope], np.ndarray]:
     """Return scopes, and for each of these ascending addresses the innermost's index, or -1."""
-    scopes: list[Scope] = []
-    found, ascending, n_left = np.full(len(addresses), -1), addresses.tolist(), len(addresses)
+    walk, ascending = _Walk(unit), addresses.tolist()
+    functions, n_left = np.full(len(addresses), -1), len(addresses)
     for is_thorough in (False, True):
         for shape, values, children in unit.entries(_is_function, is_thorough=is_thorough):
             if len(held := within(unit.ranges(shape, values), ascending)):
-                held = held[found[held] < 0]
+                held = held[functions[held] < 0]
             if len(held):
-                scopes.append(Scope(shape, values, None))
-                found[held] = _inlined_scopes(unit, scopes, children, addresses[held].tolist())
+                functions[held] = len(walk.scopes)
+                walk.add(Scope(shape, values, None), children)
                 if not (n_left := n_left - len(held)):
-                    return scopes, found
-    return scopes, found
+                    return walk.scopes, walk.innermost(addresses, functions)
+    return walk.scopes, walk.innermost(addresses, functions)
 
 
 def within(ranges: Iterable[Range], addresses: Sequence[int]) -> np.ndarray:
@@ -105,36 +106,66 @@ def _is_function(shape: Abbreviation) -> bool:
     return shape.tag == dw.TAG_SUBPROGRAM and shape.has_addresses
 
 
-def _inlined_scopes(unit: Unit, scopes: list[Scope], position: int, held: list[int]) -> list[int]:
-    """Walk the last scope's subtree. Children come after their parent, and so paint over it."""
-    data, shapes, function = unit.data, unit.abbreviations, scopes[-1]
-    sibling = struct.Struct(unit.encoding.order + "I").unpack_from
-    found = [len(scopes) - 1] * len(held)
-    parents = [function] if function.shape.has_children else []
-    while parents:
-        code = data[position]
-        position += 1
-        if code == 0:
-            parents.pop()
-            continue
-        if code > 0x7F:
-            code, position = uleb(data, position - 1)
-        shape, scope = shapes[code], parents[-1]
-        if shape.tag == dw.TAG_INLINED_SUBROUTINE:
-            values, position = shape.read(data, position)
-            scope = Scope(shape, values, scope)
-            for start, end in unit.ranges(shape, values) if shape.has_addresses else ():
-                first = bisect_left(held, start)
-                last = bisect_left(held, end, first)
-                found[first:last] = [len(scopes)] * (last - first)
-            scopes.append(scope)
-        elif shape.sibling_at is not None and shape.tag in dw.TAGS_CALL_SITE:
-            position = max(position, sibling(data, position + shape.sibling_at)[0])
-            continue
-        elif (size := shape.layout.size) is not None:
-            position += size
-        else:
-            position = shape.layout.skip(data, position)
-        if shape.has_children:
-            parents.append(scope)
-    return found
+class _Walk:
+    """Collects functions and the calls inlined into them."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.scopes: list[Scope] = []
+        self._unit = unit
+        self._ranges: list[Range] = []
+        #: Per call that has code: its index, that of its function, and its number of ranges.
+        self._calls: list[int] = []
+        #: The size of those entries that have a fixed one, and nothing of interest below.
+        self._sizes: dict[int, int] = {}
+
+    def add(self, function: Scope, position: int) -> None:
+        """Walk a function's subtree, which starts at a position."""
+        unit, scopes, sizes, index = self._unit, self.scopes, self._sizes, len(self.scopes)
+        data, shapes = unit.data, unit.abbreviations
+        sibling = struct.Struct(unit.encoding.order + "I").unpack_from
+        scopes.append(function)
+        parents = [function] if function.shape.has_children else []
+        while parents:
+            code = data[position]
+            position += 1
+            if code > 0x7F:
+                code, position = uleb(data, position - 1)
+            if code in sizes:
+                position += sizes[code]
+                continue
+            if code == 0:
+                parents.pop()
+                continue
+            shape, scope = shapes[code], parents[-1]
+            if shape.tag == dw.TAG_INLINED_SUBROUTINE:
+                values, position = shape.read(data, position)
+                scope = Scope(shape, values, scope)
+                if shape.has_addresses:
+                    self._ranges += (ranges := unit.ranges(shape, values))
+                    self._calls += len(scopes), index, len(ranges)
+                    scopes.append(scope)
+            elif shape.sibling_at is not None and shape.tag in dw.TAGS_CALL_SITE:
+                position = max(position, sibling(data, position + shape.sibling_at)[0])
+                continue
+            elif (size := shape.layout.size) is None:
+                position = shape.layout.skip(data, position)
+            else:
+                position += size
+                if not shape.has_children:
+                    sizes[code] = size
+            if shape.has_children:
+                parents.append(scope)
+
+    def innermost(self, addresses: np.ndarray, functions: np.ndarray) -> np.ndarray:
+        """Of the calls in each address's function that hold it, take the last: a child."""
+        found = functions.copy()
+        if self._ranges:
+            *columns, counts = np.array(self._calls).reshape(-1, 3).T
+            calls, callers = (np.repeat(column, counts) for column in columns)
+            bounds = np.fromiter(chain.from_iterable(self._ranges), np.uint64)
+            first, last = np.searchsorted(addresses, bounds).reshape(-1, 2).T
+            spans = Ragged.from_ranges(first, last)
+            owners = spans.owners()
+            is_own = functions[spans.items] == callers[owners]
+            np.maximum.at(found, spans.items[is_own], calls[owners[is_own]])
+        return found
