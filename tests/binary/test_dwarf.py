@@ -151,13 +151,14 @@ def test_split_dwarf_moved_packed_and_missing(tmp_path, compiler, flags):
     assert stacks_by_address(opened(binary)) == expected
 
 
-def test_dwz_supplement(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["-5"]])
+def test_dwz_supplement(tmp_path, flags):
     dwz = program("dwz")
     binary = build(tmp_path, "g++")
     addresses = list(assert_agrees(opened(binary), binary))
     expected = opened(binary).lines_at(addresses)
     shutil.copy(binary, tmp_path / "twin")
-    call(dwz, "-m", "common.debug", "shapes", "twin", cwd=tmp_path)
+    call(dwz, *flags, "-m", "common.debug", "shapes", "twin", cwd=tmp_path)
     assert opened(binary).lines_at(addresses) == expected
     (tmp_path / "common.debug").unlink()
     lacking = opened(binary)

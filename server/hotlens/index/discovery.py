@@ -3,11 +3,12 @@
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from re import Pattern
+from typing import NamedTuple
 
 from hotlens.binary.elf import is_program
 from hotlens.formats import all_formats, format_of
@@ -39,6 +40,9 @@ SKIPPED_SUFFIXES = tuple(
 #: A quick scan opens this many files besides those with a recording's usual name, and none in a
 #: folder that holds more than this many.
 _QUICK_FILES = 200
+#: After so many names, a quick scan takes the others from the last full one, if there was any.
+_QUICK_NAMES = 10_000
+_FILES_PER_REPORT = 500
 _MOST_TITLE_LINES = 100
 
 
@@ -85,6 +89,7 @@ def list_files(
     paths = [str(path) for name in inventory.named for path in _files_in(Path(name).parent)]
     budget = _QUICK_FILES
     tops = [str(root), *(str(path) for path in others if path.is_dir())]
+    n_names = 0
     for folder, names in _walk(tops, settings.exclude, inventory):
         if is_quick and (budget <= 0 or len(names) > _QUICK_FILES):
             inventory.is_complete = False
@@ -92,30 +97,66 @@ def list_files(
         else:
             likely = [name for name in names if not name.endswith(SKIPPED_SUFFIXES)]
             budget -= len(likely)
-        paths += [os.path.join(folder, name) for name in likely]
+        paths += map(os.path.join(folder, "").__add__, likely)
+        n_earlier, n_names = n_names, n_names + len(names) + 1
+        is_large = is_quick and n_earlier < _QUICK_NAMES <= n_names
+        # A source cannot be told from its namesakes without all names.
+        if is_large and (last := Cache().find(_listing_key(root, settings), _Listing)):
+            inventory.folders, inventory.is_complete = last.folders | inventory.folders, False
+            paths += last.found
+            break
     inventory.likely = list(dict.fromkeys([*paths, *inventory.named]))
     return inventory
+
+
+def remember_listing(root: Path, settings: Settings, inventory: Inventory, cache: Cache) -> None:
+    """Keep a full scan of a large workspace, so that the next quick one need not walk it all."""
+    if sum(len(names) + 1 for names in inventory.folders.values()) >= _QUICK_NAMES:
+        files = [file for recording in inventory.recordings for file in recording.files]
+        found = [path for path in (*files, *inventory.binaries) if Path(path).is_relative_to(root)]
+        cache.put(_listing_key(root, settings), _Listing(inventory.folders, found))
+
+
+class _Listing(NamedTuple):
+    folders: dict[str, list[str]]
+    #: Recordings' files, and binaries.
+    found: list[str]
+
+
+def _listing_key(root: Path, settings: Settings) -> object:
+    return "listing", root, settings.exclude
 
 
 class Scanner:
     """Tells what listed files are, and opens one again only when it has changed."""
 
-    def __init__(self, cache: Cache, root: Path) -> None:
+    def __init__(
+        self, cache: Cache, root: Path, progress: Callable[[str, float | None], None]
+    ) -> None:
         #: A format's name, ``program``, or nothing.
         self._verdicts = FileMemo[str](cache, ("verdicts", root), str)
         self._heads: dict[str, Head] = {}
+        self._progress, self._n_opened = progress, 0
 
     def identify(self, inventory: Inventory) -> None:
         """Fill in the recordings and binaries."""
         heads: dict[str, list[Head]] = defaultdict(list)
-        for path in inventory.likely:
+        usual_names = set(
+            _with_usual_names([path.rpartition(os.sep)[2] for path in inventory.likely])
+        )
+        for done, path in enumerate(inventory.likely):
             verdict = self._verdicts.get(path, self._identify)
+            if self._n_opened >= _FILES_PER_REPORT:
+                self._n_opened = 0
+                self._progress("looking for recordings", done / len(inventory.likely))
+            is_usual = not verdict and path.rpartition(os.sep)[2] in usual_names
+            if not (verdict or is_usual or path in inventory.named):
+                continue
             if head := verdict in all_formats() and self._head(path):
                 heads[verdict].append(head)
             if verdict == "program" or (head and is_program(head.data)):
                 inventory.binaries.append(path)
-            is_expected = path in inventory.named or (not verdict and _usual_format(path))
-            if not head and is_expected and os.path.exists(path):
+            if not head and (is_usual or path in inventory.named) and os.path.exists(path):
                 usual = _usual_format(path)
                 kind = usual.kind if usual else "companion"
                 inventory.recordings.append(make_recording(path, UNKNOWN, kind, [path]))
@@ -133,6 +174,7 @@ class Scanner:
 
     def _identify(self, path: str) -> str:
         self._heads.pop(path, None)
+        self._n_opened += 1
         try:
             head = read_head(Path(path)) if os.path.getsize(path) else None
             if head and (format := format_of(head)):
@@ -242,8 +284,8 @@ def _usual_names() -> list[tuple[Format, Pattern[str]]]:
 def _with_usual_names(names: list[str]) -> list[str]:
     """Pick the names that recordings usually have, without a regular expression for each."""
     joined = "/".join(names)
-    patterns = {pattern for word, pattern in _usual_words() if word in joined}
-    return [name for pattern in patterns for name in names if pattern.match(name)]
+    words = [(word, pattern) for word, pattern in _usual_words() if word in joined]
+    return [name for word, usual in words for name in names if word in name and usual.match(name)]
 
 
 @cache

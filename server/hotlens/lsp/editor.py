@@ -1,7 +1,7 @@
 """What the server asks of an editor, in whichever way that editor can do it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -123,8 +123,8 @@ class ProgressBar:
 
     _numbers = count()
 
-    def __init__(self, server: LanguageServer) -> None:
-        self._server = server
+    def __init__(self, server: LanguageServer, on_cancel: Callable[[], None]) -> None:
+        self._server, self._on_cancel = server, on_cancel
         self._latest: tuple[str, float | None] | None = None
         self._changed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -143,7 +143,8 @@ class ProgressBar:
             await progress.create_async(token)
         except JsonRpcException:
             return
-        progress.begin(token, types.WorkDoneProgressBegin(title="Hotlens"))
+        progress.begin(token, types.WorkDoneProgressBegin(title="Hotlens", cancellable=True))
+        progress.tokens[token].add_done_callback(lambda _: self._on_cancel())
         while self._latest:
             message, fraction = self._latest
             message = editor_text(message) + ("" if fraction is None else f" {fraction:.0%}")

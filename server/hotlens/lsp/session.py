@@ -102,9 +102,9 @@ class Session:
     def add_folder(self, uri: str) -> None:
         if (path := to_fs_path(uri)) and path not in self.folders:
             setup = self._setup(os.path.realpath(path))
-            self.folders[path] = WatchedFolder(
-                setup, self._on_update, ProgressBar(self._server).report
-            )
+            bar = ProgressBar(self._server, lambda: watched.cancel())
+            watched: WatchedFolder = WatchedFolder(setup, self._on_update, bar.report)
+            self.folders[path] = watched
 
     def remove_folder(self, uri: str) -> None:
         if watched := self.folders.pop(to_fs_path(uri) or "", None):

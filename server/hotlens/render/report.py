@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from markupsafe import Markup
 
@@ -32,6 +32,11 @@ _MOST_ROWS = 15
 _MOST_SOURCES = 200
 _MOST_LISTINGS = 20
 _MOST_KERNELS = 30
+#: So many lines are shown before and after each that has numbers. A short file is shown whole.
+_CONTEXT_LINES, _SHORT_FILE_LINES = 10, 200
+#: How far before an excerpt colouring may start, so as not to start within a comment or a string.
+_LEAD_LINES = 50
+_MOST_CHARACTERS = 1000
 
 _Values = dict[str, object]
 
@@ -68,7 +73,10 @@ def _lines(workspace: Workspace, snapshot: Snapshot) -> Iterator[Markup]:
             file, recorded = workspace.relative(row.file), row.recorded_lines[0]
             text = split_lines(shown.sources[row.file].text or "")[recorded - 1 : recorded]
             place = {"file": file, "recorded": recorded, "place": f"{file}:{row.line}"}
-            yield place | {"cells": _cells(shown, row.cost), "text": "".join(text).strip()}
+            yield place | {
+                "cells": _cells(shown, row.cost),
+                "text": _clipped("".join(text).strip()),
+            }
 
     return _tables(workspace, snapshot, rows)
 
@@ -185,16 +193,18 @@ def _hottest_files(snapshot: Snapshot) -> list[str]:
 
 
 def _source(workspace: Workspace, snapshot: Snapshot, file: str) -> _Values:
-    text = "\n".join(split_lines(read_source(file) or ""))
-    view = view_file(snapshot, file, text)
+    lines = split_lines(read_source(file) or "")
+    view = view_file(snapshot, file, "\n".join(lines))
+    excerpts = _excerpts([*view.lines, *view.definitions, *view.findings], len(lines))
     having = [shown for shown in _measured(snapshot) if file in shown.summary.files]
-    rows = []
-    for line, html in enumerate(_highlighted(file, text), 1):
+    rows, last = [], 0
+    for line, html in _highlighted(file, lines, excerpts):
         numbers = {each.shown.recording: each for each in view.lines.get(line, ())}
         shares = [_share(each) for each in numbers.values()]
         rows.append(
             {
                 "line": line,
+                "n_skipped": line - last - 1,
                 "html": html,
                 "cells": [c.text for s in having for c in cost_cells(numbers.get(s.recording), 0)],
                 "heat": level(shares[0] if shares else 0),
@@ -204,12 +214,31 @@ def _source(workspace: Workspace, snapshot: Snapshot, file: str) -> _Values:
                 ],
             }
         )
+        last = line
     headings = [
         heading
         for shown in having
         for heading in (shown.summary.metrics[0].label, *_headings(shown)[1:])
     ]
-    return {"path": workspace.relative(file), "headings": headings, "rows": rows}
+    path = workspace.relative(file)
+    return {"path": path, "headings": headings, "rows": rows, "n_skipped": len(lines) - last}
+
+
+def _excerpts(marked: Iterable[int], n_lines: int) -> list[range]:
+    """Return the runs of lines to show. No gap between them is shorter than the context."""
+    if n_lines <= _SHORT_FILE_LINES:
+        return [range(1, n_lines + 1)]
+    runs: list[range] = []
+    for line in sorted(line for line in marked if 0 < line <= n_lines):
+        start = max(1, line - _CONTEXT_LINES)
+        if runs and start - runs[-1].stop < _CONTEXT_LINES:
+            start = runs.pop().start
+        runs.append(range(start, min(line + _CONTEXT_LINES, n_lines) + 1))
+    return runs
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
 
 
 def _recorded_lines(view: FileView, line: int) -> set[int]:
@@ -239,14 +268,26 @@ def _cells(shown: ShownRecording, cost: LineCost | FunctionCost) -> tuple[str, s
     return bare(cost.self[0], metric.unit), share, bare(cost.total[0], metric.unit)
 
 
-def _highlighted(file: str, text: str) -> list[Markup]:
+def _highlighted(
+    file: str, lines: Sequence[str], excerpts: list[range]
+) -> Iterator[tuple[int, Markup]]:
     from pygments import highlight
     from pygments.formatters import HtmlFormatter
     from pygments.lexers import TextLexer, find_lexer_class_for_filename
 
     lexer = (find_lexer_class_for_filename(file) or TextLexer)(stripnl=False)
-    html = highlight(text, lexer, HtmlFormatter(nowrap=True))
-    return [Markup(line) for line in html.removesuffix("\n").split("\n")]
+    formatter = HtmlFormatter(nowrap=True)
+    for excerpt in excerpts:
+        first = excerpt.start - 1
+        earlier = range(first, max(first - _LEAD_LINES, -1), -1)
+        start = next((at for at in earlier if _is_at_top_level(lines, at)), first)
+        text = "".join(_clipped(line) + "\n" for line in lines[start : excerpt.stop - 1])
+        rows = highlight(text, lexer, formatter).split("\n")[first - start :]
+        yield from zip(excerpt, map(Markup, rows), strict=False)
+
+
+def _is_at_top_level(lines: Sequence[str], at: int) -> bool:
+    return at == 0 or (not lines[at - 1].strip() and bool(lines[at][:1].strip()))
 
 
 def _listings(workspace: Workspace, snapshot: Snapshot) -> Iterator[_Values]:

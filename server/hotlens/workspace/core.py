@@ -73,7 +73,7 @@ class Workspace:
         #: Why recordings that were selected since the last scan could not be read.
         self.failures: dict[Recording, str] = {}
         self._progress, self._cache = progress or (lambda message, fraction: None), Cache()
-        self._scanner = Scanner(self._cache, self.root)
+        self._scanner = Scanner(self._cache, self.root, self._progress)
         self._indexer: Indexer | None = None
         self._settings_problems: list[Problem] = []
         self._entries: dict[Recording, Entry] = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from hotlens.children import Channel
-from hotlens.index.discovery import Inventory
+from hotlens.index.discovery import Inventory, remember_listing
 from hotlens.index.settings import read_settings
 from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.problems import HotlensError, Problem
@@ -26,6 +26,10 @@ class Scan(Question[tuple[list[Recording], bool]], frozen=True):
     """Return the recordings that are complete, and whether every file was looked at."""
 
     listed: Inventory | None = None
+
+
+class Watch(Question[None], frozen=True):
+    """Start to report changes, without a look at the files."""
 
 
 class NewOverview(Question[Snapshot | None], frozen=True):
@@ -56,11 +60,15 @@ class _WatchedWorkspace(Workspace):
         self._watcher = Watcher(str(self.root), lambda: parent.send(("change", None)))
         self._growing: list[Recording] = []
         self._last_sent: Snapshot | None = None
+        self._remembered: Inventory | None = None
 
     def answer(self, question: Question[Answer]) -> Answer:
         if isinstance(question, Scan):
             self.scan(question.listed)
             return cast(Answer, (self.recordings(), self.indexer.environment.inventory.is_complete))
+        if isinstance(question, Watch):
+            self._watch()
+            return cast(Answer, None)
         if isinstance(question, NewOverview):
             return cast(Answer, self._new_overview(question.selection))
         return super().answer(question)
@@ -72,6 +80,10 @@ class _WatchedWorkspace(Workspace):
         if listed is None:  # Watching a large tree takes as long as walking it.
             self._watch()
         super().scan(listed)
+        environment = self.indexer.environment
+        if listed is None and environment.inventory != self._remembered:
+            self._remembered = environment.inventory
+            remember_listing(self.root, environment.settings, self._remembered, self._cache)
         self._growing = [recording for recording in super().recordings() if _is_growing(recording)]
         if self._growing:
             self._watcher.look_again()

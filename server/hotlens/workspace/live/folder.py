@@ -12,13 +12,13 @@ from hotlens.index.discovery import Inventory
 from hotlens.model.answers import Selection, Snapshot, Status
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError, Problem
-from hotlens.model.questions import Details
+from hotlens.model.questions import Details, Question
 from hotlens.model.recordings import Recording
 from hotlens.workspace.core import Setup
-from hotlens.workspace.live.answering import NewOverview, Scan
+from hotlens.workspace.live.answering import NewOverview, Scan, Watch
 from hotlens.workspace.live.choices import load_choices, save_choices
 from hotlens.workspace.live.views import LineView
-from hotlens.workspace.live.worker import Worker, WorkerDiedError
+from hotlens.workspace.live.worker import StoppedByUserError, Worker, WorkerDiedError
 from hotlens.workspace.selection import at_or_under
 
 _Scan = Literal["quick", "full"] | None
@@ -46,6 +46,7 @@ class WatchedFolder:
         self._setup, self._on_update, self._on_progress = setup, on_update, on_progress
         self._is_stale, self._updating = asyncio.Event(), asyncio.Lock()
         self._recordings: list[Recording] = []
+        self._is_cancellable = self._was_cancelled = False
         self.worker = self._new_worker()
         self._task = asyncio.create_task(self._keep_current())
 
@@ -65,6 +66,11 @@ class WatchedFolder:
             await self._update(None)
         self._on_update(self)
         self._save()
+
+    def cancel(self) -> None:
+        """Stop the work in hand. It starts again on a refresh, a choice or a change of files."""
+        if self._is_cancellable:
+            self.worker.cancel()
 
     async def refresh(self) -> None:
         await self._update("full")
@@ -96,6 +102,8 @@ class WatchedFolder:
     async def _keep_current(self) -> None:
         self._on_progress("Looking for recordings", None)
         await self._update("quick")
+        if self._was_cancelled:
+            await self._is_stale.wait()
         while True:
             self._is_stale.clear()
             await self.refresh()
@@ -104,12 +112,16 @@ class WatchedFolder:
     async def _update(self, scan: _Scan) -> None:
         async with self._updating:
             snapshot, was_complete = self.snapshot, self.is_complete
+            self._was_cancelled = False
             try:
                 try:
                     await self._read(scan)
                 except WorkerDiedError:
                     await self._read("full")
             except HotlensError as error:
+                if isinstance(error, StoppedByUserError):
+                    self._was_cancelled = True
+                    self._is_stale.clear()
                 await self._give_up(error)
             finally:
                 self._on_progress(None, None)
@@ -119,15 +131,18 @@ class WatchedFolder:
             self._on_update(self)
 
     async def _read(self, scan: _Scan) -> None:
-        if self.worker.setup != self._whole_setup():
+        if self.worker.setup != self._whole_setup() or self.worker.is_closed:
             self.worker.close()
             self.worker, scan = self._new_worker(), scan or "full"
-        is_complete = self.is_complete
-        if scan:
-            listed = await self._list_while_starting() if scan == "quick" else None
-            self._recordings, is_complete = await self.worker.answer(Scan(listed))
-            self._follow_baseline()
-        changed = await self.worker.answer(NewOverview(self._selection()))
+        is_complete, self._is_cancellable = self.is_complete, True
+        try:
+            if scan:
+                listed = await self._list_while_starting() if scan == "quick" else None
+                self._recordings, is_complete = await self.worker.answer(Scan(listed))
+                self._follow_baseline()
+            changed = await self.worker.answer(NewOverview(self._selection()))
+        finally:
+            self._is_cancellable = False
         self._answer, self.is_complete = changed or self._answer, is_complete
         lost = [] if self._answer.comparison else self._overwritten_baseline()
         if changed or self.snapshot.problems != self._answer.problems + lost:
@@ -148,7 +163,9 @@ class WatchedFolder:
         self.is_complete = True
         self.worker.close()
         self.worker = self._new_worker()
-        await asyncio.gather(self.worker.answer(Scan()), return_exceptions=True)
+        # The scan itself may be what was cancelled.
+        question: Question[Any] = Watch() if self._was_cancelled else Scan()
+        await asyncio.gather(self.worker.answer(question), return_exceptions=True)
 
     def _follow_baseline(self) -> None:
         """Stay with a baseline that a recorder has moved aside, as to ``perf.data.old``."""

@@ -20,6 +20,10 @@ class WorkerDiedError(HotlensError):
     pass
 
 
+class StoppedByUserError(HotlensError):
+    pass
+
+
 class Worker:
     """Starts its process at the first question, and again at the first after its death."""
 
@@ -36,14 +40,14 @@ class Worker:
         self._channel: children.Channel | None = None
         self._answers: deque[asyncio.Future[Any]] = deque()
         self._sender = ThreadPoolExecutor(1)  # A full pipe must not stop the event loop.
-        self._is_closed = False
+        self.is_closed = self._is_cancelled = False
 
     async def answer(self, question: Question[Answer]) -> Answer:
         channel = self.start()
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._answers.append(answer)
         self._sender.submit(channel.send, question)
-        if self._is_closed:
+        if self.is_closed:
             self.close()
         return await answer
 
@@ -59,9 +63,14 @@ class Worker:
 
     def close(self) -> None:
         """End the process, even in mid-work."""
-        self._is_closed = True
+        self.is_closed = True
         if self._channel:
             self._sender.submit(self._channel.close)
+
+    def cancel(self) -> None:
+        """Close, and fail the open questions with ``StoppedByUserError``."""
+        self._is_cancelled = True
+        self.close()
 
     def _listen(self, channel: children.Channel, loop: asyncio.AbstractEventLoop) -> None:
         with suppress(RuntimeError):  # The loop has ended.
@@ -71,10 +80,12 @@ class Worker:
 
     def _on_death(self) -> None:
         self._channel = None
-        if not self._answers and not self._is_closed:
+        if not self._answers and not self.is_closed:
             self._on_change()  # It no longer watches the files.
         while self._answers:
-            self._receive("answer", WorkerDiedError("the indexer was killed, or ran out of memory"))
+            died = WorkerDiedError("the indexer was killed, or ran out of memory")
+            stopped = StoppedByUserError("reading was cancelled")
+            self._receive("answer", stopped if self._is_cancelled else died)
 
     def _receive(self, kind: str, value: Any) -> None:
         if kind == "change":
