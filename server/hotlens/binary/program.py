@@ -133,7 +133,8 @@ class Program:
 
     def _stacks_at(self, addresses: np.ndarray) -> tuple[StackTable, np.ndarray]:
         if len(addresses):
-            ascending, which = np.unique(addresses, return_inverse=True)
+            # Asking for the first indexes too picks a sort that is quick on ascending runs.
+            ascending, _, which = np.unique(addresses, return_index=True, return_inverse=True)
             if found := self._ask_dwarf(lambda dwarf: self._shared_lines(dwarf, ascending)):
                 return found[0], found[1][which]
         return TableBuilder().table(), np.full(len(addresses), -1)

@@ -48,6 +48,7 @@ def _hotlens() -> None:
 
 def main() -> None:
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
+    gc.freeze()  # What was imported is no garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -89,8 +89,8 @@ class TableBuilder:
     def key(self, file: str, function: str, function_line: int, caller: int) -> int:
         """Return the key of a scope's line 0, to which any other line can be added."""
         texts, scopes = self._texts, self._scopes
-        names = texts.setdefault(file, len(texts)), texts.setdefault(function, len(texts))
-        return scopes.setdefault((*names, function_line, caller), len(scopes)) << LINE_BITS
+        path, name = texts.setdefault(file, len(texts)), texts.setdefault(function, len(texts))
+        return scopes.setdefault((path, name, function_line, caller), len(scopes)) << LINE_BITS
 
     def add(self, table: StackTable, keys: np.ndarray) -> np.ndarray:
         """Take in another table, and return what some of its keys are now."""

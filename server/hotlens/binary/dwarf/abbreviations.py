@@ -1,6 +1,7 @@
 """Abbreviations: the shapes of a unit's entries, compiled so that most are skipped in one step."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -69,7 +70,11 @@ class Abbreviation:
 
     def read(self, data: bytes, position: int) -> tuple[Values, int]:
         """Return an entry's values and the position after them."""
-        stored, position = self.layout.read(data, position)
+        stored: Sequence[Any]
+        if fixed := self.layout.fixed:
+            stored, position = fixed.unpack_from(data, position), position + fixed.size
+        else:
+            stored, position = self.layout.read(data, position)
         values = dict(zip(self._stored, stored))  # noqa: B905 (a keyword slows the call down)
         if self._constants:
             values.update(self._constants)

@@ -20,6 +20,7 @@ from hotlens.binary.dwarf.units import DwarfFile, Unit
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import MANGLED, demangle
 from hotlens.model import limits
+from hotlens.model.columns import changes
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
 from hotlens.model.stack_table import TableBuilder
@@ -49,7 +50,7 @@ class DebugInfo:
         self._file = DwarfFile(elf, live)
         self._split_units = SplitUnits([binary, elf.path])
         self._declarations = Declarations()
-        self._demangle = cache(demangle)
+        self._demangle, self._readable = cache(demangle), cache(self._with_readable_name)
         self._ranges: dict[Unit, list[Range]] = {}
         self._is_dwo_missing = False
         if link := elf.debugaltlink:
@@ -192,30 +193,33 @@ class DebugInfo:
             return keys
         columns = line_columns(table)
         rows = columns.rows_at(addresses, self._file.live)
-        files, lines = np.append(columns.file, -1)[rows], np.append(columns.line, 0)[rows]
+        files, lines, has_row = np.full(len(rows), -1), np.zeros(len(rows), np.int64), rows >= 0
+        files[has_row], lines[has_row] = columns.file[rows[has_row]], columns.line[rows[has_row]]
         whole = self._whole(unit)
         scopes, owners = find_scopes(whole, addresses)
         # Code that no entry describes has its symbol's name.
         symbols: dict[str, int] = {}
-        bare = np.flatnonzero((owners < 0) & (rows >= 0))
+        bare = np.flatnonzero((owners < 0) & has_row)
         names = map(self._symbol_at, addresses[bare].tolist())
         owners[bare] = [symbols.setdefault(name, len(scopes) + len(symbols)) for name in names]
         held = np.flatnonzero(owners >= 0)
         pairs = owners[held] << 32 | np.clip(files[held], -1, 1 << 31) + 1
-        pairs, firsts, which = np.unique(pairs, return_index=True, return_inverse=True)
-        order = np.argsort(firsts)
-        found, described = [], [*scopes, *map(self._demangle, symbols)]
-        for pair, address in zip(
-            pairs[order].tolist(), addresses[held[firsts[order]]].tolist(), strict=True
-        ):
+        is_first = changes(pairs)  # Most addresses are like the one before.
+        runs = zip(pairs[is_first].tolist(), addresses[held[is_first]].tolist(), strict=True)
+        found: dict[int, int] = {}
+        described = [*scopes, *map(self._demangle, symbols)]
+        for pair, address in runs:
+            if pair in found:
+                continue
             scope, path = described[pair >> 32], table.file((pair & 0xFFFFFFFF) - 1).path
             if isinstance(scope, str):
-                found.append(stacks.key(path, scope, 0, -1))
+                found[pair] = stacks.key(path, scope, 0, -1)
             else:
                 function = scope.function or self._describe(whole, scope, address, stacks)
-                found.append(_key(stacks, function, path, scope.caller))
-        pairs[order] = found
-        keys[held] = pairs[which] | np.where((lines >= 0) & (lines < 1 << 31), lines, 0)[held]
+                found[pair] = _key(stacks, function, path, scope.caller)
+        firsts = np.fromiter(map(found.__getitem__, pairs[is_first].tolist()), np.int64)
+        lines[(lines < 0) | (lines >= 1 << 31)] = 0
+        keys[held] = firsts[np.cumsum(is_first) - 1] | lines[held]
         return keys
 
     def _describe(
@@ -226,16 +230,11 @@ class DebugInfo:
         while (parent := chain[-1].parent) and not parent.function:
             chain.append(parent)
         for scope in reversed(chain):
-            linkage_name, name, file, line = self._declarations.of(unit, scope.shape, scope.values)
-            if name and not linkage_name.startswith(MANGLED):
-                linkage_name = ""  # An assembler name, such as glibc's `__GI_memcpy`.
-            if not linkage_name and not scope.parent:
-                # gcc gives static functions and lambdas no linkage name, but their symbol has it.
-                symbol = self._symbol_at(address)
-                linkage_name = symbol if symbol.startswith(MANGLED) or not name else ""
-            function = Function(
-                linkage_name, self._demangle(linkage_name or name), file, _valid(line)
-            )
+            declared = self._declarations.of(unit, scope.shape, scope.values)
+            if scope.parent:
+                function = self._readable(declared)
+            else:
+                function = self._with_readable_name(declared, self._symbol_at(address))
             scope.function = function
             if (parent := scope.parent) and parent.function:
                 path = unit.path(scope.values.get(dw.AT_CALL_FILE))
@@ -245,6 +244,15 @@ class DebugInfo:
                 if scope.depth > limits.NESTING:
                     raise ValueError("calls are inlined too deeply")
         return function
+
+    def _with_readable_name(self, function: Function, symbol: str | None = None) -> Function:
+        linkage_name, name, file, line = function
+        if name and not linkage_name.startswith(MANGLED):
+            linkage_name = ""  # An assembler name, such as glibc's `__GI_memcpy`.
+        if not linkage_name and symbol is not None:
+            # gcc gives static functions and lambdas no linkage name, but their symbol has it.
+            linkage_name = symbol if symbol.startswith(MANGLED) or not name else ""
+        return Function(linkage_name, self._demangle(linkage_name or name), file, _valid(line))
 
     def _live_sequences(self, table: LineTable) -> Iterator[Rows]:
         live = self._file.live

@@ -92,11 +92,12 @@ class Layout:
             if code := _fixed_code(form, encoding):
                 fixed += code
             else:
-                self._runs.append((struct.Struct(fixed), struct.calcsize(fixed), form))
+                self._runs.append((_struct(fixed), struct.calcsize(fixed), form))
                 fixed = encoding.order
-        self._runs.append((struct.Struct(fixed), struct.calcsize(fixed), 0))
-        #: None if it varies.
-        self.size = self._runs[0][1] if len(self._runs) == 1 else None
+        self._runs.append((_struct(fixed), struct.calcsize(fixed), 0))
+        #: Both are None if the size varies.
+        self.fixed = self._runs[0][0] if len(self._runs) == 1 else None
+        self.size = self.fixed.size if self.fixed else None
 
     def read(self, data: bytes, position: int) -> tuple[list[Any], int]:
         """Return the values (None for a block) and the position after them."""

@@ -4,7 +4,7 @@ import posixpath
 import re
 import struct
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from hotlens.binary.dwarf.encoding import FORM_STRING, Encoding, Layout, initial_length, sleb, uleb
@@ -209,7 +209,7 @@ class LineTable:
             count, position = uleb(data, position)
             for _ in range(min(count, self.end - position)):
                 values, position = layout.read(data, position)
-                entries.append(dict(zip(kinds, values, strict=True)))
+                entries.append(dict(zip(kinds, values)))  # noqa: B905 (a keyword slows the call down)
 
     def _read_old_names(self, position: int) -> None:
         """Before DWARF 5, both lists count from 1 and end in an empty name."""
@@ -238,7 +238,7 @@ class LineTable:
         folder = self._name(self._directories[folder_index], 0)
         # In DWARF 5 the first directory is the compiler's, which may itself be relative.
         is_whole = self._encoding.version >= 5 and folder_index == 0 and folder
-        path = posixpath.normpath(posixpath.join("" if is_whole else self._directory, folder, name))
+        path = _joined("" if is_whole else self._directory, folder, name)
         md5 = entry.get(_MD5, b"")
         md5 = md5.hex() if any(md5) else ""
         return SourceFile(path, md5, entry.get(_SIZE, 0))
@@ -247,6 +247,11 @@ class LineTable:
         if self._forms[table] == FORM_STRING or not self._string:
             return str(entry[_PATH], "utf-8", "replace")
         return self._string(self._forms[table], entry[_PATH])
+
+
+@lru_cache(maxsize=4096)
+def _joined(*parts: str) -> str:
+    return posixpath.normpath(posixpath.join(*parts))
 
 
 @cache

@@ -46,7 +46,7 @@ class Scope:
 
 def find_scopes(unit: Unit, addresses: np.ndarray) -> tuple[list[Scope], np.ndarray]:
     """Return scopes, and for each of these ascending addresses the innermost's index, or -1."""
-    walk, ascending = _Walk(unit), addresses.tolist()
+    walk = _Walk(unit, ascending := addresses.tolist())
     functions, n_left = np.full(len(addresses), -1), len(addresses)
     for is_thorough in (False, True):
         for shape, values, children in unit.entries(_is_function, is_thorough=is_thorough):
@@ -109,9 +109,9 @@ def _is_function(shape: Abbreviation) -> bool:
 class _Walk:
     """Collects functions and the calls inlined into them."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, addresses: list[int]) -> None:
         self.scopes: list[Scope] = []
-        self._unit = unit
+        self._unit, self._addresses = unit, [*addresses, 1 << 65]
         self._ranges: list[Range] = []
         #: Per call that has code: its index, that of its function, and its number of ranges.
         self._calls: list[int] = []
@@ -121,7 +121,7 @@ class _Walk:
     def add(self, function: Scope, position: int) -> None:
         """Walk a function's subtree, which starts at a position."""
         unit, scopes, sizes, index = self._unit, self.scopes, self._sizes, len(self.scopes)
-        data, shapes = unit.data, unit.abbreviations
+        data, shapes, addresses = unit.data, unit.abbreviations, self._addresses
         sibling = struct.Struct(unit.encoding.order + "I").unpack_from
         scopes.append(function)
         parents = [function] if function.shape.has_children else []
@@ -139,11 +139,19 @@ class _Walk:
             shape, scope = shapes[code], parents[-1]
             if shape.tag == dw.TAG_INLINED_SUBROUTINE:
                 values, position = shape.read(data, position)
-                scope = Scope(shape, values, scope)
-                if shape.has_addresses:
-                    self._ranges += (ranges := unit.ranges(shape, values))
-                    self._calls += len(scopes), index, len(ranges)
-                    scopes.append(scope)
+                ranges = unit.ranges(shape, values) if shape.has_addresses else []
+                for start, end in ranges:
+                    if addresses[bisect_left(addresses, start)] < end:
+                        self._ranges += ranges
+                        self._calls += len(scopes), index, len(ranges)
+                        scopes.append(scope := Scope(shape, values, scope))
+                        break
+                else:
+                    # A call's code includes that of the calls within it.
+                    if ranges and values.get(dw.AT_SIBLING, 0) > position:
+                        position = values[dw.AT_SIBLING]
+                        continue
+                    scope = Scope(shape, values, scope)
             elif shape.sibling_at is not None and shape.tag in dw.TAGS_CALL_SITE:
                 position = max(position, sibling(data, position + shape.sibling_at)[0])
                 continue

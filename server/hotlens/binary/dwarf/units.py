@@ -165,12 +165,13 @@ class Unit:
 
     def release(self) -> None:
         """Free what was read; it is read again when needed."""
-        for name in ("data", "abbreviations", "line_table"):
+        for name in ("data", "abbreviations", "line_table", "_range_list"):
             vars(self).pop(name, None)
 
     def path(self, file_index: int | None) -> str:
-        table = self.line_table
-        return table.file(file_index).path if table and file_index is not None else ""
+        if file_index is None or not (table := self.line_table):
+            return ""
+        return table.file(file_index).path
 
     def root_string(self, attribute: int) -> str:
         form = self._root_shape.forms.get(attribute)
@@ -267,9 +268,15 @@ class Unit:
 
     def ranges(self, shape: Abbreviation, values: Values) -> list[Range]:
         """Return the live addresses of an entry that ``has_addresses``."""
-        if dw.AT_RANGES in values:
-            return self._range_list(shape, values)
-        start = self._address(shape.forms[dw.AT_LOW_PC], values[dw.AT_LOW_PC])
+        if (offset := values.get(dw.AT_RANGES)) is not None:
+            if shape.forms[dw.AT_RANGES] == forms.FORM_RNGLISTX:
+                code = self.encoding.offset
+                first = self.root.get(dw.AT_RNGLISTS_BASE, 12 if code == "I" else 20)
+                offset = first + self._indexed(".debug_rnglists", first, offset, code)
+            return self._range_list(offset)
+        start = values[dw.AT_LOW_PC]
+        if shape.forms[dw.AT_LOW_PC] != forms.FORM_ADDR:
+            start = self._indexed_address(start)
         form, end = shape.forms[dw.AT_HIGH_PC], values[dw.AT_HIGH_PC]
         is_address = form == forms.FORM_ADDR or form in forms.FORMS_ADDRX
         end = self._address(form, end) if is_address else start + end
@@ -283,19 +290,17 @@ class Unit:
         base = self._address(form, self.root[dw.AT_LOW_PC])
         return base if base in self.file.live or (base == 0 and dw.AT_RANGES in self.root) else None
 
-    def _range_list(self, shape: Abbreviation, values: Values) -> list[Range]:
+    @cached_property
+    def _range_list(self) -> Callable[[int], list[Range]]:
+        """Reads the list at an offset."""
         skeleton, encoding, live = self.skeleton, self.encoding, self.file.live
-        offset, base = values[dw.AT_RANGES], skeleton._base_address
+        base, indexed = skeleton._base_address, self._indexed_address
         if encoding.version < 5:
-            if skeleton is not self:
-                offset += skeleton.root.get(dw.AT_GNU_RANGES_BASE, 0)
+            first = skeleton.root.get(dw.AT_GNU_RANGES_BASE, 0) if skeleton is not self else 0
             data = skeleton.file.section(".debug_ranges")
-            return read_old_range_list(data, offset, encoding, base, live)
-        if shape.forms[dw.AT_RANGES] == forms.FORM_RNGLISTX:
-            first = self.root.get(dw.AT_RNGLISTS_BASE, 12 if encoding.offset == "I" else 20)
-            offset = first + self._indexed(".debug_rnglists", first, offset, encoding.offset)
+            return lambda at: read_old_range_list(data, first + at, encoding, base, live)
         data = self.file.section(".debug_rnglists") or skeleton.file.section(".debug_rnglists")
-        return read_range_list(data, offset, encoding, base, live, self._indexed_address)
+        return lambda at: read_range_list(data, at, encoding, base, live, indexed)
 
     def _address(self, form: int, value: int) -> int:
         return value if form == forms.FORM_ADDR else self._indexed_address(value)
