@@ -21,7 +21,7 @@ from hotlens.model.primitives import PrimitiveLog
 from hotlens.model.problems import Problem
 from hotlens.model.recordings import Run, SourceVersion
 from hotlens.model.spans import Tasks, TimedCalls, TracedCalls
-from hotlens.model.stack_table import lines_in
+from hotlens.model.stack_table import Stack, files_in, lines_in
 
 
 class Weights(Struct):
@@ -111,13 +111,19 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
 
     def lines_by_file(self) -> dict[str, set[SourceLine]]:
         """Return every line that the facts name, by recorded path."""
-        defined = [(code.definition,) for code in self.codes if code.definition]
-        sampled = [site.lines for site in self.sites]
         found: dict[str, set[SourceLine]] = defaultdict(set)
-        for line in lines_in([sampled, defined, *(code.stacks for code in self.codes)]):
+        for line in lines_in(self._stacks_of_lines()):
             found[line.file].add(line)
         found.pop("", None)
         return dict(sorted(found.items()))
+
+    def files(self) -> list[str]:
+        """Return the keys of ``lines_by_file``, many times faster."""
+        return sorted(files_in(self._stacks_of_lines()))
+
+    def _stacks_of_lines(self) -> list[Sequence[Stack]]:
+        defined = [(code.definition,) for code in self.codes if code.definition]
+        return [[site.lines for site in self.sites], defined, *(c.stacks for c in self.codes)]
 
     def with_lines(self, change: Callable[[SourceLine], SourceLine]) -> "Facts":
         """Return a copy in which every line of the sites and the codes is replaced."""

@@ -63,10 +63,19 @@ class StackTable(Struct):
         frames = self.frames(keys)
         return np.asarray(frames.items[frames.starts[1:] - 1])
 
+    def scopes_of(self, keys: np.ndarray) -> np.ndarray:
+        """Return, per scope, whether any of these stacks passes through it."""
+        is_used = np.zeros(len(self.file), bool)
+        while len(keys := keys[keys >= 0]):
+            is_new = np.zeros_like(is_used)
+            is_new[keys >> LINE_BITS] = True
+            keys = self.caller[is_new & ~is_used]
+            is_used |= is_new
+        return is_used
+
     def cut(self, keys: np.ndarray) -> tuple["StackTable", np.ndarray]:
         """Return no more of the table than these stacks need, and their keys in that."""
-        is_used = np.zeros(len(self.file), bool)
-        is_used[self.frames(keys).items >> LINE_BITS] = True
+        is_used = self.scopes_of(keys)
         numbers = np.append(np.cumsum(is_used) - 1, -1)
 
         def moved(keys: np.ndarray) -> np.ndarray:
@@ -209,6 +218,16 @@ def lines_in(groups: Sequence[Sequence[Stack]]) -> Iterator[SourceLine]:
     for table, members in _by_table(groups):
         keys = table.frames(_keys(groups, members)).items
         yield from table.lines(distinct(_uncalled(table, keys)))
+
+
+def files_in(groups: Sequence[Sequence[Stack]]) -> set[str]:
+    """Return the paths that these stacks name."""
+    plain = (group for group in groups if not isinstance(group, TabledStacks))
+    files = {line.file for group in plain for stack in group for line in stack}
+    for table, members in _by_table(groups):
+        used = table.file[table.scopes_of(_keys(groups, members))]
+        files.update(table.texts[file] for file in distinct(used).tolist())
+    return files - {""}
 
 
 def _uncalled(table: StackTable, keys: np.ndarray) -> np.ndarray:
