@@ -8,6 +8,7 @@ libpython with DWARF, as pyenv builds it; the interpreter that runs this is the 
 
 import asyncio
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -18,8 +19,9 @@ import tempfile
 import time
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.harness import HOTLENS, Cost, measure
+from benchmarks.harness import HOTLENS, measure
 from hotlens.model.answers import Filter, Selection
 from hotlens.workspace.core import Setup
 from hotlens.workspace.live.folder import WatchedFolder
@@ -37,15 +39,29 @@ for name in sorted(glob.glob(os.path.dirname(os.__file__) + "/*.py"))[:60]:
 """
 
 
+class Times(NamedTuple):
+    wall: float
+    cpu: float
+
+
+def timed(*arguments, **options):
+    def cpu():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = cpu()
+    return Times(measure(*arguments, **options).seconds, cpu() - before)
+
+
 def gold(workspace):
     """Unpack gold's sources, and return its binary and a command that keeps it busy."""
     with tarfile.open(next(Path("/usr/src/binutils").glob("binutils-*.tar.*"))) as archive:
         for member in archive:
             member.name = member.name.partition("/")[2]
-            if member.name.startswith(("gold/", "elfcpp/")) and "/testsuite" not in member.name:
+            is_source = member.name.startswith(("gold/", "elfcpp/")) and member.isfile()
+            if is_source and "/testsuite" not in member.name:
                 archive.extract(member, workspace, filter="data")
     libraries = " ".join(f"$(gcc -print-file-name={a})" for a in ("libstdc++.a", "libasan.a"))
-    link = f"ld.gold -r -o /dev/null -z muldefs --whole-archive {libraries}"
+    link = f"ld.gold -r -o {workspace.parent}/linked.o -z muldefs --whole-archive {libraries}"
     command = ["sh", "-c", f"for n in $(seq 16); do {link}; done"]
     return os.path.realpath(shutil.which("ld.gold")), command
 
@@ -90,12 +106,12 @@ def run(prepare, folder):
     starts = count(1)
 
     def peers():
-        report = measure([*REPORT, recording])
-        lines = measure(["llvm-symbolizer", "-e", binary], stdin=listing)
-        return Cost(report.seconds + lines.seconds, max(report.megabytes, lines.megabytes))
+        report = timed([*REPORT, recording])
+        lines = timed(["llvm-symbolizer", "-e", binary], stdin=listing)
+        return Times(report.wall + lines.wall, report.cpu + lines.cpu)
 
     def lines(*options):
-        return measure([*HOTLENS, "lines", *options], workspace, user)
+        return timed([*HOTLENS, "lines", *options], workspace, user)
 
     def first(known=None):
         shutil.rmtree(user, ignore_errors=True)
@@ -111,12 +127,12 @@ def run(prepare, folder):
     }
     rounds = [[work() for work in (peers, *works.values())] for _ in range(REPEATS)]
     theirs, *ours = (
-        sorted(costs, key=lambda cost: cost.seconds)[REPEATS // 2]
-        for costs in zip(*rounds, strict=True)
+        Times(*map(statistics.median, zip(*runs, strict=True)))
+        for runs in zip(*rounds, strict=True)
     )
-    print(f"| perf report and llvm-symbolizer | {theirs} | |")
-    for title, cost in zip(works, ours, strict=True):
-        print(f"| {title} | {cost} | {cost.seconds / theirs.seconds:.2g}× |")
+    for title, times in zip(["the peers", *works], [theirs, *ours], strict=True):
+        wall, cpu = times.wall / theirs.wall, times.cpu / theirs.cpu
+        print(f"| {title} | {times.wall:.2f} s, {wall:.2g}× | {times.cpu:.2f} CPU s, {cpu:.2g}× |")
     os.environ.update(XDG_CACHE_HOME=f"{user}/c", XDG_STATE_HOME=f"{user}/s")
     seconds = asyncio.run(switch_in_server(workspace))
     print(f"| another time range in a running server | {1000 * seconds:.0f} ms | |", flush=True)

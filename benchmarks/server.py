@@ -13,6 +13,7 @@ import time
 from itertools import count
 from pathlib import Path
 
+from benchmarks.harness import HOTLENS, measure
 from hotlens.formats.pack import Header
 from hotlens.formats.pack.codec import write_pack
 from hotlens.model.facts import FactsBuilder, samples_from_rows
@@ -25,7 +26,7 @@ FILE = "big.py"
 LINES = 10_000
 FUNCTION_LINES = 25
 SAMPLES = 1_000_000
-OTHER_FILES = 100_000
+OTHER_FILES = 200_000
 #: About what VS Code asks hints for: the screen, and a screen on either side.
 SCREEN_LINES = 150
 REPEATS = 100
@@ -126,11 +127,12 @@ def first_hint(root):
     (root / "run.folded").write_text(f"f ({FILE}:2) 1\n")
     os.utime(root / "run.folded", (1e9, 1e9))
 
-    def start():
+    def start(until=lambda client: None):
         client = Client(root)
         begun = time.perf_counter()
         eventually(lambda: client.hints(FILE))
         seconds = time.perf_counter() - begun
+        until(client)
         client.stop()
         return seconds
 
@@ -144,17 +146,24 @@ def first_hint(root):
         folder = crowd / f"part{n // 5000}" / f"unit{n // 50}"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"file{n}{('.o', '.d', '.json', '.txt', '')[n % 5]}").touch()
-    runs = []
-    for _ in range(8):
-        alone = start()
-        crowd.rename(root / "build")
-        runs.append((alone, start(), find()))
-        (root / "build").rename(crowd)
-    alone, crowded, found = map(statistics.median, zip(*runs[1:], strict=True))
+    user = root.parent / "user"
+
+    def lines():
+        return measure([*HOTLENS, "lines"], root, user).seconds
+
+    alone = statistics.median(start() for _ in range(5))
+    cached_alone = min(lines(), lines())
+    crowd.rename(root / "build")
+    unknown = start()
+    start(until=lambda client: client.command("refresh"))
+    runs = [(start(), find()) for _ in range(5)]
+    known, found = map(statistics.median, zip(*runs, strict=True))
     print(
-        f"\nFirst hint: {alone:.2f} s alone, {crowded:.2f} s among {OTHER_FILES:,} files; "
-        f"the delay is {(crowded - alone) / found:.1f}× the {found:.2f} s of find."
+        f"\nFirst hint: {alone:.2f} s alone; among {OTHER_FILES:,} files, {unknown:.2f} s at first "
+        f"and {known:.2f} s later. find takes {found:.2f} s."
     )
+    first, cached = lines(), statistics.median(lines() for _ in range(3))
+    print(f"lines: {cached_alone:.2f} s alone; among them, {first:.2f} s and then {cached:.2f} s.")
 
 
 if __name__ == "__main__":
