@@ -22,7 +22,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness import HOTLENS, measure
-from hotlens.model.answers import Filter, Selection
 from hotlens.workspace.core import Setup
 from hotlens.workspace.live.folder import WatchedFolder
 
@@ -87,7 +86,7 @@ async def switch_in_server(workspace):
     seconds = []
     for step in range(1, 10):
         start = time.perf_counter()
-        await folder.choose(selection=Selection(filter=Filter(start=step / 101)))
+        await folder.choose(start=step / 101)
         seconds.append(time.perf_counter() - start)
         assert folder.snapshot.shown
     folder.close()

@@ -73,8 +73,10 @@ class LineTable:
         self.special = _special_opcodes(self.step, line_base, line_range, opcode_base)
         self.operands = data[position + 3 : position + 2 + opcode_base]
         position += 2 + opcode_base
-        self._directories: list[dict[int, Any]] = []
-        self._files: list[dict[int, Any]] = []
+        #: Entries, or the positions of those that are read only when they are needed.
+        self._directories: list[dict[int, Any] | int] = []
+        self._files: list[dict[int, Any] | int] = []
+        self._layouts: list[tuple[list[int], Layout]] = []
         self._resolved: dict[int, SourceFile] = {}
         (self._read_names if version >= 5 else self._read_old_names)(position)
         #: `perf inject --jit` lists no files, and defines them as its program goes.
@@ -207,9 +209,10 @@ class LineTable:
             self._forms.append(dict(zip(kinds, forms, strict=True)).get(_PATH, FORM_STRING))
             layout = Layout(forms, self._encoding)
             count, position = uleb(data, position)
+            self._layouts.append((kinds, layout))
             for _ in range(min(count, self.end - position)):
-                values, position = layout.read(data, position)
-                entries.append(dict(zip(kinds, values)))  # noqa: B905 (a keyword slows the call down)
+                entries.append(position)
+                position = layout.skip(data, position)
 
     def _read_old_names(self, position: int) -> None:
         """Before DWARF 5, both lists count from 1 and end in an empty name."""
@@ -231,17 +234,24 @@ class LineTable:
                     self._files.append(dict(enumerate(values, _PATH)))
 
     def _resolve(self, index: int) -> SourceFile:
-        if not 0 <= index < len(self._files) or not (name := self._name(self._files[index], 1)):
+        if not 0 <= index < len(self._files):
             return SourceFile("")
-        entry = self._files[index]
+        if not (name := self._name(entry := self._entry(self._files[index], 1), 1)):
+            return SourceFile("")
         folder_index = entry.get(_DIRECTORY, 0)
-        folder = self._name(self._directories[folder_index], 0)
+        folder = self._name(self._entry(self._directories[folder_index], 0), 0)
         # In DWARF 5 the first directory is the compiler's, which may itself be relative.
         is_whole = self._encoding.version >= 5 and folder_index == 0 and folder
         path = _joined("" if is_whole else self._directory, folder, name)
         md5 = entry.get(_MD5, b"")
         md5 = md5.hex() if any(md5) else ""
         return SourceFile(path, md5, entry.get(_SIZE, 0))
+
+    def _entry(self, entry: dict[int, Any] | int, table: int) -> dict[int, Any]:
+        if isinstance(entry, int):
+            kinds, layout = self._layouts[table]
+            return dict(zip(kinds, layout.read(self._data, entry)[0], strict=True))
+        return entry
 
     def _name(self, entry: dict[int, Any], table: int) -> str:
         if self._forms[table] == FORM_STRING or not self._string:
