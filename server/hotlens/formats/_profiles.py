@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from hotlens.binary.names import readable
 from hotlens.model import limits
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import Metric
@@ -29,7 +30,8 @@ def check_sum(total: float) -> None:
 def deep_stacks(deepest: int) -> list[Problem]:
     """Say that a call tree was too deep to be kept whole, if it was."""
     cause = f"only the innermost {limits.TREE_FRAMES:,} frames of a stack were kept"
-    return [Problem(f"{cause}, so outer totals are too low")] * (deepest > limits.TREE_FRAMES)
+    problem = Problem(f"{cause}, so outer totals are too low", title="stacks cut")
+    return [problem] * (deepest > limits.TREE_FRAMES)
 
 
 def path_of(location: str) -> str:
@@ -47,6 +49,7 @@ def line_number(recorded: int | None) -> int:
 
 def named_site(function: str, file: str = "", line: int = 0) -> Site:
     """Make a frame of what a profile says: a name, and perhaps a file and a line."""
+    function = readable(function)
     if not file:
         return Site(function=function, unresolved=NO_LINES)
     if file.startswith("<") and file.endswith(">"):  # Python's <string> and <frozen os>.

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hotlens.formats.perf.journal import lost_records
+from hotlens.formats.perf_script import with_spaces
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
 
@@ -106,6 +107,8 @@ class Parser:
         return problems
 
     def _add(self, line: str) -> None:
+        if line.find("\t", 1) > 0:
+            line = with_spaces(line)
         sample = self._sample
         frames = sample.frames if sample else []
         # An editor may have turned the tab before a chain's frame into spaces.
@@ -113,7 +116,7 @@ class Parser:
         if (line[0] == "\t" or is_open) and (frame := self._chain_frame(line)):
             self._sample = sample or _Sample(None)
             self._sample.frames.append(frame)
-        elif line[0] == "#":
+        elif line[0] == "#" and not _is_thread_name(line):
             name, _, value = line[1:].partition(" : ")
             self.header[name.strip()] = value.strip()
         elif "PERF_RECORD_" in line:
@@ -162,6 +165,13 @@ class _Sample:
     frames: list[Printed] = field(default_factory=list)
 
 
+def _is_thread_name(line: str) -> bool:
+    """Tell a sample of a thread whose name starts with ``#`` from a line of the header."""
+    if time := _TIME.search(line, 0, _LONGEST_FIELDS):
+        return " : " not in line[: time.start()]
+    return bool(re.match(r"#[^\s#=]", line))
+
+
 def _sample(line: str) -> _Sample | None:
     """Parse the line that starts a sample. Without a chain it ends with the only frame."""
     line = line[:_LONGEST_FRAME]
@@ -203,7 +213,7 @@ def _frame(text: str, is_in_chain: bool) -> Printed | None:
         return None
     symbol, binary = found[2] or "", ""
     if named := _BINARY.search(symbol):
-        symbol, binary = symbol[: named.start()], named[1].removesuffix(" (deleted)")
+        symbol, binary = symbol[: named.start()], named[1]
     name, plus, offset = symbol.rpartition("+0x")
     if plus and (digits := re.match("[0-9a-f]+", offset)):
         return Printed(int(found[1], 16), name, int(digits[0], 16), binary, is_in_chain)
