@@ -284,15 +284,17 @@ def _usual_names() -> list[tuple[Format, Pattern[str]]]:
 def _with_usual_names(names: list[str]) -> list[str]:
     """Pick the names that recordings usually have, without a regular expression for each."""
     joined = "/".join(names)
-    words = [(word, pattern) for word, pattern in _usual_words() if word in joined]
+    words = [(word, _pattern(usual)) for word, usual in _usual_words() if word in joined]
     return [name for word, usual in words for name in names if word in name and usual.match(name)]
 
 
 @cache
-def _usual_words() -> list[tuple[str, Pattern[str]]]:
-    """Return the longest literal part of each usual name, with its format's pattern."""
-    return [
-        (max(re.split(r"[*?]|\[.*?\]", name), key=len), pattern)
-        for format, pattern in _usual_names()
-        for name in format.usual_names
-    ]
+def _usual_words() -> list[tuple[str, str]]:
+    """Return the longest literal part of each usual name, with that name."""
+    names = (name for format in all_formats().values() for name in format.usual_names)
+    return [(max(re.split(r"[*?]|\[.*?\]", name), key=len), name) for name in names]
+
+
+@cache
+def _pattern(usual_name: str) -> Pattern[str]:
+    return any_of([usual_name])
