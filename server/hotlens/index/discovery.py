@@ -131,7 +131,7 @@ class Scanner:
     """Tells what listed files are, and opens one again only when it has changed."""
 
     def __init__(
-        self, cache: Cache, root: Path, progress: Callable[[str, float | None], None]
+        self, cache: Cache, root: Path, progress: Callable[[str, float | None], None] | None = None
     ) -> None:
         #: A format's name, ``program``, or nothing.
         self._verdicts = FileMemo[str](cache, ("verdicts", root), str)
@@ -146,7 +146,7 @@ class Scanner:
         )
         for done, path in enumerate(inventory.likely):
             verdict = self._verdicts.get(path, self._identify)
-            if self._n_opened >= _FILES_PER_REPORT:
+            if self._progress and self._n_opened >= _FILES_PER_REPORT:
                 self._n_opened = 0
                 self._progress("looking for recordings", done / len(inventory.likely))
             is_usual = not verdict and path.rpartition(os.sep)[2] in usual_names
