@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from pkgutil import resolve_name
 from typing import Any
@@ -47,7 +48,14 @@ def _hotlens() -> None:
 
 def main() -> None:
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
+    gc.freeze()  # What was imported is no garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    _hotlens(prog_name="hotlens")
+    if sys.argv[1:2] and sys.argv[1] in PARAMETERS:  # No program of the user's will inherit it.
+        # Importing numpy would start a spinning thread on every core.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        _hotlens(prog_name="hotlens")
+    finally:
+        gc.freeze()  # Or the interpreter searches a whole recording for cycles as it ends.

@@ -73,7 +73,7 @@ class Workspace:
         #: Why recordings that were selected since the last scan could not be read.
         self.failures: dict[Recording, str] = {}
         self._progress, self._cache = progress or (lambda message, fraction: None), Cache()
-        self._scanner = Scanner(self._cache, self.root)
+        self._scanner = Scanner(self._cache, self.root, self._progress)
         self._indexer: Indexer | None = None
         self._settings_problems: list[Problem] = []
         self._entries: dict[Recording, Entry] = {}
@@ -165,7 +165,9 @@ class Workspace:
                 recorded = last.recorded if last else self.indexer.facts(entry)
                 placement = last.placement if last else self.indexer.placement(entry, recorded)
                 facts, notes = select(recorded, filter)
-            last = SelectedFacts(facts, placement, recorded, notes)
+            last = SelectedFacts(
+                facts, placement, recorded, notes, {}, last.lasting if last else {}
+            )
         self._selections[entry.version] = filter, last
         if len(self._selections) > _KEPT_SELECTIONS:
             del self._selections[next(iter(self._selections))]

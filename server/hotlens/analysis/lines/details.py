@@ -12,7 +12,7 @@ from hotlens.analysis.lines.steps import shown_place, steps_of
 from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.disassembly import describe
 from hotlens.model.answers import Copy, HotInstruction, LineDetail, Link, Values
-from hotlens.model.columns import Ragged, distinct_pairs
+from hotlens.model.columns import Ragged, distinct, distinct_pairs
 from hotlens.model.placement import Place
 from hotlens.model.questions import Details
 
@@ -36,15 +36,11 @@ class _Index:
     """The placement's tables the other way round, so that a line costs no more than its share."""
 
     def __init__(self, selected: SelectedFacts) -> None:
-        self._placement, self._costs = selected.placement, selected.costs
-
-    @cached_property
-    def keys(self) -> dict[Place, int]:
-        return {place: key for key, place in enumerate(self._placement.places)}
-
-    @cached_property
-    def sites(self) -> Ragged:
-        return self._placement.lines.inverted(len(self.keys))
+        self._costs, placement = selected.costs, selected.placement
+        if _Index not in selected.lasting:
+            keys = {place: key for key, place in enumerate(placement.places)}
+            selected.lasting[_Index] = keys, placement.lines.inverted(len(keys))
+        self.keys, self.sites = cast(tuple[dict[Place, int], Ragged], selected.lasting[_Index])
 
     @cached_property
     def stacks(self) -> list[Ragged]:
@@ -61,7 +57,7 @@ def _add_links(
         # The outer frames of a leaf are no call sites, and a recursive call's cost counts twice.
         if group.meaning in ("leaf", "recursive call"):
             continue
-        for stacks, values in group.chunks(np.unique(holders.take(sites).items)):
+        for stacks, values in group.chunks(distinct(holders.take(sites).items)):
             for key, end, cost in _links(selected, stacks, values, list(details)):
                 sums[key][end] = sums[key].get(end, 0) + cost
     for key, ends in sums.items():

@@ -4,12 +4,12 @@ import posixpath
 import re
 import struct
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from hotlens.binary.dwarf.encoding import FORM_STRING, Encoding, Layout, initial_length, sleb, uleb
 
-_END_SEQUENCE, SET_ADDRESS, _DEFINE_FILE, _SET_DISCRIMINATOR = 1, 2, 3, 4
+END_SEQUENCE, SET_ADDRESS, _DEFINE_FILE, SET_DISCRIMINATOR = 1, 2, 3, 4
 _PATH, _DIRECTORY, _SIZE, _MD5 = 1, 2, 4, 5
 _FIXED_ADVANCE_PC = 9
 
@@ -66,21 +66,27 @@ class LineTable:
             raise ValueError(f"line tables of version {version} are unknown")
         self._encoding = encoding._replace(offset=offset_code, version=version)
         length, position = encoding.unpack(offset_code, data, position + 2 * (version >= 5))
-        self._program = position + length
-        self._step = data[position]
+        self._program, self.order = position + length, encoding.order
+        self.step = data[position]
         position += 2 + (version >= 4)
         line_base, line_range, opcode_base = struct.unpack_from("bBB", data, position)
-        self._special = _special_opcodes(self._step, line_base, line_range, opcode_base)
-        self._operands = data[position + 3 : position + 2 + opcode_base]
+        self.special = _special_opcodes(self.step, line_base, line_range, opcode_base)
+        self.operands = data[position + 3 : position + 2 + opcode_base]
         position += 2 + opcode_base
-        self._directories: list[dict[int, Any]] = []
-        self._files: list[dict[int, Any]] = []
+        #: Entries, or the positions of those that are read only when they are needed.
+        self._directories: list[dict[int, Any] | int] = []
+        self._files: list[dict[int, Any] | int] = []
+        self._layouts: list[tuple[list[int], Layout]] = []
         self._resolved: dict[int, SourceFile] = {}
         (self._read_names if version >= 5 else self._read_old_names)(position)
         #: `perf inject --jit` lists no files, and defines them as its program goes.
         self.defines_files = version < 5 and len(self._files) == 1
         if self.defines_files:
             self._read_defined_names()
+
+    @property
+    def program(self) -> bytes:
+        return self._data[self._program : self.end]
 
     def file(self, index: int) -> SourceFile:
         """Return the file that rows and entries name by this number; an empty path if none."""
@@ -103,7 +109,7 @@ class LineTable:
 
     def starts(self) -> list[tuple[int, int]]:
         """Return each sequence's first address and its position, without running any."""
-        data, skip = self._data, _skipper(self._operands).match
+        data, skip = self._data, _skipper(self.operands).match
         starts = []
         position = start = self._program
         is_new = True
@@ -111,7 +117,7 @@ class LineTable:
             position = skip(data, position, self.end).end()  # type: ignore[union-attr]
             if position < self.end and data[position] == 0:
                 length, position = uleb(data, position + 1)
-                if data[position] == _END_SEQUENCE:
+                if data[position] == END_SEQUENCE:
                     start, is_new = position + length, True
                 elif data[position] == SET_ADDRESS and is_new:
                     starts.append((self._address(position + 1, length - 1), start))
@@ -121,14 +127,13 @@ class LineTable:
                 break
         return starts
 
-    def run(self, position: int, until: int = 1 << 64) -> Rows:
-        """Run the sequence that starts at a position, or its rows up to an address.
+    def run(self, position: int) -> Rows:
+        """Run the sequence that starts at a position.
 
-        Most of the time spent on DWARF is spent here, so the opcodes are tried by frequency and
-        short numbers are read in place.
+        The opcodes are tried by frequency, and short numbers are read in place.
         """
-        data, special, end = self._data, self._special, self.end
-        opcode_base = len(self._operands) + 1
+        data, special, end = self._data, self.special, self.end
+        opcode_base = len(self.operands) + 1
         addresses: list[int] = []
         files: list[int] = []
         lines: list[int] = []
@@ -140,10 +145,7 @@ class LineTable:
             if opcode >= opcode_base or opcode == 1:  # A special opcode, or copy.
                 address_step, line_step = special[opcode]
                 line += line_step
-                if address_step:
-                    address += address_step
-                    if address > until:
-                        break
+                address += address_step
                 addresses.append(address)
                 files.append(file)
                 lines.append(line)
@@ -170,22 +172,22 @@ class LineTable:
                 length, position = uleb(data, position)
                 opcode = data[position]
                 position += length
-                if opcode == _END_SEQUENCE:
+                if opcode == END_SEQUENCE:
                     break
                 if opcode == SET_ADDRESS:
                     address = self._address(position - length + 1, length - 1)
-                if opcode != _SET_DISCRIMINATOR:
+                if opcode != SET_DISCRIMINATOR:
                     extended.append(Extended(opcode, position - length + 1, len(addresses)))
             elif opcode == 2:  # advance_pc
                 value, position = uleb(data, position)
-                address += value * self._step
+                address += value * self.step
             elif opcode == 8:  # const_add_pc
                 address += special[255][0]
             elif opcode == _FIXED_ADVANCE_PC:
                 value, position = self._encoding.unpack("H", data, position)
                 address += value
             else:
-                for _ in range(self._operands[opcode - 1]):
+                for _ in range(self.operands[opcode - 1]):
                     position = uleb(data, position)[1]
         return Rows(addresses, files, lines, address, extended, position)
 
@@ -207,9 +209,10 @@ class LineTable:
             self._forms.append(dict(zip(kinds, forms, strict=True)).get(_PATH, FORM_STRING))
             layout = Layout(forms, self._encoding)
             count, position = uleb(data, position)
+            self._layouts.append((kinds, layout))
             for _ in range(min(count, self.end - position)):
-                values, position = layout.read(data, position)
-                entries.append(dict(zip(kinds, values, strict=True)))
+                entries.append(position)
+                position = layout.skip(data, position)
 
     def _read_old_names(self, position: int) -> None:
         """Before DWARF 5, both lists count from 1 and end in an empty name."""
@@ -231,17 +234,24 @@ class LineTable:
                     self._files.append(dict(enumerate(values, _PATH)))
 
     def _resolve(self, index: int) -> SourceFile:
-        if not 0 <= index < len(self._files) or not (name := self._name(self._files[index], 1)):
+        if not 0 <= index < len(self._files):
             return SourceFile("")
-        entry = self._files[index]
+        if not (name := self._name(entry := self._entry(self._files[index], 1), 1)):
+            return SourceFile("")
         folder_index = entry.get(_DIRECTORY, 0)
-        folder = self._name(self._directories[folder_index], 0)
+        folder = self._name(self._entry(self._directories[folder_index], 0), 0)
         # In DWARF 5 the first directory is the compiler's, which may itself be relative.
         is_whole = self._encoding.version >= 5 and folder_index == 0 and folder
-        path = posixpath.normpath(posixpath.join("" if is_whole else self._directory, folder, name))
+        path = _joined("" if is_whole else self._directory, folder, name)
         md5 = entry.get(_MD5, b"")
         md5 = md5.hex() if any(md5) else ""
         return SourceFile(path, md5, entry.get(_SIZE, 0))
+
+    def _entry(self, entry: dict[int, Any] | int, table: int) -> dict[int, Any]:
+        if isinstance(entry, int):
+            kinds, layout = self._layouts[table]
+            return dict(zip(kinds, layout.read(self._data, entry)[0], strict=True))
+        return entry
 
     def _name(self, entry: dict[int, Any], table: int) -> str:
         if self._forms[table] == FORM_STRING or not self._string:
@@ -249,13 +259,18 @@ class LineTable:
         return self._string(self._forms[table], entry[_PATH])
 
 
+@lru_cache(maxsize=4096)
+def _joined(*parts: str) -> str:
+    return posixpath.normpath(posixpath.join(*parts))
+
+
 @cache
 def _special_opcodes(
     step: int, line_base: int, line_range: int, opcode_base: int
-) -> list[tuple[int, int]]:
+) -> tuple[tuple[int, int], ...]:
     """Per opcode that makes a row, how far it moves the address and the line."""
     moves = (divmod(adjusted, line_range) for adjusted in range(256 - opcode_base))
-    return [(0, 0)] * opcode_base + [(step * address, line_base + line) for address, line in moves]
+    return ((0, 0),) * opcode_base + tuple((step * far, line_base + line) for far, line in moves)
 
 
 @cache

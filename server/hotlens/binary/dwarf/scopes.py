@@ -1,8 +1,12 @@
 """Which function, and which calls inlined into it, hold an address."""
 
+import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.abbreviations import Abbreviation, Values
@@ -10,7 +14,7 @@ from hotlens.binary.dwarf.encoding import uleb
 from hotlens.binary.dwarf.ranges import Range
 from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.names import MANGLED
-from hotlens.model.frames import SourceLine
+from hotlens.model.columns import Ragged, distinct
 
 #: Longer chains of origins and specifications are loops.
 _LONGEST_CHAIN = 16
@@ -30,36 +34,40 @@ class Function(NamedTuple):
 class Scope:
     """A function's own code, or a call inlined into the parent."""
 
-    __slots__ = ("callers", "function", "parent", "shape", "values")
+    __slots__ = ("caller", "depth", "function", "parent", "shape", "values")
 
     def __init__(self, shape: Abbreviation, values: Values, parent: "Scope | None") -> None:
         self.shape, self.values, self.parent = shape, values, parent
         #: Kept here by whoever works them out.
         self.function: Function | None = None
-        self.callers: tuple[SourceLine, ...] = ()
+        #: The key of the stack that called it, and that stack's length.
+        self.caller, self.depth = -1, 0
 
 
-def find_scopes(unit: Unit, addresses: Sequence[int]) -> dict[int, Scope]:
-    """Return the innermost scope of each of these ascending addresses that has one."""
-    found: dict[int, Scope] = {}
+def find_scopes(unit: Unit, addresses: np.ndarray) -> tuple[list[Scope], np.ndarray]:
+    """Return scopes, and for each of these ascending addresses the innermost's index, or -1."""
+    walk = _Walk(unit, ascending := addresses.tolist())
+    functions, n_left = np.full(len(addresses), -1), len(addresses)
     for is_thorough in (False, True):
         for shape, values, children in unit.entries(_is_function, is_thorough=is_thorough):
-            if held := [a for a in within(unit.ranges(shape, values), addresses) if a not in found]:
-                scopes = _inlined_scopes(unit, Scope(shape, values, None), children, held)
-                found.update(zip(held, scopes, strict=True))
-                if len(found) == len(addresses):
-                    return found
-    return found
+            if len(held := within(unit.ranges(shape, values), ascending)):
+                held = held[functions[held] < 0]
+            if len(held):
+                functions[held] = len(walk.scopes)
+                walk.add(Scope(shape, values, None), children)
+                if not (n_left := n_left - len(held)):
+                    return walk.scopes, walk.innermost(addresses, functions)
+    return walk.scopes, walk.innermost(addresses, functions)
 
 
-def within(ranges: Iterable[Range], addresses: Sequence[int]) -> list[int]:
-    """Return those of the ascending addresses that the ranges hold."""
-    held: list[int] = []
+def within(ranges: Iterable[Range], addresses: Sequence[int]) -> np.ndarray:
+    """Return the indexes of those of the ascending addresses that the ranges hold."""
+    held = []
     for start, end in ranges:
         first = bisect_left(addresses, start)
         if first < len(addresses) and addresses[first] < end:
-            held += addresses[first : bisect_left(addresses, end, first)]
-    return sorted(set(held)) if held else held
+            held.append(np.arange(first, bisect_left(addresses, end, first)))
+    return distinct(np.concatenate(held)) if len(held) > 1 else held[0] if held else _NONE
 
 
 class Declarations:
@@ -91,38 +99,81 @@ class Declarations:
         return Function(linkage_name, name, file, int(values.get(dw.AT_DECL_LINE, line)))
 
 
-_UNKNOWN = Function()
+_UNKNOWN, _NONE = Function(), np.empty(0, np.int64)
 
 
 def _is_function(shape: Abbreviation) -> bool:
     return shape.tag == dw.TAG_SUBPROGRAM and shape.has_addresses
 
 
-def _inlined_scopes(unit: Unit, function: Scope, position: int, held: list[int]) -> list[Scope]:
-    """Walk a function's subtree. Children come after their parent, and so paint over it."""
-    data, shapes = unit.data, unit.abbreviations
-    scopes = [function] * len(held)
-    parents = [function] if function.shape.has_children else []
-    while parents:
-        code = data[position]
-        position += 1
-        if code == 0:
-            parents.pop()
-            continue
-        if code > 0x7F:
-            code, position = uleb(data, position - 1)
-        shape, scope = shapes[code], parents[-1]
-        if shape.tag == dw.TAG_INLINED_SUBROUTINE:
-            values, position = shape.read(data, position)
-            scope = Scope(shape, values, scope)
-            for start, end in unit.ranges(shape, values) if shape.has_addresses else ():
-                first = bisect_left(held, start)
-                last = bisect_left(held, end, first)
-                scopes[first:last] = [scope] * (last - first)
-        elif (size := shape.layout.size) is not None:
-            position += size
-        else:
-            position = shape.layout.skip(data, position)
-        if shape.has_children:
-            parents.append(scope)
-    return scopes
+class _Walk:
+    """Collects functions and the calls inlined into them."""
+
+    def __init__(self, unit: Unit, addresses: list[int]) -> None:
+        self.scopes: list[Scope] = []
+        self._unit, self._addresses = unit, [*addresses, 1 << 65]
+        self._ranges: list[Range] = []
+        #: Per call that has code: its index, that of its function, and its number of ranges.
+        self._calls: list[int] = []
+        #: The size of those entries that have a fixed one, and nothing of interest below.
+        self._sizes: dict[int, int] = {}
+
+    def add(self, function: Scope, position: int) -> None:
+        """Walk a function's subtree, which starts at a position."""
+        unit, scopes, sizes, index = self._unit, self.scopes, self._sizes, len(self.scopes)
+        data, shapes, addresses = unit.data, unit.abbreviations, self._addresses
+        sibling = struct.Struct(unit.encoding.order + "I").unpack_from
+        scopes.append(function)
+        parents = [function] if function.shape.has_children else []
+        while parents:
+            code = data[position]
+            position += 1
+            if code > 0x7F:
+                code, position = uleb(data, position - 1)
+            if code in sizes:
+                position += sizes[code]
+                continue
+            if code == 0:
+                parents.pop()
+                continue
+            shape, scope = shapes[code], parents[-1]
+            if shape.tag == dw.TAG_INLINED_SUBROUTINE:
+                values, position = shape.read(data, position)
+                ranges = unit.ranges(shape, values) if shape.has_addresses else []
+                for start, end in ranges:
+                    if addresses[bisect_left(addresses, start)] < end:
+                        self._ranges += ranges
+                        self._calls += len(scopes), index, len(ranges)
+                        scopes.append(scope := Scope(shape, values, scope))
+                        break
+                else:
+                    # A call's code includes that of the calls within it.
+                    if ranges and values.get(dw.AT_SIBLING, 0) > position:
+                        position = values[dw.AT_SIBLING]
+                        continue
+                    scope = Scope(shape, values, scope)
+            elif shape.sibling_at is not None and shape.tag in dw.TAGS_CALL_SITE:
+                position = max(position, sibling(data, position + shape.sibling_at)[0])
+                continue
+            elif (size := shape.layout.size) is None:
+                position = shape.layout.skip(data, position)
+            else:
+                position += size
+                if not shape.has_children:
+                    sizes[code] = size
+            if shape.has_children:
+                parents.append(scope)
+
+    def innermost(self, addresses: np.ndarray, functions: np.ndarray) -> np.ndarray:
+        """Of the calls in each address's function that hold it, take the last: a child."""
+        found = functions.copy()
+        if self._ranges:
+            *columns, counts = np.array(self._calls).reshape(-1, 3).T
+            calls, callers = (np.repeat(column, counts) for column in columns)
+            bounds = np.fromiter(chain.from_iterable(self._ranges), np.uint64)
+            first, last = np.searchsorted(addresses, bounds).reshape(-1, 2).T
+            spans = Ragged.from_ranges(first, last)
+            owners = spans.owners()
+            is_own = functions[spans.items] == callers[owners]
+            np.maximum.at(found, spans.items[is_own], calls[owners[is_own]])
+        return found
