@@ -149,6 +149,9 @@ def test_a_caller_that_cannot_be_told_leaves_a_gap(tmp_path, source, name):
     facts = located(tmp_path)
     assert innermost(facts)[name] > 0.8 * len(facts.samples[0].stack)
     assert "skip a caller" in " ".join(problem.cause for problem in facts.problems)
+    document = answer(tmp_path)
+    assert sum(self_costs(document["lines"]).values()) < 0.2 * len(facts.samples[0].stack)
+    assert "skips its caller" in document["unplaced"][0]["reason"]
 
 
 @pytest.mark.parametrize("shape", ["a pointer", "two calls", "folded"])

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from hotlens.binary.names import short_name
+from hotlens.index.gaps import with_gaps
 from hotlens.model.answers import FunctionCost
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts
@@ -47,7 +48,7 @@ def place(facts: Facts, files: Files) -> Placement:
             sites = (origin_site(each, index, origin) for origin in range(size))
             function[first : first + size] = list(map(placer.function_key, sites))
     function[origins.stop :] = list(map(placer.function_key, LAST_SITES))
-    return Placement(
+    placement = Placement(
         files=files,
         places=list(placer.keys),
         lines=Ragged(placed.starts, line[placed.items]),
@@ -61,6 +62,7 @@ def place(facts: Facts, files: Files) -> Placement:
         instructions=instructions,
         first_origins=first_origins,
     )
+    return with_gaps(placement, facts.sites)
 
 
 class _Placer:

@@ -190,6 +190,7 @@ def _missed(selected: SelectedFacts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Of stacks that reach no line, yield leaf and cause as one number each, and their costs."""
     placement, costs = selected.placement, selected.costs
     innermost = placement.innermost(placement.lines)
+    takes_key_0 = placement.lines.firsts() == 0
     for group in (group for group in costs.groups if not group.is_call):
         for stacks, values in group.chunks():
             keys = self_keys(group, stacks, placement.lines, innermost)
@@ -198,7 +199,11 @@ def _missed(selected: SelectedFacts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             if group.meaning == "stack":
                 found = np.flatnonzero(placement.is_unresolved[stacks.items])[::-1]
                 causes[stacks.owners()[found]] = stacks.items[found]
-            causes[keys == 0] = _WITHHELD
+            # A frame that takes the key 0 is withheld, or else a gap, which has its own reason.
+            takers, found = leaves.copy(), np.flatnonzero(takes_key_0[stacks.items])[::-1]
+            takers[stacks.owners()[found]] = stacks.items[found]
+            is_gap = placement.is_unresolved[takers]
+            causes[keys == 0] = np.where(is_gap, takers, _WITHHELD)[keys == 0]
             pairs = (leaves << 32 | causes - _WITHHELD)[keys <= 0]
             pairs, which = np.unique(pairs, return_inverse=True)
             sums = np.zeros((len(pairs), len(costs.metrics)), np.int64)

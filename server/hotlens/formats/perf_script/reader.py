@@ -8,6 +8,7 @@ import numpy as np
 
 from hotlens.formats._input import read_lines
 from hotlens.formats._profiles import check_sum
+from hotlens.formats.perf.command import profiled_command
 from hotlens.formats.perf.run import skid_caveats
 from hotlens.formats.perf_script.addresses import Addresses, is_kernel
 from hotlens.formats.perf_script.parser import Parser, Printed, Table
@@ -43,7 +44,9 @@ def read(path: str, lookup: Lookup) -> Facts:
         _samples(*table, np.array(stacks, np.int32)) for table in parser.tables.items()
     ]
     facts.run = Run(
-        command=parser.header.get("cmdline", ""),
+        command=" ".join(profiled_command(parser.header.get("cmdline", "").split())),
+        # perf has already put the link register's frame into the chains that it prints.
+        callers="link register" if has_returns else "",
         cpu=parser.header.get("cpudesc", ""),
         threads={tid: name for tid, name in parser.threads.items() if name},
         is_monotonic=parser.header.get("clockid", "").startswith("monotonic ("),
