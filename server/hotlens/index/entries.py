@@ -102,7 +102,7 @@ class Stages:
 
 def describe(recording: Recording, facts: "Facts") -> Header:
     """Return the header of a pack of these facts."""
-    source_files = {path: list[str]() for path in facts.lines_by_file()}
+    source_files = {path: list[str]() for path in facts.files()}
     date = facts.run.date or recording.date
     return Header(
         format=recording.format, kind=recording.kind, date=date, source_files=source_files

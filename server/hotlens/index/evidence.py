@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from hotlens.binary.names import short_name
 from hotlens.model.frames import SourceLine
@@ -22,6 +22,7 @@ _CUDA_REACH = 4
 #: Python's functions start at their first decorator.
 _DECORATOR_REACH = 12
 _SCOPE_LINES = 4
+_WORD = re.compile(r"\w+")
 _SCOPE = re.compile(r"[^(){};]*::\s*")
 _MADE_UP = re.compile(
     r"operator|lambda|\{|_omp_|omp_outlined|\.(func|gowrap|deferwrap)\d|\.init$|>$"
@@ -145,8 +146,8 @@ class Comparison:
     def _standing(self, start: int, line: int, name: str) -> Standing:
         if self._file.endswith(".py"):
             return self._in_python(start, line, name)
-        heads = self._heads.get(name, ())
         if not start:
+            heads = self._heads.get(name, ())
             # Such a line may be of code that was inlined into the function.
             if heads and heads[0] <= line <= len(self.rows):
                 return Standing.IN_PLACE
@@ -159,8 +160,9 @@ class Comparison:
         end = start + (scope[0].count("\n") if scope else 0)
         near = "\n".join(self.rows[max(start - 1 - reach, 0) : end])
         # An alias or a link name may lack the prefix or the suffix that is written.
-        if re.search(rf"(?<![^\W_]){name}(?![^\W_])", near):
+        if name in _WORD.findall(near) or re.search(rf"(?<![^\W_]){name}(?![^\W_])", near):
             return Standing.IN_PLACE
+        heads = self._heads.get(name, ())
         has_macros = self._file.endswith((*C_SUFFIXES, ".rs"))
         if not (is_script or self._file.endswith(_COMPILED)):
             return Standing.UNKNOWN
@@ -220,6 +222,7 @@ class Comparison:
             yield from _BRACED_HEAD.finditer(self._text)
 
 
+@lru_cache(maxsize=65536)
 def _written_name(function: str) -> str:
     """Return the word that a function's definition must spell, if there is one."""
     name = short_name(function.replace("[...]", ""))

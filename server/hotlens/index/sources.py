@@ -7,7 +7,7 @@ when there is something new.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -107,24 +107,25 @@ class Sources:
             with suppress(ValueError):
                 if found := finder.find(module)[0]:
                     checkout.anchors[module.path] = Path(found.path).relative_to(root).as_posix()
-        checkout.system_paths = sorted(self._lines.keys() - self._paths_of_own_modules())
+        checkout.system_paths = sorted(set(self._facts.files()) - self._paths_of_own_modules())
         checkout.anchored, checkout.likenesses, self.is_changed = header.token, {}, True
 
     def _paths_of_own_modules(self) -> set[str]:
+        from hotlens.model.stack_table import files_in
+
         facts, anchors = self._facts, self._anchors
-        by_module: dict[str, set[tuple[SourceLine, ...]]] = {}
-        module_of_code = {}
+        is_own = cache(lambda module: module in anchors or not is_system(module))
+        stacks, module_of_code = [], {}
         for frame, site in zip(facts.frames, facts.sites, strict=False):
             address = frame.address if isinstance(frame, KnownAddress) else frame
             # A script's frames may name its interpreter as their module.
             module = address.module.path if isinstance(address, FileOffset | ElfAddress) else ""
-            by_module.setdefault(module, set()).add(site.lines)
             module_of_code[site.code] = module
-        for index, code in enumerate(facts.codes):
-            stacks = by_module.setdefault(module_of_code.get(index, ""), set())
-            stacks.update(code.stacks, [(code.definition,)] if code.definition else [])
-        own = (its for m, its in by_module.items() if m in anchors or not is_system(m))
-        return {line.file for stacks in own for stack in stacks for line in stack}
+            if is_own(module):
+                stacks.append(site.lines)
+        codes = [c for i, c in enumerate(facts.codes) if is_own(module_of_code.get(i, ""))]
+        stacks += [(code.definition,) for code in codes if code.definition]
+        return files_in([stacks, *(code.stacks for code in codes)])
 
     def _judge(self, path: str, file: str) -> Likeness:
         """A file that has a snapshot is judged by that, so that no edit unmaps it."""
