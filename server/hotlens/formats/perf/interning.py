@@ -29,10 +29,12 @@ class Numbering:
         missing = np.flatnonzero(numbers < 0)
         if not len(missing):
             return numbers, missing
-        new, firsts, inverse = np.unique(keys[missing], return_index=True, return_inverse=True)
+        new, inverse = np.unique(keys[missing], return_inverse=True)
+        firsts = np.empty(len(new), np.int64)
+        firsts[inverse[::-1]] = missing[::-1]  # Asking `unique` for these picks a slower sort.
         numbers[missing] = self._count + inverse
         self._append(new)
-        return numbers, missing[firsts]
+        return numbers, firsts
 
     def _find(self, keys: np.ndarray) -> np.ndarray:
         slots = self._home(keys)

@@ -53,15 +53,19 @@ class Spaces:
         self._spaces: list[list[_Piece]] = [[]]
         self._histories: dict[tuple[int, int], tuple[list[int], list[Mapping | None]]] = {}
         current: dict[int | None, list[_Piece]] = {}
+        files = set()
         for time, change in sorted(changes, key=lambda timed: timed[0]):
             if isinstance(change, Start):
                 current[change.pid] = list(current.get(change.parent, ()))
             elif not _place(current.setdefault(change.pid, []), change, len(self._pids)):
                 continue
+            if isinstance(change, Map) and change.mapping:
+                files.add((change.start, min(change.end, (1 << 64) - 1)))
             times.append(time)
             self._pids.append(change.pid)
             self._spaces.append(current[change.pid])
         self._times = np.array(times, np.int64)
+        self._files = np.array([(0, 0), *sorted(files)], np.uint64).T
         pids = np.array(self._pids, np.int32).view(np.uint32)
         self._keys = np.sort(paired(pids, np.arange(len(pids))))
 
@@ -76,6 +80,12 @@ class Spaces:
     def history_until(self, time: int) -> list[int]:
         """Return when each state began, of those that there were at a time."""
         return list(self._times[: self._times.searchsorted(time, "right")].tolist())
+
+    def is_ever_mapped(self, addresses: np.ndarray) -> np.ndarray:
+        """Tell, per address, whether any process ever had a file's code there."""
+        starts, ends = self._files
+        before = starts.searchsorted(addresses, "right") - 1
+        return np.asarray(addresses < np.maximum.accumulate(ends)[before])
 
     def mapping(self, state: int, address: int) -> Mapping | None:
         pieces = self._spaces[state]

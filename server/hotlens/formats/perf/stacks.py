@@ -35,11 +35,16 @@ class Stacks:
         frames: dict[Frame, int] = {}
         lookups, frame_of_lookup = Numbering(), np.empty(0, np.int32)
         distinct, numbers, lengths, items = Numbering(), [], [], []
+        # Without frame pointers most return addresses are garbage. One stands for all of them.
+        is_stray = (roles == Role.RETURN) & ~self._spaces.is_ever_mapped(addresses - np.uint64(1))
+        is_plain = ~np.isin(pids, list(self._generating))
+        stray = is_stray.argmax() if is_stray.any() else 0
         ends = np.cumsum(chains.lengths()[used])
         breaks = np.flatnonzero(np.diff(ends // _BLOCK_ITEMS)) + 1
         for block in np.split(np.arange(len(used)), breaks):
             rows = chains.take(used[block])
             owners = np.repeat(contexts[block], rows.lengths())
+            rows.items[is_stray[rows.items] & is_plain[owners]] = stray
             found, new = lookups.add(paired(owners, rows.items))
             owners, places = owners[new], rows.items[new]
             columns = states[owners], pids[owners], addresses[places], roles[places]
