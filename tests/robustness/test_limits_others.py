@@ -89,11 +89,11 @@ CASES = {
     ),
     "afdo inlining": (
         lambda: llvm((2, 0, b"\1f\0"), (32, 0, b"\0\0" + b"\0\0\1\0\0\0" * DEEP)),
-        "damaged",
+        "limit of 500",
     ),
     "afdo text inlining": (
         lambda: b"f:1:1\n" + b"".join(b" " * n + b"1: f:1\n" for n in range(1, 2000)),
-        "not a record",
+        "limit of 500",
     ),
     "afdo text line": (lambda: endless("afdo-cpp/profiles/branches.txt", 3), "limit"),
     "gcov names": (lambda: b"adcg\2" + bytes(10) + b"\xaa" + b"\xff" * 16, "damaged"),
