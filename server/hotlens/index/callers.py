@@ -209,7 +209,8 @@ class _Check:
 def _pairs(facts: Facts) -> list[tuple[int, int]]:
     """Return each distinct frame that was recorded directly under a return address, with it."""
     is_caller = np.array([isinstance(f, _Address) and f.is_return for f in facts.frames], bool)
-    is_callee = np.array([_is_recorded_code(frame) for frame in facts.frames], bool)
+    opened = {frame.module.path for frame in facts.frames if isinstance(frame, _Address)}
+    is_callee = np.array([_is_recorded_code(frame, opened) for frame in facts.frames], bool)
     is_caller[facts.run.n_recorded_frames :] = is_callee[facts.run.n_recorded_frames :] = False
     pairs: set[tuple[int, int]] = set()
     for _, callees, callers in _neighbours(facts.stacks):
@@ -219,10 +220,14 @@ def _pairs(facts: Facts) -> list[tuple[int, int]]:
     return sorted(pairs)
 
 
-def _is_recorded_code(frame: Frame) -> bool:
+def _is_recorded_code(frame: Frame, opened: set[str]) -> bool:
+    """``opened`` are the binaries with addresses. ``perf script`` only names the others' frames."""
     if isinstance(frame, Site):
         is_generated = frame.code >= 0 or (frame.module == "[anonymous]" and bool(frame.unresolved))
-        return is_generated or frame.module == "[vdso]"
+        is_named = frame.module.startswith("/") and (
+            frame.module not in opened or is_system(frame.module)
+        )
+        return is_generated or is_named or frame.module == "[vdso]"
     return isinstance(frame, _Address)
 
 
