@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import pytest
+
 from tests.profiles.perf_oracle import output
 from tests.profiles.reading import lines
 from tests.support import DATA, assert_lines_match, program, run, table
@@ -45,8 +47,9 @@ def test_go_reads_the_pprof(tmp_path):
     assert +totals == expected("variants/two-events.data", "page-faults:u")
 
 
-def test_hotlens_reads_its_own_pprof(tmp_path):
-    run(ROOT, "export", "--format", "pprof", "-o", tmp_path / "out", "--only", "perf.data")
+@pytest.mark.parametrize("format", ["pprof", "folded"])
+def test_hotlens_reads_its_own_export_with_the_gaps_in_its_chains(tmp_path, format):
+    run(ROOT, "export", "--format", format, "-o", tmp_path / "out", "--only", "perf.data")
     rows = lines(ROOT, tmp_path / "out")
     assert_lines_match(rows, ROOT / "expected.tsv", "perf.data")
 

@@ -9,6 +9,7 @@ import msgspec
 from hotlens.binary.names import readable
 from hotlens.model import limits
 from hotlens.model.frames import Site, SourceLine
+from hotlens.model.gaps import LABELS, REASONS
 from hotlens.model.metrics import Metric
 from hotlens.model.problems import HotlensError, Problem
 
@@ -51,7 +52,7 @@ def named_site(function: str, file: str = "", line: int = 0) -> Site:
     """Make a frame of what a profile says: a name, and perhaps a file and a line."""
     function = readable(function)
     if not file:
-        return Site(function=function, unresolved=NO_LINES)
+        return Site(function=function, unresolved=REASONS.get(function, NO_LINES))
     if file.startswith("<") and file.endswith(">"):  # Python's <string> and <frozen os>.
         return Site(function=function, module=file)
     return Site((SourceLine(file, line_number(line), function),), function)
@@ -81,4 +82,6 @@ def exported_frames(facts: "Facts", site: Site) -> tuple[SourceLine, ...]:
     is_generated = site.code >= 0 and facts.codes[site.code].kind == "jit"
     if not lines or (is_generated and lines[-1].function not in name):
         lines.append(SourceLine("", 0, name))
+    if (label := LABELS.get(site.unresolved, name)) != name:
+        lines.insert(0, SourceLine("", 0, label))
     return tuple(lines)

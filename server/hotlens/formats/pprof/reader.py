@@ -17,6 +17,7 @@ from hotlens.formats.pprof.pruning import dropper, pruned
 from hotlens.formats.pprof.schema import new_profile
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
 from hotlens.model.frames import FileOffset, Frame, KnownAddress, Module, Site, SourceLine
+from hotlens.model.gaps import REASONS
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Lookup
@@ -136,6 +137,9 @@ class _Names:
         mapping = self._mappings.get(location.mapping_id)
         module = self.text(mapping.filename) if mapping else ""
         function = lines[-1].function if lines else ""
+        if lines and (reason := REASONS.get(lines[0].function)):
+            known = tuple(line for line in lines if line.file)
+            return Site(known, function, module, unresolved=reason)
         if any(line.file for line in lines):
             site = Site(tuple(lines), function, module)
             # The binary would only add instructions, so it is not asked for unless it is there.
