@@ -100,7 +100,7 @@ def test_one_added_line_is_noticed_without_a_snapshot_or_git(root):
 
 def test_a_fresh_clone_hides_nothing(root):
     commit(root)
-    for source in root.rglob("*.cpp"):
+    for source in (*root.rglob("*.cpp"), *root.rglob("*.h")):
         os.utime(source, (4e9, 4e9))
     assert_lines_match(ask(root, "lines")["lines"], EXPECTED, "perf.data")
     assert status_of(root, "perf.data")["state"] == "ok"
