@@ -9,10 +9,10 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from hotlens.binary.elf import SHT_DYNSYM, SHT_REL, SHT_RELA, SHT_SYMTAB, Elf, Section, text_at
+from hotlens.binary.stubs import PLT_SECTIONS
 
 _NOTYPE, _FUNC, _IFUNC = 0, 2, 10
 _GLOBAL, _WEAK = 1, 2
-_PLT_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 #: ``endbr64`` perhaps, then ``jmp [rip+slot]``.
 _X86_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", re.DOTALL)
 
@@ -134,7 +134,7 @@ class SymbolTable:
 
     @cached_property
     def _plt_sections(self) -> list[Section]:
-        return [section for name in _PLT_SECTIONS if (section := self._binary.section(name))]
+        return [section for name in PLT_SECTIONS if (section := self._binary.section(name))]
 
     @cached_property
     def _stubs(self) -> list[Symbol]:
