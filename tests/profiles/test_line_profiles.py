@@ -221,6 +221,26 @@ def test_an_inlined_function_without_a_node_is_found_by_its_name(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "place"),
+    [
+        *((name, "/b.js:3") for name in ("size", "List.size", "get size", "own.size.get")),
+        *((name, "/a.js:0") for name in ("unrelated", "size.other", "")),
+    ],
+)
+def test_ticks_move_only_to_a_function_that_the_caller_names(tmp_path, name, place):
+    sources = {"/a.js": "\n\n\nfunction f() { b.size; }", "/b.js": "\nfunction g() {\n  work();\n}"}
+    profile = v8_profile((name, "/b.js", 2, 10, {}), ("f", "/a.js", 4, 10, {3: 5}))
+    (stack,) = stacks(read(saved(tmp_path, profile), sources))
+    assert stack.split()[0] == place
+
+
+def test_ticks_stay_in_a_bundle_whose_wrapper_holds_their_line(tmp_path):
+    text = "\n(function () {\n  own.size.get = () => 1;\n  function f() { b.size; }\n})();"
+    profile = v8_profile(("", "/a.js", 2, 10, {}), ("f", "/a.js", 4, 12, {3: 5}))
+    assert stacks(read(saved(tmp_path, profile), {"/a.js": text})) == {"/a.js:3 /a.js:0": 5}
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "PERFILE2 is the magic number of perf.data\n",

@@ -67,13 +67,15 @@ class Script:
         whole = Extent(0, len(self._code), range(1, len(self._line_starts)))
         return self._extent(start) if start else whole
 
+    def words(self, function: Extent) -> set[str]:
+        return set(re.findall(r"[\w$]+", self._code[function.start : function.end]))
+
     def callees(self, caller: Extent) -> dict[Extent, str]:
         """Return this file's functions that one names, directly or through others of them."""
         found: dict[Extent, str] = {}
         pending = [caller]
         while pending:
-            start, end, _ = pending.pop()
-            for name in set(re.findall(r"[\w$]+", self._code[start:end])):
+            for name in self.words(pending.pop()):
                 for extent in map(self._extent, self._definitions.get(name, ())):
                     pending += [] if extent in found else [extent]
                     found[extent] = name

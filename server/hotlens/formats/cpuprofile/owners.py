@@ -4,6 +4,8 @@ V8 puts the ticks of an inlined function on its caller's node, with the callee's
 and the caller's file. A line outside the caller's own text gives that away.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
 
@@ -17,9 +19,13 @@ _INLINING_DEPTH = 6
 class Owners:
     def __init__(self, nodes: list[Node], source_text: Callable[[str], str | None]) -> None:
         self._script = cache(lambda file: _script(file, source_text))
-        functions = dict.fromkeys(node.function for node in nodes)
-        with_source = cache(lambda: list(filter(self._extent, functions)))
-        self._anywhere = cache(lambda line: self._spanning(with_source(), line))
+        self._called: dict[Function, set[Function]] = defaultdict(set)
+        self._by_name: dict[str, set[Function]] = defaultdict(set)
+        for node in nodes:
+            self._called[node.function].update(child.function for child in node.children)
+            self._by_name[_word(node.function.name)].add(node.function)
+        self._next, self._reach = cache(self._find_next), cache(self._find_reach)
+        self._around = cache(self._find_around)
 
     def of(self, node: Node) -> dict[int, Function | None]:
         """Return the function that each ticked line is in; None where that is not certain."""
@@ -33,7 +39,8 @@ class Owners:
             found = self._spanning(below, line) or self._named(own, line)
             if not found and self._extent(own) is None:  # Without sources, only starts are known.
                 found = [function for function in below if 0 < function.line <= line]
-            owners[line] = _innermost(found or self._anywhere(line))
+            found = found or self._spanning(self._reach(own) | self._around(own), line)
+            owners[line] = _innermost(found)
         # A function of another file that is known to be inlined here may own other lines too.
         guests = {owner for owner in owners.values() if owner and owner.file != own.file}
         for line in node.ticks.keys() - strays:
@@ -67,6 +74,25 @@ class Owners:
             if line in callee.lines
         ]
 
+    def _find_reach(self, caller: Function) -> set[Function]:
+        """Return the sampled functions that one may call. What it inlined need not be sampled."""
+        found, level = set[Function](), {caller}
+        for _ in range(_INLINING_DEPTH):
+            level = {callee for function in level for callee in self._next(function)} - found
+            found |= level
+        return found
+
+    def _find_around(self, inner: Function) -> set[Function]:
+        """Return those that hold a function, such as a bundle's wrapper, and so its neighbours."""
+        return set(self._spanning((f for f in self._called if f.file == inner.file), inner.line))
+
+    def _find_next(self, caller: Function) -> set[Function]:
+        script, extent = self._script(caller.file), self._extent(caller)
+        if not script or not extent:
+            return self._called[caller]
+        words = {word for each in (extent, *script.callees(extent)) for word in script.words(each)}
+        return self._called[caller].union(*(self._by_name.get(word, ()) for word in words))
+
     def _extent(self, function: Function) -> Extent | None:
         script = self._script(function.file)
         return script.function_at(function.line, function.column) if script else None
@@ -75,6 +101,11 @@ class Owners:
 def _script(file: str, source_text: Callable[[str], str | None]) -> Script | None:
     text = source_text(file) if file and not file.startswith("node:") else None
     return None if text is None else Script(text)
+
+
+def _word(name: str) -> str:
+    """Return the ``size`` that callers write for ``List.size``, ``get size`` or ``a.size.get``."""
+    return re.split("[ .#]", re.sub(r"(\.[\w$]+)\.[gs]et$", r"\1", name))[-1]
 
 
 def _below(node: Node) -> set[Function]:
