@@ -218,6 +218,10 @@ def test_an_inlined_function_without_a_node_is_found_by_its_name(tmp_path):
     text += "function unused() {\n  work();\n}\nfunction f() { g(1); }"
     profile = v8_profile(("f", "/a.js", 8, 10, {3: 5, 6: 2}))
     assert stacks(read(saved(tmp_path, profile), {"/a.js": text})) == {"/a.js:3": 5, "/a.js:0": 2}
+    # A sampled callee in another file has such a line too, so it may be either's.
+    profile = v8_profile(("f", "/a.js", 8, 10, {3: 5}), ("h", "/b.js", 2, 10, {}))
+    sources = {"/a.js": text, "/b.js": "\nfunction h() {\n  work();\n}"}
+    assert stacks(read(saved(tmp_path, profile), sources)) == {"/a.js:0": 5}
 
 
 @pytest.mark.parametrize(

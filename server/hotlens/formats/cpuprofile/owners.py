@@ -36,7 +36,9 @@ class Owners:
             return owners
         below = _below(node)
         for line in strays:
-            found = self._spanning(below, line) or self._named(own, line)
+            found = self._spanning(below, line)
+            if not any(function.file == own.file for function in found):
+                found += self._named(own, line)
             if not found and self._extent(own) is None:  # Without sources, only starts are known.
                 found = [function for function in below if 0 < function.line <= line]
             found = found or self._spanning(self._reach(own) | self._around(own), line)
