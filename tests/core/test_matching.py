@@ -1,6 +1,9 @@
 """Lines across edits."""
 
 import random
+from itertools import permutations
+
+import pytest
 
 from hotlens.source.matching import LineMap
 from tests.support import DATA, table
@@ -74,3 +77,88 @@ def test_random_insertions_and_deletions():
         for n in (n for n in range(60) if n % 4):
             match = matched.forward(n + 1)
             assert match == (places[n], False) if n in places else not match or match.is_edited
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("a.c", "x = f(y);", "x = f(y);  // the hot one"),
+        ("a.cu", "x = f(y, 1); // one", "x = f(y, /* stride */ 1); /* two\nlines */"),
+        ("a.c", "x = f(y, z);", "x = f(y,  // first\n  // and then\n  z);"),
+        ("a.c", "if (c == '\"') g(1'000);", "if (c == '\"') g(1'000); // \"quoted\""),
+        ("a.c", "while (more(x))\n  step();", "while (more(x)) {\n  step();\n}"),
+        ("a.rs", "let x: &'a str = f();", "let x: &'a str = f(); // it's hot"),
+        ("a.py", "x = f('#') // 2", 'x = f("#") // 2  # half'),
+        ("a.py", "x = first + second", "x = (\n    first\n    + second\n)"),
+        ("a.ts", "x = f('a')", 'x = f("a"); // hot'),
+        ("a.F90", "x = f(y)", "x = f(y) ! hot"),
+    ],
+)
+def test_comments_and_formatters_make_no_line_old(file, old, new):
+    old, new = (f"before(1)\n{text}\nafter(2)\n" for text in (old, new))
+    assert LineMap(old, new, file).forward(2) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("a.py", "x = f(y)", "x = f(y) // 2"),
+        ("a.c", 'get("http://a");', 'get("http://b");'),
+        ("a.py", 'x = "a # b"', 'x = "a # c"'),
+        ("a.c", "x = f(y);", "// x = f(y);"),
+        ("a.c", "x = f(y);", "/* x = f(y); */"),
+        ("a.py", "x = a + b * c", "x = (a + b) * c"),
+    ],
+)
+def test_what_only_looks_like_a_comment_is_an_edit(file, old, new):
+    old, new = (f"before(1)\n{text}\nafter(2)\n" for text in (old, new))
+    assert LineMap(old, new, file).forward(2) == (2, True)
+
+
+BODY = ["double sum = 0;", "for (long i = 0; i < n; i++)", "  sum += work(i);", "return sum;"]
+STYLES = {
+    "a.c": ("double {}(long n) {{", "}"),
+    "allman.c": ("static double\n{}(long n)\n{{", "}"),
+    "a.py": ("def {}(n):", ""),
+    "methods.py": ("class {}:\n  def run(self, n):", ""),
+}
+
+
+def twins(file, names):
+    """Return a text of functions with one body, and the line of each one's loop body."""
+    head, end = STYLES[file]
+    text, places = "", {}
+    for name in names:
+        text += head.format(name) + "\n"
+        places[name] = text.count("\n") + 3
+        text += "".join(f"    {line}\n" for line in BODY) + end + "\n\n"
+    return text, places
+
+
+@pytest.mark.parametrize("file", STYLES)
+def test_twin_lines_stay_with_their_functions(file):
+    old, before = twins(file, "fgh")
+    for size in (1, 2, 3, 4):
+        for names in permutations("fghk", size):
+            if size < 4 and "k" in names:
+                continue  # One function for another may be a renaming.
+            new, after = twins(file, names)
+            matched = LineMap(old, new, file)
+            found = {name: matched.forward(line) for name, line in before.items()}
+            assert found == {n: (after[n], False) if n in after else None for n in before}, names
+
+
+def test_twins_that_are_swapped_and_changed_at_once():
+    old, before = twins("a.c", ["light", "heavy"])
+    new, after = twins("a.c", ["heavy", "light"])
+    new = new.replace("heavy(long n)", "heavy(int n, int m)").replace("light", "renamed")
+    matched = LineMap(old, new.replace("work(i)", "work(i + m)", 1), "a.c")
+    assert matched.forward(before["heavy"]) == (after["heavy"], True)
+    assert matched.forward(before["light"]) == (after["light"], False)
+
+
+def test_a_copy_kept_beside_an_edited_function_takes_none_of_its_lines():
+    old, before = twins("a.py", ["solve"])
+    new, _ = twins("a.py", ["solve", "solve_slowly"])
+    matched = LineMap(old, new.replace("work(i)", "work(i + 1)", 1), "a.py")
+    assert matched.forward(before["solve"]) == (before["solve"], True)

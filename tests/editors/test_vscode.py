@@ -1,15 +1,46 @@
 """The packaged extension in real VS Code."""
 
-import os
+import re
+import shlex
 import shutil
+import subprocess
+import zipfile
 from contextlib import ExitStack
 
 import pytest
 
 from tests.editors import vscode
 from tests.lsp.client import eventually
+from tests.support import HOTLENS, program
 
 COUNTERPART = "rgba(55, 148, 255"
+APP = """\
+#include <pthread.h>
+#include <unistd.h>
+__attribute__((noipa)) void heavy(long n) {
+  for (volatile long i = 0; i < n; i++);
+}
+__attribute__((noipa)) void light(long n) {
+  for (volatile long i = 0; i < n; i++);
+}
+void *side(void *unused) {
+  for (volatile long i = 0; i < 30000000; i++);
+  return unused;
+}
+int main(void) {
+  pthread_t thread;
+  pthread_create(&thread, 0, side, 0);
+#ifdef FAST
+  heavy(30000000);
+#else
+  heavy(300000000);
+#endif
+  light(30000000);
+  pthread_join(thread, 0);
+  while (!access("hold", F_OK)) usleep(50000);
+}
+"""
+HEAVY, LIGHT, SIDE = 4, 7, 10
 
 
 @pytest.fixture
@@ -27,11 +58,10 @@ def is_lit(line):
     return any(colour.startswith(COUNTERPART) for colour in line["backgrounds"])
 
 
-def test_read_follow_edit_and_compare(start, workspace):
+def test_read_and_follow_edits(start, workspace):
     root = workspace("perf-cpp")
     shutil.rmtree(root / "variants")
-    after = shutil.move(root / "after", root.parent / "after")
-    os.utime(root / "perf.data", (1e9, 1e9))
+    shutil.rmtree(root / "after")
     window = start()(root, "src/index.cpp", height=1100)
     page = window.page
 
@@ -79,23 +109,133 @@ def test_read_follow_edit_and_compare(start, workspace):
     window.run("Hotlens: Choose Self or Total")
     window.pick("Self")
 
+
+def test_the_whole_loop(start, tmp_path):
+    """Install, record, filter, edit, record, compare and clear, with a real compiler and perf."""
+    compiler, perf = program("cc"), program("perf")
+    probe = [perf, "record", "-qNe", "cpu-clock", "-o", tmp_path / "probe", "true"]
+    if subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("perf may not record here")
+    root = tmp_path / "app"
+    root.mkdir()
+    (root / "app.c").write_text(APP)
+    build = [compiler, "-g", "-O1", "-pthread", "app.c", "-o", "app"]
+    subprocess.run(build, cwd=root, check=True)
+    window = start(settings={"hotlens.serverPath": "/nowhere/hotlens"})(root, "app.c", 1700, 1100)
+    page, panel = window.page, window.panel()
+
+    def share(line):
+        return float(window.line(line)["hint"].partition("%")[0].lstrip("<") or 0)
+
+    def row(label):
+        return page.locator(
+            ".sidebar .monaco-list-row", has=page.get_by_text(label, exact=True)
+        ).first
+
+    def record(while_running):
+        (root / "hold").touch()
+        window.run("Hotlens: Record…")
+        window.answer("The command to profile", "./app")
+        eventually(lambda: "recording…" in window.state() and while_running())
+        (root / "hold").unlink()
+
+    eventually(lambda: window.status() == "Hotlens: no server")
+    page.locator(".activitybar a[aria-label^='Hotlens']").click()
+    page.locator(".sidebar").get_by_text("The Hotlens server is not installed").wait_for()
+    page.locator(".sidebar").get_by_text("Install…").click()
+    window.answer("The path of Hotlens's wheel", str(wheel_of_this_checkout(tmp_path)))
+    eventually(lambda: window.status() == "no recording", timeout=200)
+
+    record(lambda: not share(HEAVY))
+    eventually(lambda: share(HEAVY) > 2 * share(LIGHT) > 0 and share(SIDE))
+    first = window.status()
+    assert (root / first).is_file() and re.match("cpu-clock|cycles", window.state()[1])
+    eventually(lambda: f"{first} (newest)" in row("Recording").inner_text())
+    eventually(lambda: "Time calls" in window.line(HEAVY - 1)["lens"])
+    page.keyboard.press("Control+j")
+
+    # Filter by thread and by time in the flame graph, which keeps its zoom and its search.
     window.run("Hotlens: Show Flame Graph")
-    window.panel().locator("[data-file$='distance.cpp'] rect").first.click()
-    eventually(lambda: window.active_tab() == "distance.cpp")
-    window.run("View: Close Editors in Other Groups")
+    frame = panel.locator(".flame:visible > svg", has_text="heavy")
+    frame.locator("rect").click(modifiers=["Shift"])
+    panel.locator("input").fill("light")
+    panel.locator("[data-thread]").first.click()
+    eventually(lambda: not share(SIDE) and any(s.startswith("thread") for s in window.state()))
+    panel.locator("[data-clear=thread]").wait_for()
+    eventually(lambda: float(frame.get_attribute("width").rstrip("%")) > 99.9)
+    assert panel.locator("input").input_value() == "light"
+    thread = window.state()[-1]
+    vscode.drag(page, panel.locator(".track"), 0.02, 0.5)
+    eventually(lambda: " s to " in window.state()[-1])
+    panel.locator("[data-clear=time]").wait_for()
+    window.status_items().last.click()
+    eventually(
+        lambda: window.state()[-1] == thread and not panel.locator("[data-clear=time]").count()
+    )
+    frame.locator("rect").click()
+    eventually(lambda: window.active_tab() == "app.c" and window.cursor() == HEAVY)
+    assert frame.is_visible()
 
-    window.show_side_view()
-    window.side_row("perf.data").hover()
-    window.side_row("perf.data").get_by_label("Set Baseline").click()
-    window.side_row("baseline").wait_for()
-    (root / "perf.data").rename(root / "perf.data.old")
-    shutil.copytree(after, root, dirs_exist_ok=True)
-    window.side_row("-671 ms").click()  # 2,011 samples fewer, each of 1/3 ms.
-    eventually(lambda: window.cursor() == 53 and "-671 ms" in window.line(53)["hint"])
+    row(first).hover()
+    row(first).get_by_label("Set Baseline").click()
+    eventually(lambda: "record again to compare" in row("Baseline").inner_text())
+    window.go_to(HEAVY)
+    page.keyboard.press("End")
+    page.keyboard.type(" // hot")
+    window.go_to(1)
+    page.keyboard.type("#define FAST\n")
+    window.side_row(f"app.c:{HEAVY + 1}").wait_for()
+    eventually(lambda: frame.get_attribute("data-line") == str(HEAVY + 1))
+    before = eventually(lambda: window.line(HEAVY + 1)["hint"])
+    assert "old" not in before
+    page.keyboard.press("Control+s")
+    eventually(lambda: "FAST\n#" in (root / "app.c").read_text()[:20])
+    subprocess.run(build, cwd=root, check=True)
 
-    window.run("Hotlens: Record…")
-    window.answer("The command to profile", "--help")
-    page.locator(".terminal-wrapper").first.wait_for()
+    record(lambda: window.line(HEAVY + 1)["hint"] == before)
+    eventually(
+        lambda: f"baseline {first}" in window.state() and " · -" in window.line(HEAVY + 1)["hint"]
+    )
+    assert window.status() != first and thread != window.state()[-1].strip() and not share(SIDE + 1)
+    assert window.state()[-1].startswith("thread")
+    row(first).click()
+    panel.locator("[data-view=changes]:enabled").click()
+    frame.locator("rect.less").wait_for()
+    assert f"baseline {first}" in window.state()
+
+    window.status_items().filter(has_text="baseline").click()
+    eventually(
+        lambda: (
+            " · -" not in window.line(HEAVY + 1)["hint"] and "none" in row("Baseline").inner_text()
+        )
+    )
+    row("Filter").hover()
+    row("Filter").get_by_label("Clear").click()
+    eventually(lambda: share(SIDE + 1) and len(window.state()) == 2)
+    row(first).click()
+    eventually(lambda: "(pinned)" in row("Recording").inner_text() and window.status() == first)
+    window.status_items().filter(has_text="pinned").click()
+    eventually(lambda: "(newest)" in row("Recording").inner_text() and window.status() != first)
+    assert not re.search(
+        "partial|cannot be read|different commands",
+        page.locator(".notifications-toasts").inner_text(),
+    )
+
+
+def wheel_of_this_checkout(folder):
+    """Make a wheel whose program hands over to the one under test, so that nothing is fetched."""
+    files = {
+        "hotlens-0.data/scripts/hotlens": f'#!/bin/sh\nexec {shlex.join(HOTLENS)} "$@"\n',
+        "hotlens-0.dist-info/METADATA": "Metadata-Version: 2.1\nName: hotlens\nVersion: 0\n",
+        "hotlens-0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+        "hotlens-0.dist-info/RECORD": "",
+    }
+    with zipfile.ZipFile(path := folder / "hotlens-0-py3-none-any.whl", "w") as wheel:
+        for name, text in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100755 << 16
+            wheel.writestr(entry, text)
+    return path
 
 
 def test_an_untrusted_workspace_is_shown_but_runs_nothing(start, workspace):

@@ -131,6 +131,13 @@ class Window:
     def status(self):
         return "".join(self.page.locator("[id='hotlens.hotlens.status']").all_inner_texts()).strip()
 
+    def status_items(self):
+        """Return Hotlens's items of the status bar; the first is that of ``status``."""
+        return self.page.locator(".statusbar-item[id^='hotlens.hotlens.status']:visible")
+
+    def state(self):
+        return [text.strip() for text in self.status_items().all_inner_texts()]
+
     def active_tab(self):
         return self.page.locator(".editor-group-container.active .tab.active").inner_text().strip()
 
@@ -177,6 +184,16 @@ class Window:
     def set_theme(self, name):
         self.run("Preferences: Color Theme")
         self.pick(name)
+
+
+def drag(page, element, start, end):
+    """Drag across an element, between two fractions of its width."""
+    element.hover()
+    box = element.bounding_box()
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 5)
+    page.mouse.down()
+    page.mouse.move(box["x"] + end * box["width"], box["y"] + 5, steps=3)
+    page.mouse.up()
 
 
 def _code_server():

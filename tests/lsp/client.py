@@ -18,7 +18,7 @@ STANDARD = {
         "workspaceFolders": True,
     },
     "textDocument": {"inlayHint": {"resolveSupport": {"properties": ["tooltip"]}}},
-    "window": {"showDocument": {"support": True}, "workDoneProgress": True},
+    "window": {"showDocument": {"support": True}, "workDoneProgress": True, "showMessage": {}},
 }
 EXTENDED = {**STANDARD, "experimental": {"hotlens": True}}
 TIMEOUT = 60

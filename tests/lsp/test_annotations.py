@@ -48,7 +48,7 @@ def test_a_profile_shows_on_its_lines_and_leads_to_its_instructions(serve, words
     assert "2,017 samples" in client.request("inlayHint/resolve", hint)["tooltip"]["value"]
     assert client.hover(INDEX, 1) == ""
 
-    summary, action = client.lenses(INDEX)[21]
+    summary, action, _ = client.lenses(INDEX)[21]
     own = sum(answers[line][0] for line in (21, 22, 23, 24, 25))
     assert summary["title"].startswith(f"{percent(own, SAMPLES)} self")
     assert (action["command"], action["arguments"]) == ("hotlens.showCode", [client.uri(INDEX), 23])

@@ -123,14 +123,21 @@ def test_a_plain_editor_is_asked_only_what_it_can_do(serve, tmp_path):
     client = serve(tiny(tmp_path), capabilities={})
     hints = eventually(lambda: client.raw_hints("app.py"))
     assert "3 samples" in hints[0]["tooltip"]["value"]
-    client.answers["window/showMessageRequest"] = lambda params: params["actions"][1]
-    assert line_of(client.command("showHotLines")) == 3
-    assert f"open {tmp_path / 'app.py'}:3" in client.messages()
+    client.command("showHotLines")
+    menu = Path(client.messages().rpartition("open ")[2].rpartition(":")[0])
+    assert "2. 25.0%  return x  app.py:3" in menu.read_text()
+    client.command("pick", 2)
+    eventually(lambda: f"open {tmp_path / 'app.py'}:3" in client.messages())
     client.command("showPanel")
     client.command("record", "./app")
     assert "flame.html" in client.messages() and "hotlens record -- ./app" in client.messages()
     methods = {method for method, _ in client.received}
-    assert methods == {"window/showMessage", "window/showMessageRequest"}
+    assert methods == {"window/showMessage"}
+
+    client = serve(tmp_path)
+    client.answers["window/showMessageRequest"] = lambda params: params["actions"][1]
+    eventually(lambda: client.hints("app.py"))
+    assert line_of(client.command("showHotLines")) == 3
 
 
 def test_a_killed_indexer_is_replaced_and_none_outlives_the_server(serve, tmp_path):

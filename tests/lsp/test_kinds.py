@@ -81,7 +81,7 @@ def test_spinning_shows_as_waiting(serve, tmp_path):
 def test_the_lens_of_timed_calls_offers_to_extract_one(serve, workspace):
     root, file = workspace("chopstix-ledger"), "src/settle.c"
     client = serve(root, capabilities=EXTENDED)
-    client.answers["hotlens/input"] = lambda params: "./ledger 'a b'"
+    client.answers["hotlens/input"] = lambda params: params["value"] or "./ledger 'a b'"
 
     def lens():
         return next((x for x in client.lenses(file).get(25, ()) if "behaviour" in x["title"]), None)
@@ -92,7 +92,8 @@ def test_the_lens_of_timed_calls_offers_to_extract_one(serve, workspace):
     client.command("runAction", *found["arguments"])
     (task,) = client.sent("hotlens/runTask")
     words = task["arguments"]
-    assert words[:3] + words[4:] == ["extract", "settle", "--call", "--", "./ledger", "a b"]
+    assert words[:3] == ["extract", "settle", "--call"]
+    assert words[4:] == ["-o", "settle-benchmark", "--", "./ledger", "a b"]
     assert 0 <= int(words[3]) < 600
 
     for name in ("--output=x", "${command:zap}"):

@@ -1,4 +1,4 @@
-// Heat, the status bar, and the lines that belong to the cursor's in the editor beside it.
+// Heat, and the lines that belong to the cursor's in the editor beside it.
 
 import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
@@ -6,12 +6,10 @@ import { LanguageClient } from "vscode-languageclient/node";
 export const LISTING = "hotlens-listing";
 
 const LEVELS = [1, 2, 3, 4, 5];
-const TYPING_MILLISECONDS = 150;
 
 interface FileAnswer {
   heat: [line: number, level: number][];
   hasNumbers: boolean;
-  status: { text: string; tooltip: string; isWarning: boolean } | null;
 }
 
 export function drawEditors(
@@ -27,9 +25,6 @@ export function drawEditors(
     overviewRulerColor: new vscode.ThemeColor("editorOverviewRuler.rangeHighlightForeground"),
     overviewRulerLane: vscode.OverviewRulerLane.Center,
   });
-  const bar = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
-  bar.name = "Hotlens";
-  bar.command = "hotlens.explain";
 
   async function draw(editor: vscode.TextEditor): Promise<void> {
     const answer = await client.sendRequest<FileAnswer>("hotlens/file", { uri: uriOf(editor) });
@@ -41,10 +36,6 @@ export function drawEditors(
     }
     if (editor !== vscode.window.activeTextEditor) return;
     void vscode.commands.executeCommand("setContext", "hotlens.hasNumbers", answer.hasNumbers);
-    if (!answer.status) return;
-    bar.text = `$(${answer.status.isWarning ? "warning" : "flame"}) ${answer.status.text}`;
-    bar.tooltip = answer.status.tooltip;
-    bar.show();
   }
 
   async function follow(editor: vscode.TextEditor | undefined): Promise<void> {
@@ -68,13 +59,11 @@ export function drawEditors(
     });
   }
 
-  let timer: NodeJS.Timeout | undefined;
   const drawAll = () => fileEditors().forEach((editor) => draw(editor).catch(() => {}));
   drawAll();
   return vscode.Disposable.from(
     ...heat,
     counterpart,
-    bar,
     onChange(drawAll),
     vscode.window.onDidChangeVisibleTextEditors(drawAll),
     vscode.window.onDidChangeActiveTextEditor(drawAll),
@@ -82,11 +71,6 @@ export function drawEditors(
     vscode.window.onDidChangeTextEditorSelection((event) =>
       follow(event.textEditor).catch(() => {}),
     ),
-    vscode.workspace.onDidChangeTextDocument(({ document }) => {
-      if (document.uri.scheme !== "file") return;
-      clearTimeout(timer);
-      timer = setTimeout(drawAll, TYPING_MILLISECONDS);
-    }),
   );
 }
 

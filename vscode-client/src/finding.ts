@@ -9,7 +9,7 @@ import * as vscode from "vscode";
 /** The start of a command line that runs `hotlens`. */
 export type Program = [string, ...string[]];
 
-const [SCRIPTS, NAME] =
+export const [SCRIPTS, NAME] =
   process.platform === "win32" ? ["Scripts", "hotlens.exe"] : ["bin", "hotlens"];
 
 export async function findProgram(): Promise<Program | undefined> {
@@ -34,24 +34,8 @@ export async function findProgram(): Promise<Program | undefined> {
   return (isTrusted && (await inActivePython())) || first([...local, ...onPath(NAME)]);
 }
 
-export async function offerHelp(): Promise<void> {
-  const cause = configured()
-    ? `there is no ${configured()}`
-    : "the `hotlens` program was not found";
-  const remedy =
-    "Install it with `pipx install .` in a checkout of Hotlens, or set hotlens.serverPath.";
-  const choice = await vscode.window.showWarningMessage(
-    `Hotlens: ${cause}. ${remedy}`,
-    "Open Setting",
-    "Try Again",
-  );
-  if (choice === "Try Again") await vscode.commands.executeCommand("hotlens.restart");
-  else if (choice)
-    await vscode.commands.executeCommand("workbench.action.openSettings", "hotlens.serverPath");
-}
-
 /** In an untrusted workspace VS Code gives only the user's own value. */
-function configured(): string {
+export function configured(): string {
   const setting = vscode.workspace.getConfiguration("hotlens").get("serverPath", "");
   return setting.replace(/^~(?=[/\\])/, homedir()).replace(/^\$\{workspaceFolder\}/, ".");
 }

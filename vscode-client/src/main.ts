@@ -3,23 +3,35 @@
 import { homedir } from "node:os";
 import * as vscode from "vscode";
 import { ExecuteCommandSignature, LanguageClient } from "vscode-languageclient/node";
+import { install, standIn } from "./absent";
 import { drawEditors, LISTING } from "./editors";
-import { findProgram, offerHelp, Program } from "./finding";
+import { findProgram, Program } from "./finding";
 import { Node, showOverview } from "./overview";
-import { Panels } from "./panels";
+import { Panels, showsPanel } from "./panels";
 import { answerPrompts } from "./prompts";
+import { drawStatus } from "./status";
 
 /** These take the cursor's place when they are run without one. */
-const AT_CURSOR = /^hotlens\.(showCode|chooseCode|nextHotLine|previousHotLine|explain)$/;
+const AT_CURSOR = /^hotlens\.(showCode|chooseCode|nextHotLine|previousHotLine|explain|timeCalls)$/;
+const TYPING_MILLISECONDS = 150;
 
 let running: vscode.Disposable | undefined;
 let client: LanguageClient | undefined;
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
   let starting = Promise.resolve();
-  const restart = () => (starting = starting.then(deactivate).then(start).catch(report));
+  const startOrStandIn = async () => {
+    const program = await findProgram();
+    if (!program) return void (running = standIn(context));
+    await start(program).catch(async (error) => {
+      await deactivate();
+      running = standIn(context, error);
+    });
+  };
+  const restart = () => (starting = starting.then(deactivate).then(startOrStandIn).catch(report));
   context.subscriptions.push(
     vscode.commands.registerCommand("hotlens.restart", restart),
+    vscode.commands.registerCommand("hotlens.install", () => install(context)),
     vscode.workspace.onDidGrantWorkspaceTrust(restart),
     vscode.workspace.onDidChangeConfiguration((event) => {
       if (event.affectsConfiguration("hotlens.serverPath")) void restart();
@@ -34,18 +46,26 @@ export async function deactivate(): Promise<void> {
   running = client = undefined;
 }
 
-async function start(): Promise<void> {
-  const program = await findProgram();
-  if (!program) return void offerHelp();
-  const panels = new Panels();
+async function start(program: Program): Promise<void> {
+  const panels = new Panels((name) => client!.sendRequest("hotlens/panel", { name }));
   const changed = new vscode.EventEmitter<void>();
   client = createClient(program, panels);
   client.onNotification("hotlens/changed", () => changed.fire());
   answerPrompts(client, program);
   await client.start();
+  let timer: NodeJS.Timeout | undefined;
+  // Every view names today's lines, so an edit changes them all.
+  const onEdit = ({ uri }: vscode.TextDocument) => {
+    if (uri.scheme !== "file") return;
+    clearTimeout(timer);
+    timer = setTimeout(() => changed.fire(), TYPING_MILLISECONDS);
+  };
   running = vscode.Disposable.from(
     changed,
     panels,
+    vscode.workspace.onDidChangeTextDocument(({ document }) => onEdit(document)),
+    vscode.workspace.onDidCloseTextDocument(onEdit),
+    drawStatus(client, changed.event),
     drawEditors(client, changed.event),
     showOverview(client, changed.event),
     changed.event(() => panels.redraw()),
@@ -97,11 +117,11 @@ async function execute(
     args = [editor.document.uri.toString(), editor.selection.active.line];
   }
   const result = await next(name, args);
-  if (result?.html) panels.show(result, (panel) => next(name, [panel]));
+  if (result?.html) panels.show(result);
   return result;
 }
 
-/** Sources and listings keep to their own sides of the window. */
+/** Sources and listings keep to their own sides of the window, and cover no panel. */
 async function show(uri: vscode.Uri, selection?: vscode.Range): Promise<void> {
   const document = await vscode.workspace.openTextDocument(uri);
   const isListing = document.languageId === LISTING;
@@ -109,8 +129,10 @@ async function show(uri: vscode.Uri, selection?: vscode.Range): Promise<void> {
     (each) => each?.viewColumn && (each.document.languageId === LISTING) === isListing,
   );
   const neighbour = alike.find((each) => each?.document === document) ?? alike[0];
-  const viewColumn =
-    neighbour?.viewColumn ?? (isListing ? vscode.ViewColumn.Beside : vscode.ViewColumn.One);
+  const groups = vscode.window.tabGroups.all;
+  const taken = vscode.window.visibleTextEditors.map((each) => each.viewColumn);
+  const free = groups.find((group) => !showsPanel(group) && !taken.includes(group.viewColumn));
+  const viewColumn = neighbour?.viewColumn ?? free?.viewColumn ?? groups.length + 1;
   const editor = await vscode.window.showTextDocument(document, { viewColumn, selection });
   if (selection)
     editor.revealRange(selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);

@@ -45,7 +45,6 @@ export function showOverview(
   return vscode.Disposable.from(
     stale,
     onChange(() => stale.fire()),
-    vscode.workspace.onDidSaveTextDocument(() => stale.fire()),
     vscode.window.onDidChangeActiveTextEditor(() => hasSeveralFolders() && stale.fire()),
     vscode.window.registerTreeDataProvider<Node>("hotlens.overview", {
       onDidChangeTreeData: stale.event,

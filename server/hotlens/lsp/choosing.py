@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Literal
 
@@ -13,8 +14,10 @@ from hotlens.model.listings import Syntax
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording
+from hotlens.render.lines.filters import time_range
 from hotlens.render.lines.status import origin_of
-from hotlens.workspace.live.choices import Cost
+from hotlens.workspace.explain import being_written
+from hotlens.workspace.live.choices import CLEARED, Clearable, Cost
 from hotlens.workspace.live.folder import WatchedFolder
 from hotlens.workspace.selection import at_or_under, named_by
 from hotlens.workspace.tables import check_metric
@@ -32,6 +35,12 @@ async def toggle(session: Session, is_on: bool | None = None) -> bool:
 async def refresh(session: Session) -> None:
     for watched in list(session.folders.values()):
         await watched.refresh()
+
+
+async def clear(session: Session, what: Clearable = "all") -> None:
+    if what in ("cost", "all"):
+        await _choose_everywhere(session, **CLEARED["cost"])
+    await session.active().choose(**CLEARED[what])
 
 
 async def open_recording(session: Session, path: str | None = None) -> None:
@@ -87,6 +96,8 @@ async def set_baseline(session: Session, *paths: str) -> None:
         paths = (await session.editor.pick("Compare with which recording?", options),)
     found = [await _holder(session, path) for path in paths]
     watched = found[0][0]
+    if growing := [r.path for r in being_written(watched.snapshot) if (watched, r.path) in found]:
+        raise HotlensError(f"{relative_to(watched.root, growing[0])} is still being recorded")
     dates = {status.recording.path: status.recording.date for status in watched.snapshot.statuses}
     baseline = {path: dates.get(path, 0.0) for _, path in found}
     chosen = tuple(path for path in watched.choices.chosen if path not in baseline)
@@ -143,6 +154,15 @@ async def set_syntax(session: Session, syntax: Syntax | None = None) -> None:
     await _choose_everywhere(session, syntax=syntax)
 
 
+async def set_filter(session: Session) -> None:
+    options: list[Option[Callable[[Session], Awaitable[None]]]] = [
+        Option(set_thread, "Thread…"),
+        Option(set_time_range, "Time range…"),
+        Option(set_kernel, "Kernel…"),
+    ]
+    await (await session.editor.pick("Filter by", options))(session)
+
+
 async def set_thread(session: Session, thread: int | Literal["all"] | None = None) -> None:
     watched = session.active()
     if thread is None:
@@ -187,10 +207,6 @@ async def set_kernel(session: Session, pattern: str | None = None) -> None:
         options = [Option("", "Everything"), *(Option(n, n, key) for n, key in names.items())]
         pattern = await session.editor.pick("Count which kernel?", options)
     await watched.choose(kernel=pattern or None)
-
-
-def time_range(start: float | None, end: float | None) -> str:
-    return f"{start or 0:g} s to " + ("the end" if end is None else f"{end:g} s")
 
 
 async def _choose_everywhere(session: Session, **changes: object) -> None:

@@ -11,10 +11,11 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
+from hotlens.lsp.menus import FIRST_LINE, Menu, write_menu
 from hotlens.render.common.plain import editor_text, printable
 
 #: The standard protocol offers options as the buttons of a message.
-_MOST_BUTTONS = 30
+_MOST_BUTTONS = 60
 
 _T = TypeVar("_T")
 
@@ -32,6 +33,12 @@ class CancelledByUserError(Exception):
 class Editor:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
+        self._menu: Menu | None = None
+
+    @property
+    def menu(self) -> Menu | None:
+        """The options that wait for an answer, in an editor that cannot offer them itself."""
+        return self._menu if self._menu and not self._menu.answer.done() else None
 
     def can(self, capability: str) -> bool:
         try:
@@ -94,14 +101,25 @@ class Editor:
             return options[index].value
         by_title = {
             printable(f"{number}. {option.label}  {option.description}".rstrip()): option.value
-            for number, option in enumerate(options[:_MOST_BUTTONS], 1)
+            for number, option in enumerate(options, 1)
         }
+        if not self.can("window.show_message"):
+            return options[await self._pick_from_menu(title, [*by_title])].value
         params = types.ShowMessageRequestParams(
             type=types.MessageType.Info,
             message=title,
-            actions=[types.MessageActionItem(title=each) for each in by_title],
+            actions=[types.MessageActionItem(title=each) for each in by_title][:_MOST_BUTTONS],
         )
         return by_title[(await self.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)).title]
+
+    async def _pick_from_menu(self, title: str, labels: list[str]) -> int:
+        if self.menu:
+            self.menu.answer.set_result(None)
+        self._menu = menu = write_menu(title, labels)
+        self.show(menu.uri, lines_range(FIRST_LINE))
+        if (index := await menu.answer) is None:
+            raise CancelledByUserError
+        return index
 
     async def input(self, prompt: str, value: str = "") -> str:
         """Only for an extended editor."""

@@ -13,6 +13,9 @@ from hotlens.render.lines.changes import warnings_of
 
 _MOST_MESSAGES = 3
 
+#: A 0-based line, its text and a sentence.
+_Remark = tuple[int, str, str]
+
 
 class Reporter:
     def __init__(self, editor: Editor) -> None:
@@ -29,7 +32,7 @@ class Reporter:
                 name = relative_to(snapshot.root, status.recording.path)
                 verdict = "cannot be read" if status.state == "error" else "is partial"
                 messages.append(f"{name} {verdict}: {status.message.partition(chr(10))[0]}")
-                diagnostic = _warning(lines_range(0), f"{name} {verdict}: {status.message}")
+                diagnostic = _diagnostic(lines_range(0), f"{name} {verdict}: {status.message}")
                 found[Path(status.recording.path).as_uri()] = [diagnostic]
             messages += [str(p) for p in snapshot.problems if p.severity == "partial"]
             messages += warnings_of(snapshot.comparison) if snapshot.comparison else []
@@ -39,13 +42,13 @@ class Reporter:
             self._editor.tell(message, types.MessageType.Warning)
         self._recordings, self._told = set(found), set(messages)
 
-    def findings(self, uri: str, warnings: Iterable[tuple[int, str, str]]) -> None:
-        """Each warning is a 0-based line, its text and a sentence."""
-        diagnostics = []
-        for line, text, sentence in warnings:
-            range = lines_range(line, line, self._editor.length(text))
-            range.start.character = self._editor.length(text[: len(text) - len(text.lstrip())])
-            diagnostics.append(_warning(range, sentence))
+    def findings(self, uri: str, warnings: Iterable[_Remark], notes: Iterable[_Remark]) -> None:
+        diagnostics, severities = [], types.DiagnosticSeverity
+        for remarks, severity in ((warnings, severities.Warning), (notes, severities.Information)):
+            for line, text, sentence in remarks:
+                range = lines_range(line, line, self._editor.length(text))
+                range.start.character = self._editor.length(text[: len(text) - len(text.lstrip())])
+                diagnostics.append(_diagnostic(range, sentence, severity))
         if uri not in self._recordings:
             self._publish(uri, diagnostics)
 
@@ -56,10 +59,14 @@ class Reporter:
             self._published[uri] = diagnostics
 
 
-def _warning(range: types.Range, message: str) -> types.Diagnostic:
+def _diagnostic(
+    range: types.Range,
+    message: str,
+    severity: types.DiagnosticSeverity = types.DiagnosticSeverity.Warning,
+) -> types.Diagnostic:
     return types.Diagnostic(
         range=range,
         message=printable(message, keep="\n"),
-        severity=types.DiagnosticSeverity.Warning,
+        severity=severity,
         source="hotlens",
     )

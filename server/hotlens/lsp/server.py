@@ -19,17 +19,37 @@ from pygls.protocol import (
 )
 
 from hotlens.children import take_standard_streams
-from hotlens.lsp import annotations, choosing, listings, navigation, panels, tasks, views
+from hotlens.lsp import (
+    annotations,
+    choosing,
+    fallbacks,
+    listings,
+    menus,
+    navigation,
+    panels,
+    tasks,
+    views,
+)
 from hotlens.lsp.editor import CancelledByUserError
 from hotlens.lsp.session import Session
 from hotlens.model.problems import HotlensError
 
 _Command = Callable[..., Awaitable[object]]
 
+
+async def _show_overview(session: Session) -> object:
+    if not (options := [*views.overview_options(session)]):
+        raise HotlensError("no recording was found; make one with `hotlens record -- COMMAND`")
+    picked = await session.editor.pick("Recordings, choices and rankings", options)
+    return await _COMMANDS[picked["command"].removeprefix("hotlens.")](
+        session, *picked["arguments"]
+    )
+
+
 #: Each is called with the session and its arguments, which are checked against its annotations.
 _COMMANDS: dict[str, _Command] = {
-    "showCode": navigation.show_code,
-    "chooseCode": navigation.choose_code,
+    "showCode": fallbacks.show_code,
+    "chooseCode": fallbacks.choose_code,
     "showFunction": navigation.show_function,
     "showLine": navigation.show_line,
     "nextHotLine": navigation.next_hot_line,
@@ -37,12 +57,19 @@ _COMMANDS: dict[str, _Command] = {
     "showHotLines": navigation.show_hot_lines,
     "showChanges": navigation.show_changes,
     "showFindings": navigation.show_findings,
+    "showOverview": _show_overview,
     "explain": navigation.explain,
     "showPanel": panels.show_panel,
+    "showReport": panels.show_report,
+    "openLine": panels.open_line,
+    "pick": fallbacks.pick,
     "record": tasks.record,
+    "timeCalls": tasks.time_calls,
     "runAction": tasks.run_action,
     "toggle": choosing.toggle,
     "refresh": choosing.refresh,
+    "clear": choosing.clear,
+    "setFilter": choosing.set_filter,
     "openRecording": choosing.open_recording,
     "closeRecording": choosing.close_recording,
     "chooseRecording": choosing.choose_recording,
@@ -103,8 +130,7 @@ def _change_folders(session: Session, params: types.DidChangeWorkspaceFoldersPar
 
 
 def _open(session: Session, params: types.DidOpenTextDocumentParams) -> None:
-    session.edit(params.text_document.uri, params.text_document.text)
-    session.last_place = params.text_document.uri, 0
+    session.open(params.text_document.uri, params.text_document.text)
 
 
 def _change(session: Session, params: types.DidChangeTextDocumentParams) -> None:
@@ -125,16 +151,17 @@ _FEATURES: dict[str, Callable[[Session, Any], object]] = {
     types.TEXT_DOCUMENT_DID_OPEN: _open,
     types.TEXT_DOCUMENT_DID_CHANGE: _change,
     types.TEXT_DOCUMENT_DID_CLOSE: lambda session, p: session.close(p.text_document.uri),
-    types.TEXT_DOCUMENT_INLAY_HINT: annotations.inlay_hints,
+    types.TEXT_DOCUMENT_INLAY_HINT: fallbacks.inlay_hints,
     types.INLAY_HINT_RESOLVE: annotations.resolve_hint,
-    types.TEXT_DOCUMENT_CODE_LENS: annotations.code_lenses,
+    types.TEXT_DOCUMENT_CODE_LENS: fallbacks.code_lenses,
     types.TEXT_DOCUMENT_HOVER: annotations.hover,
-    types.TEXT_DOCUMENT_CODE_ACTION: annotations.code_actions,
+    types.TEXT_DOCUMENT_CODE_ACTION: fallbacks.code_actions,
     types.TEXT_DOCUMENT_DEFINITION: listings.definition,
     types.TEXT_DOCUMENT_DOCUMENT_LINK: listings.document_links,
     "hotlens/file": views.file,
     "hotlens/counterparts": views.counterparts,
     "hotlens/overview": views.overview,
+    "hotlens/panel": panels.redraw,
 }
 
 
@@ -150,6 +177,9 @@ def _feature(session: Session, handler: Callable[[Session, Any], Any]) -> Callab
 
 def _command(session: Session, command: _Command) -> _Command:
     async def execute(*arguments: Any) -> object:
+        return await menus.until_waiting(told(arguments))
+
+    async def told(arguments: tuple[Any, ...]) -> object:
         try:
             return await command(session, *_checked(command, arguments))
         except HotlensError as error:

@@ -11,17 +11,18 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
+from hotlens.lsp import menus
 from hotlens.lsp.editor import Editor, ProgressBar, lines_range
 from hotlens.lsp.problems import Reporter
 from hotlens.model.answers import ShownRecording
 from hotlens.model.problems import HotlensError
 from hotlens.render.common.notes import Note
 from hotlens.render.lines.findings import worded
-from hotlens.render.lines.hints import Display
+from hotlens.render.lines.hints import Display, hint
 from hotlens.render.lines.lenses import Lens
 from hotlens.source.text import read_source, split_lines
 from hotlens.workspace.core import Setup
-from hotlens.workspace.edits import line_today
+from hotlens.workspace.edits import Texts, line_today
 from hotlens.workspace.live.folder import WatchedFolder
 from hotlens.workspace.live.views import FileIndex, LineView
 
@@ -82,11 +83,23 @@ class Session:
         self.settings = Settings()
         #: By each folder's path as the editor spells it.
         self.folders: dict[str, WatchedFolder] = {}
-        #: The line that the editor last asked about, for commands that come without one.
-        self.last_place: tuple[str, int] | None = None
+        #: False while ``last_place`` is merely the top of the file that was last opened.
+        self.knows_line = False
+        self._last_place: tuple[str, int] | None = None
+        #: By document, the lines and the hints of an editor that cannot be told to ask again.
+        self._drawn: dict[str, tuple[range, dict[int, str]]] = {}
         self._server, self._reporter = server, Reporter(self.editor)
         self._open: dict[str, Document] = {}
         self._annotations: dict[str, Annotations] = {}
+
+    @property
+    def last_place(self) -> tuple[str, int] | None:
+        """The line that the editor last asked about, for commands that come without one."""
+        return self._last_place
+
+    @last_place.setter
+    def last_place(self, place: tuple[str, int]) -> None:
+        self._last_place, self.knows_line = place, True
 
     def configure(self, settings: Any) -> None:
         if not isinstance(settings, dict):
@@ -111,16 +124,29 @@ class Session:
             watched.close()
             self._on_update(watched)
 
+    def open(self, uri: str, text: str) -> None:
+        self.edit(uri, text)
+        if not uri.endswith(menus.SUFFIX):
+            self._last_place, self.knows_line = (uri, 0), False
+
     def edit(self, uri: str, text: str) -> None:
+        self._drawn.pop(uri, None)
         if path := to_fs_path(uri):
             known = self._open.get(uri)
             self._open[uri] = Document(uri, known.file if known else os.path.realpath(path), text)
             self._report_findings(self._open[uri])
 
+    def note_drawn(self, uri: str, lines: range, hints: dict[int, str]) -> None:
+        """Lines are 1-based."""
+        if uri in self._open and self.editor.can("text_document.publish_diagnostics"):
+            self._drawn[uri] = lines, hints
+            self._report_findings(self._open[uri])
+
     def close(self, uri: str) -> None:
+        self._drawn.pop(uri, None)
         if document := self._open.pop(uri, None):
             self._annotations.pop(document.file, None)
-            self._reporter.findings(uri, [])
+            self._reporter.findings(uri, [], [])
 
     def document(self, uri: str) -> Document:
         """Return an open document, or else the saved file."""
@@ -131,6 +157,11 @@ class Session:
         if document := next((d for d in self._open.values() if d.file == file), None):
             return document
         return self._saved(self.uri_of(file), file)
+
+    def texts(self) -> Texts:
+        """Return a reader of the files as they are now, unsaved edits included."""
+        unsaved = {document.file: document.text for document in self._open.values()}
+        return lambda file: unsaved[file] if file in unsaved else read_source(file)
 
     def uri_of(self, file: str) -> str:
         for spelt, watched in self.folders.items():
@@ -191,6 +222,8 @@ class Session:
     def _on_update(self, watched: WatchedFolder) -> None:
         self._annotations.clear()
         self.editor.refresh()
+        while watched.notices:
+            self.editor.tell(watched.notices.pop(0))
         if watched.is_complete:
             self._reporter.recordings([e.snapshot for e in self.folders.values() if e.is_complete])
         for document in self._open.values():
@@ -204,4 +237,24 @@ class Session:
             if (match := line_today(shown, document.file, line, document.text))
             and match.line <= len(document.lines)
         ]
-        self._reporter.findings(document.uri, warnings)
+        self._reporter.findings(document.uri, warnings, self._corrections(document, annotations))
+
+    def _corrections(
+        self, document: Document, found: Annotations | None
+    ) -> list[tuple[int, str, str]]:
+        """Say what the hints that the editor still shows have become."""
+        if document.uri not in self._drawn or not found:
+            return []
+        (lines, drawn), snapshot = self._drawn[document.uri], found.index.snapshot
+        columns = found.display.columns(snapshot.shown)
+        views = found.index.lines(document.text, lines)
+        hints = {line: hint(snapshot, view, found.display, columns) for line, view in views.items()}
+        return [
+            (
+                line - 1,
+                document.lines[line - 1],
+                f"now {hints.get(line) or 'nothing'} (scroll or edit to redraw)",
+            )
+            for line in sorted({*drawn, *hints})
+            if drawn.get(line, "") != hints.get(line, "") and line <= len(document.lines)
+        ]

@@ -1,12 +1,24 @@
 """Commands that run ``hotlens`` on the user's program. The editor runs it, never the server."""
 
+import os
+import re
 import shlex
+from itertools import count
+from typing import Any
 
-from hotlens.lsp.editor import CancelledByUserError
-from hotlens.lsp.session import Session
+from hotlens.binary.names import short_name
+from hotlens.lsp.editor import CancelledByUserError, Option
+from hotlens.lsp.session import Annotations, Document, Session
+from hotlens.model.answers import FunctionCost, ShownRecording
 from hotlens.model.problems import HotlensError
 from hotlens.render.common.plain import printable
+from hotlens.render.lines.findings import worded
+from hotlens.workspace.edits import line_today
 from hotlens.workspace.live.folder import WatchedFolder
+
+#: A function is worth timing from this share of a profile, its callees included.
+_HOT = 0.02
+_REPLACE = "--force"
 
 
 async def record(session: Session, *arguments: str) -> None:
@@ -23,21 +35,127 @@ async def record(session: Session, *arguments: str) -> None:
 
 
 async def run_action(session: Session, uri: str, line: int) -> None:
-    """Run what a line's finding offers. The program comes from the user, never from a recording."""
+    """Run what a line's finding offers, on a command that the user has seen and confirmed."""
     document = session.document(uri)
-    found, watched = session.annotations(document), session.folder_of(document.file)
-    notes = found.notes(document, line) if found else []
-    action = next((note.action for note in notes if note.action), None)
-    if not (action and watched):
+    found = session.annotations(document)
+    offers = [
+        (shown, note.action)
+        for shown, finding in (found.line(document, line).findings if found else ())
+        for note in worded(finding)
+        if note.action
+    ]
+    if not (found and offers):
         raise HotlensError("this line offers no action")
+    shown, action = offers[0]
     _check_subject(action[1])
     options = action[:-1] if action[-1] == "--" else action
-    command: tuple[str, ...] = ("COMMAND",)
+    command = await _command_for(session, options, shown)
+    if options[0] == "extract":
+        if _recorded_words(shown) not in ((), command):
+            question = "Another command makes other calls than those that were timed"
+            await _confirm(session, question, "Extract its call of that number anyway")
+        stem = f"{_file_name(options[1])}-benchmark"
+        path, is_taken = await _output(session, found.watched, "benchmark", stem, "")
+        options = (*options, "-o", path, *[_REPLACE] * is_taken)
+    await _run_task(session, found.watched, [*options, "--", *command])
+
+
+async def time_calls(session: Session, uri: str | None = None, line: int | None = None) -> None:
+    """Time every call of the hot function that is defined on a line, or nearest above it."""
+    last_uri, last_line = session.last_place or ("", 0)
+    document = session.document(uri or last_uri)
+    hot = _hot_functions(found, document) if (found := session.annotations(document)) else {}
+    above = [at for at in hot if at <= (last_line if line is None else line)]
+    if not (found and above):
+        raise HotlensError("no hot native function is defined here")
+    shown, functions = hot[max(above)]
+    function = functions[0]
+    if len(functions) > 1:
+        function = await session.editor.pick("Time which?", [Option(f, f.name) for f in functions])
+    _check_subject(name := function.symbol or function.name)
+    command = await _command_for(session, ("calls", short_name(function.name)), shown)
+    path, _ = await _output(session, found.watched, "timings", _file_name(function.name), ".csv")
+    await _run_task(session, found.watched, ["calls", name, "-o", path, "--", *command])
+
+
+def timing_lenses(session: Session, uri: str) -> list[dict[str, Any]]:
+    document = session.document(uri)
+    found = session.settings.lenses and session.visible_annotations(document)
+    return [
+        {
+            "range": {edge: {"line": line, "character": 0} for edge in ("start", "end")},
+            "command": {
+                "title": "Time calls",
+                "command": "hotlens.timeCalls",
+                "arguments": [uri, line],
+            },
+        }
+        for line in (_hot_functions(found, document) if found else ())
+    ]
+
+
+def _hot_functions(
+    found: Annotations, document: Document
+) -> dict[int, tuple[ShownRecording, list[FunctionCost]]]:
+    """Return them by today's 0-based line. Only native code that was not inlined has calls."""
+    hot: dict[int, tuple[ShownRecording, list[FunctionCost]]] = {}
+    for column in found.display.columns(found.index.shown):
+        shown, least = column.shown, max(_HOT * column.whole, 1)
+        for each in shown.summary.functions if shown.recording.kind == "cpu" else ():
+            is_native = each.kind == "function" and each.instructions and each.name != "main"
+            is_hot = max(each.self[column.at], each.total[column.at] or 0) >= least
+            line = each.line if each.file == document.file and is_native and is_hot else None
+            if line and (match := line_today(shown, document.file, line, document.text)):
+                hot.setdefault(match.line - 1, (shown, []))[1].append(each)
+    return hot
+
+
+async def _command_for(
+    session: Session, options: tuple[str, ...], shown: ShownRecording
+) -> tuple[str, ...]:
+    """Propose the command that a recording was made of: another would make other calls."""
+    recorded = _recorded_words(shown)
+    if not session.editor.is_extended:
+        return recorded or ("COMMAND",)
+    prompt = f"The command to run for: {shlex.join(['hotlens', *options])}"
+    return await _typed_command(session, prompt, shlex.join(recorded))
+
+
+def _recorded_words(shown: ShownRecording) -> tuple[str, ...]:
+    """Return none if the editor would run something else than what the user is shown."""
+    try:
+        command = shown.summary.run.command
+        return tuple(shlex.split(command)) if _stays_text(command) else ()
+    except ValueError:
+        return ()
+
+
+async def _output(
+    session: Session, watched: WatchedFolder, what: str, stem: str, suffix: str
+) -> tuple[str, bool]:
+    """Ask where to write, proposing a free name. Also return whether a file is to be replaced."""
+
+    def is_taken(path: str) -> bool:
+        return os.path.lexists(os.path.join(watched.root, path))
+
+    names = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in count(1))
+    path = next(name for name in names if not is_taken(name))
     if session.editor.is_extended:
-        prompt = f"The command to run for: {shlex.join(['hotlens', *options])}"
-        last = watched.choices.command.rpartition(" -- ")[2]
-        command = await _typed_command(session, prompt, last)
-    await _run_task(session, watched, [*options, "--", *command])
+        typed = await session.editor.input(f"Where to write the {what}", path)
+        if not (path := os.path.expanduser(typed.strip())):
+            raise CancelledByUserError
+    if is_taken(path):
+        await _confirm(session, f"{path} exists", "Replace it")
+    return path, is_taken(path)
+
+
+async def _confirm(session: Session, question: str, consent: str) -> None:
+    if not await session.editor.pick(question, [Option(False, "Cancel"), Option(True, consent)]):
+        raise CancelledByUserError
+
+
+def _file_name(function: str) -> str:
+    return re.sub(r"\W+", "_", short_name(function), flags=re.ASCII).strip("_")[:60] or "function"
 
 
 async def _run_task(session: Session, watched: WatchedFolder, arguments: list[str]) -> bool:
@@ -52,9 +170,14 @@ async def _run_task(session: Session, watched: WatchedFolder, arguments: list[st
     return bool(await session.editor.request("hotlens/runTask", task))
 
 
+def _stays_text(text: str) -> bool:
+    """In a task, VS Code would run ``${command:NAME}``."""
+    return "${" not in text and text == printable(text)
+
+
 def _check_subject(name: str) -> None:
-    """The name comes from a recording. In a task, VS Code would run ``${command:NAME}``."""
-    if name.startswith("-") or "${" in name or name != printable(name):
+    """The name comes from a recording."""
+    if name.startswith("-") or not _stays_text(name):
         raise HotlensError(f"nothing is run for {name!r}, which would not stay a function's name")
 
 

@@ -4,18 +4,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hotlens.lsp import listings
-from hotlens.lsp.choosing import time_range
+from hotlens.lsp.editor import Option
 from hotlens.lsp.navigation import whereabouts
 from hotlens.lsp.session import Document, Session
+from hotlens.lsp.state import Choice, choices_of, recording_names
 from hotlens.model.answers import Status
+from hotlens.model.metrics import counted
 from hotlens.model.paths import relative_to
 from hotlens.render.common import heat
 from hotlens.render.common.plain import editor_text, printable, shortened
 from hotlens.render.lines import rankings
+from hotlens.render.lines.changes import WITHIN_NOISE, is_noise
 from hotlens.render.lines.hints import SEPARATOR
-from hotlens.render.lines.lenses import is_partial
 from hotlens.render.lines.status import origin_of
-from hotlens.workspace.explain import explain
+from hotlens.workspace.edits import line_today
+from hotlens.workspace.explain import BEING_WRITTEN, being_written, explain
 from hotlens.workspace.live.folder import WatchedFolder
 from hotlens.workspace.selection import at_or_under
 
@@ -28,7 +31,12 @@ Json = dict[str, Any]
 
 
 def file(session: Session, params: Any) -> Json:
-    """Return a document's 0-based lines by level of heat, and its status."""
+    """Return a document's 0-based lines by level of heat, and its status.
+
+    Without a ``uri``, the status is that of the folder.
+    """
+    if not params.uri:
+        return {"heat": [], "hasNumbers": False, "status": _status(session, None)}
     document = session.document(params.uri)
     shares: dict[int, float] = {}
     if listings.is_listing(document.uri):
@@ -61,12 +69,12 @@ def overview(session: Session, params: Any) -> list[Json]:
     recordings = [s for s in snapshot.statuses if s.recording.kind != "companion" or s.message]
     nodes = [_recording(watched, status) for status in recordings[:_MOST_RECORDINGS]]
     nodes += [_node(str(problem), icon="warning") for problem in snapshot.problems]
+    changes = _ranking(session, watched, rankings.largest_changes(snapshot, display))
     sections = [
+        _section("Shown", map(_choice, choices_of(watched, display))),
         _section("Recordings", nodes),
-        _section("Options", _options(watched), is_open=False),
+        _section("Changes", [*changes, *_unchanged(session, watched)]),
     ]
-    changes = rankings.largest_changes(snapshot, display)
-    sections.append(_section("Changes", _ranking(session, watched, changes)))
     for number, column in enumerate(display.columns(snapshot.shown)):
         name = relative_to(watched.root, column.shown.recording.path)
         for title, rows in (
@@ -79,64 +87,114 @@ def overview(session: Session, params: Any) -> list[Json]:
     return [section for section in sections if section["children"]]
 
 
-def _status(session: Session, document: Document) -> Json | None:
-    if listings.is_listing(document.uri) or not session.folders:
+def overview_options(session: Session) -> Iterator[Option[Json]]:
+    """Yield the side view's rows, each with its command, for an editor that has no side view."""
+    for section in overview(session, None):
+        for row in (each for top in section["children"] for each in top.get("children", [top])):
+            if row["command"]:
+                label = f"{section['label']}: {row['label'].strip()}"
+                yield Option(row["command"], label, row["description"])
+
+
+def _status(session: Session, document: Document | None) -> Json | None:
+    """``text`` says all in one line; ``items`` say it in parts, each with what a click does."""
+    if not session.folders:
         return None
-    watched = session.folder_of(document.file) or session.active()
+    if document and listings.is_listing(document.uri):
+        document = None
+    watched = (document and session.folder_of(document.file)) or session.active()
     if not watched.is_ready.is_set():
-        return {"text": "reading…", "tooltip": "The recordings are being read.", "isWarning": False}
+        return _summed_up(
+            [_item("reading…", "The recordings are being read.", ["explain"], "flame")]
+        )
     if not watched.choices.is_on:
-        return {"text": "off", "tooltip": "Annotations are turned off.", "isWarning": False}
-    why = explain(watched.snapshot, document.file)
-    shown = [each for each in watched.snapshot.shown if document.file in each.summary.files]
+        return _summed_up([_item("off", "Annotations are turned off.", ["toggle"], "flame")])
+    items, defaults = [_headline(watched, document)], []
+    if being_written(watched.snapshot) and items[0]["text"] != BEING_WRITTEN.title:
+        items.append(
+            _item(BEING_WRITTEN.title, "These numbers stay until it ends.", None, "record")
+        )
+    for choice in choices_of(watched, session.display(watched)):
+        if choice.clears:
+            tooltip = f"{choice.name}: {choice.value}. Click to clear.\n{choice.warning}".strip()
+            icon = "warning" if choice.warning else None
+            items.append(_item(choice.brief, tooltip, ["clear", choice.clears], icon))
+        elif choice.name in ("Recording", "Metric") and watched.snapshot.shown:
+            item = _item(choice.brief, f"{choice.name}: {choice.value}", [choice.command])
+            defaults += [] if items[0]["text"].startswith(item["text"]) else [item]
+    return _summed_up(items) | {"items": [items[0], *defaults, *items[1:]]}
+
+
+def _headline(watched: WatchedFolder, document: Document | None) -> Json:
+    """Name the recordings that a file's numbers come from, or why it has none."""
+    why = explain(watched.snapshot, document.file if document else watched.root)
+    shown = [s for s in watched.snapshot.shown if not document or document.file in s.summary.files]
     gaps = [p for s in shown for p in s.summary.problems if p.severity == "partial"]
-    parts = [shortened(why.title, _STATUS_WIDTH)]
-    if why.reason == "shown":
-        parts += ["partial"] if any(map(is_partial, shown)) else []
-        parts += ["against a baseline"] if watched.snapshot.comparison else []
-        parts += [value for _, value, _, is_set in _choices(watched) if is_set]
+    is_general = shown and not document
+    title = recording_names(watched) if is_general else why.title
+    problems = gaps if is_general else [*why.problems, *gaps]
+    is_warning = bool(gaps) or why.reason in ("unreadable", "source", "incomplete")
+    item = _item(
+        title,
+        "\n\n".join(map(str, problems[:5])),
+        ["explain"] if document else ["chooseRecording"],
+        "warning" if is_warning else "flame",
+    )
+    if gaps and (is_general or why.reason == "shown"):
+        item["text"] += f"{SEPARATOR}partial"
+    return item
+
+
+def _summed_up(items: list[Json]) -> Json:
+    text = SEPARATOR.join(item["text"] for item in items)
+    is_warning = items[0]["icon"] == "warning"
+    return {"text": text, "tooltip": items[0]["tooltip"], "isWarning": is_warning, "items": items}
+
+
+def _item(text: str, tooltip: str, command: list[Any] | None, icon: str | None = None) -> Json:
     return {
-        "text": editor_text(SEPARATOR.join(parts)),
-        "tooltip": "\n\n".join(printable(str(p)) for p in [*why.problems, *gaps][:5]),
-        "isWarning": bool(gaps) or why.reason in ("unreadable", "source", "incomplete"),
+        "text": editor_text(shortened(text, _STATUS_WIDTH)),
+        "tooltip": printable(tooltip, keep="\n"),
+        "icon": icon,
+        "command": _command(command),
     }
 
 
-def _choices(watched: WatchedFolder) -> Iterator[tuple[str, str, str, bool]]:
-    """Yield each option's name, value and command, and whether it is not the default."""
-    choices = watched.choices
-    yield "Metric", choices.metric or "default", "setMetric", bool(choices.metric)
-    yield "Cost", choices.cost, "setCost", choices.cost != "self"
-    has_thread = choices.thread is not None
-    yield "Thread", f"thread {choices.thread}" if has_thread else "all", "setThread", has_thread
-    has_range = (choices.start, choices.end) != (None, None)
-    time = time_range(choices.start, choices.end) if has_range else "the whole run"
-    yield "Time", time, "setTimeRange", has_range
-    yield "Kernel", choices.kernel or "all", "setKernel", bool(choices.kernel)
-    if choices.baseline:
-        is_scaled = choices.iterations != (1, 1)
-        mode = "per iteration" if is_scaled else choices.compare
-        yield "Compare", mode, "setComparison", mode != "absolute"
-
-
-def _options(watched: WatchedFolder) -> Iterator[Json]:
-    for name, value, command, is_set in _choices(watched):
-        yield _node(name, value, [command], "filter-filled" if is_set else "filter")
+def _choice(choice: Choice) -> Json:
+    icon = "warning" if choice.warning else "circle-filled" if choice.clears else "blank"
+    node = _node(choice.name, choice.value, [choice.command], icon, choice.warning)
+    return node | ({"kind": "choice", "path": choice.clears} if choice.clears else {})
 
 
 def _recording(watched: WatchedFolder, status: Status) -> Json:
-    recording = status.recording
-    is_baseline = at_or_under([recording], watched.snapshot.selection.baseline)
+    recording, selection = status.recording, watched.snapshot.selection
+    name = relative_to(watched.root, recording.path)
+    if BEING_WRITTEN in status.problems:
+        return _node(name, BEING_WRITTEN.title, None, "record", status.message)
+    is_baseline = at_or_under([recording], selection.baseline)
+    is_shown = recording in watched.snapshot.recordings
     notes = ["baseline"] if is_baseline else []
-    notes += [status.state] if status.state in ("partial", "error") else []
+    notes += ["pinned"] if is_shown and at_or_under([recording], watched.choices.chosen) else []
+    if status.state in ("partial", "error"):
+        notes.append(f"{status.state}: {status.problems[0].cause}")
     node = _node(
-        relative_to(watched.root, recording.path),
+        name,
         SEPARATOR.join([*notes, origin_of(recording)]),
-        ["chooseRecording", recording.path],
-        "pinned" if is_baseline else _STATE_ICONS[status.state],
+        # To show the baseline would end the comparison.
+        None if is_baseline or is_shown else ["chooseRecording", recording.path],
+        "git-compare" if is_baseline else _STATE_ICONS[status.state],
         status.message,
     )
     return node | {"kind": "baseline" if is_baseline else "recording", "path": recording.path}
+
+
+def _unchanged(session: Session, watched: WatchedFolder) -> Iterator[Json]:
+    snapshot = watched.snapshot
+    for shown in snapshot.shown:
+        if snapshot.comparison and shown.recording.path == snapshot.compared:
+            metric = session.display(watched).column(shown).metric
+            if count := sum(c.metric == metric and is_noise(c) for c in snapshot.comparison.lines):
+                yield _node(f"{counted(count, 'line')} {WITHIN_NOISE}")
 
 
 def _ranking(
@@ -156,6 +214,9 @@ def _ranked(session: Session, watched: WatchedFolder, row: rankings.Ranked) -> J
     elif row.name:
         command = ["showFunction", row.name, watched.root]
     place = whereabouts(session, watched, row)
+    if row.file and row.line:
+        match = line_today(row.shown, row.file, row.line, session.document_of(row.file).text)
+        place += " (old)" if match and match.is_edited else ""
     value = row.value.rjust(len("10.0%"), "\N{FIGURE SPACE}")
     return _node(f"{value}  {row.label}", place, command, tooltip=f"{row.label}\n{place}")
 
@@ -176,5 +237,9 @@ def _node(
         "description": printable(description),
         "tooltip": printable(tooltip, keep="\n") or None,
         "icon": icon,
-        "command": command and {"command": f"hotlens.{command[0]}", "arguments": command[1:]},
+        "command": _command(command),
     }
+
+
+def _command(words: list[Any] | None) -> Json | None:
+    return {"command": f"hotlens.{words[0]}", "arguments": words[1:]} if words else None

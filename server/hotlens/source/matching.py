@@ -1,7 +1,9 @@
 """Matching the lines of two versions of a file.
 
-Lines are compared without white space. Equal lines pair first; then, within what changed, lines
-that were only wrapped differently; then moved lines; then lines that resemble each other.
+Lines are compared without white space and comments. Equal lines pair first; then, within what
+changed, lines that were only wrapped differently; then moved lines; then lines that resemble each
+other. All this is done within each function or loop that both versions have before it is done
+across the file, so that a line is not taken for its twin in another function.
 """
 
 from bisect import bisect_right
@@ -11,6 +13,8 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
+from hotlens.source.comments import code_of
+from hotlens.source.scopes import shared_scopes
 from hotlens.source.text import split_lines
 
 #: How far ahead a wrapped or edited line's partner is looked for.
@@ -18,6 +22,8 @@ _WINDOW = 40
 _LEAST_SIMILARITY = 0.6
 #: Shorter lines, such as ``}`` and ``else``, are too common to be evidence on their own.
 _TELLING_LENGTH = 6
+#: rapidfuzz takes a line of one character for its code point, so marks lie beyond those.
+_FIRST_MARK = 1 << 21
 
 
 class Match(NamedTuple):
@@ -31,16 +37,24 @@ class _Block(NamedTuple):
     new: range
 
 
-class LineMap:
-    """Where each line of an old text is in a new one."""
+class _Text(NamedTuple):
+    #: The lines less their comments.
+    code: list[str]
+    #: What is compared: a line's code or, if it has none, its comment.
+    keys: list[str]
 
-    def __init__(self, old: str, new: str) -> None:
+
+class LineMap:
+    """Where each line of an old text is in a new one. The file's name tells what a comment is."""
+
+    def __init__(self, old: str, new: str, file: str = "") -> None:
         self._is_same = old == new
         #: Per old line, its 0-based new line, or -1.
         self._forward: list[int] = []
         self._edited: set[int] = set()
         if not self._is_same:
-            self._old, self._new = _keys(old), _keys(new)
+            self._old_code, self._old = _text(old, file)
+            self._new_code, self._new = _text(new, file)
             self._match()
 
     def forward(self, line: int) -> Match | None:
@@ -62,12 +76,31 @@ class LineMap:
         return found
 
     def _match(self) -> None:
+        from rapidfuzz.distance import Postfix, Prefix
+
         self._forward = [-1] * len(self._old)
         self._is_taken = bytearray(len(self._new))
-        blocks = list(self._pair_equal())
+        #: The keys, but for those of lines that a scope has paired: each such pair has a number.
+        self._old_marks: list[str | int] = [*self._old]
+        self._new_marks: list[str | int] = [*self._new]
+        #: What a scope has left over may have moved out of it, but was not edited into another.
+        self._is_settled = bytearray(len(self._old)), bytearray(len(self._new))
+        start = Prefix.similarity(self._old, self._new)
+        end = Postfix.similarity(self._old[start:], self._new[start:])
+        for old, new in shared_scopes(self._old_code, self._new_code, start, end):
+            self._match_within(_Block(old, new))
+            for i in old:
+                if (j := self._forward[i]) >= 0:
+                    self._old_marks[i] = self._new_marks[j] = _FIRST_MARK + i
+            for flags, lines in zip(self._is_settled, (old, new), strict=True):
+                flags[lines.start : lines.stop] = b"\1" * len(lines)
+        self._match_within(_Block(range(len(self._old)), range(len(self._new))))
+
+    def _match_within(self, scope: _Block) -> None:
+        blocks = [block for block in self._pair_equal(scope) if block.old or block.new]
         for block in blocks:
             self._pair_rewrapped(block)
-        self._pair_moved(blocks)
+        self._pair_moved(scope, blocks)
         for block in blocks:
             self._pair_edited(block)
 
@@ -77,22 +110,24 @@ class LineMap:
 
     def _free(self, block: _Block) -> tuple[list[int], list[int]]:
         return (
-            [i for i in block.old if self._forward[i] < 0 and self._old[i]],
-            [j for j in block.new if not self._is_taken[j] and self._new[j]],
+            [i for i in block.old if self._forward[i] < 0 and self._old_code[i].strip()],
+            [j for j in block.new if not self._is_taken[j] and self._new_code[j].strip()],
         )
 
-    def _pair_equal(self) -> Iterator[_Block]:
+    def _pair_equal(self, scope: _Block) -> Iterator[_Block]:
         """Pair the runs of equal lines, and yield what lies between them."""
         from rapidfuzz.distance import Indel
 
-        old = new = 0
-        for start, new_start, size in Indel.opcodes(self._old, self._new).as_matching_blocks():
-            if size > 3 or any(len(k) >= _TELLING_LENGTH for k in self._old[start : start + size]):
+        old, new = scope.old.start, scope.new.start
+        olds, news = self._old_marks[old : scope.old.stop], self._new_marks[new : scope.new.stop]
+        for a, b, size in Indel.opcodes(olds, news).as_matching_blocks():
+            if size > 3 or any(map(_is_telling, olds[a : a + size])):
+                start, new_start = scope.old.start + a, scope.new.start + b
                 yield _Block(range(old, start), range(new, new_start))
                 old, new = start + size, new_start + size
                 self._forward[start:old] = range(new_start, new)
                 self._is_taken[new_start:new] = b"\1" * size
-        yield _Block(range(old, len(self._old)), range(new, len(self._new)))
+        yield _Block(range(old, scope.old.stop), range(new, scope.new.stop))
 
     def _pair_rewrapped(self, block: _Block) -> None:
         olds, news = self._free(block)
@@ -114,15 +149,19 @@ class LineMap:
                     i, j = i + sizes[0] - 1, start + sizes[1]
                     for taken in news[start:j]:
                         self._is_taken[taken] = True
+                        self._new_marks[taken] = _FIRST_MARK + len(self._old) + taken
                     break
             i += 1
 
-    def _pair_moved(self, blocks: list[_Block]) -> None:
+    def _pair_moved(self, scope: _Block, blocks: list[_Block]) -> None:
         """Pair lines that occur once in each text, and their equal neighbours."""
         free = [self._free(block) for block in blocks]
         arrivals = {self._new[j]: j for _, news in free for j in news}
         moved = [i for olds, _ in free for i in olds if self._old[i] in arrivals]
-        counts = Counter(self._old + self._new) if moved else Counter()
+        if not moved:
+            return
+        counts = Counter(self._old[scope.old.start : scope.old.stop])
+        counts.update(self._new[scope.new.start : scope.new.stop])
         for start in moved:
             key = self._old[start]
             if len(key) < _TELLING_LENGTH or counts[key] != 2 or self._forward[start] >= 0:
@@ -147,6 +186,10 @@ class LineMap:
         from rapidfuzz.distance import Indel
 
         olds, news = self._free(block)
+        olds = [i for i in olds if not self._is_settled[0][i]]
+        news = [j for j in news if not self._is_settled[1][j]]
+        if not news:  # They may have been commented out.
+            news = [j for j in block.new if self._new[j] and not self._new_code[j].strip()]
         if len(olds) == len(news) == 1:  # Replaced where it stood, however much it changed.
             pairs = [(olds[0], news[0])]
         else:
@@ -161,18 +204,29 @@ class LineMap:
         for i, j in pairs:
             if self._forward[i] < 0 and not self._is_taken[j]:
                 self._pair(i, j)
-                if self._old[i] != self._new[j]:
+                if (
+                    self._old[i].strip("{}") != self._new[j].strip("{}")
+                    or not self._new_code[j].strip()
+                ):
                     self._edited.add(i)
 
 
 @lru_cache(maxsize=32)
-def match_lines(old: str, new: str) -> LineMap:
-    return LineMap(old, new)
+def match_lines(old: str, new: str, file: str = "") -> LineMap:
+    return LineMap(old, new, file)
 
 
 @lru_cache(maxsize=16)
-def _keys(text: str) -> list[str]:
-    return split_lines(text.replace(" ", "").replace("\t", ""))
+def _text(text: str, file: str) -> _Text:
+    text = "\n".join(split_lines(text)) if "\r" in text else text
+    code = code_of(text, file)
+    bare, whole = (each.replace(" ", "").replace("\t", "").split("\n") for each in (code, text))
+    # The space keeps a line in a block comment apart from the same line as code.
+    return _Text(code.split("\n"), [a or (b and f" {b}") for a, b in zip(bare, whole, strict=True)])
+
+
+def _is_telling(mark: str | int) -> bool:
+    return isinstance(mark, int) or len(mark) >= _TELLING_LENGTH
 
 
 def _equal_runs(old: list[str], i: int, new: list[str], j: int) -> tuple[int, int] | None:

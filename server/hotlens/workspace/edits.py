@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
+from msgspec.structs import replace
+
 from hotlens.model.answers import (
     Change,
     Definition,
@@ -14,8 +16,13 @@ from hotlens.model.answers import (
 )
 from hotlens.model.findings import Finding
 from hotlens.model.listings import Origin
+from hotlens.model.task_answers import TaskCharts, TaskName
 from hotlens.source.matching import LineMap, Match, match_lines
 from hotlens.source.text import read_source
+
+#: Gives a file's present text: an editor's buffer, or the saved file.
+Texts = Callable[[str], str | None]
+Follower = Callable[[str, int], int | None]
 
 
 @dataclass(frozen=True)
@@ -67,16 +74,17 @@ def view_file(snapshot: Snapshot, file: str, text: str | None = None) -> FileVie
     return view
 
 
-def saved_lines(shown: ShownRecording, file: str) -> list[LineNumbers]:
-    """Return one recording's numbers on a saved file, with those of deleted lines."""
-    return list(_moved_lines(shown, file, line_map(shown, file)))
+def saved_lines(shown: ShownRecording, file: str, text: str | None = None) -> list[LineNumbers]:
+    """Return one recording's numbers on a saved file or a text, with those of deleted lines."""
+    return list(_moved_lines(shown, file, line_map(shown, file, text)))
 
 
 def line_map(shown: ShownRecording, file: str, text: str | None = None) -> LineMap:
     """Match a file's recorded version with a text, by default the saved file's."""
     text = (read_source(file) or "") if text is None else text
     version = shown.sources.get(file)
-    return match_lines(text if version is None or version.text is None else version.text, text)
+    recorded = text if version is None or version.text is None else version.text
+    return match_lines(recorded, text, file)
 
 
 def line_today(
@@ -86,11 +94,31 @@ def line_today(
     return line_map(shown, file, text).forward(line)
 
 
+def line_follower(shown: ShownRecording, text_of: Texts = read_source) -> Follower:
+    """Return a function that gives a recorded line's number today; None if it has been deleted."""
+    matched = cache(lambda file: line_map(shown, file, text_of(file) or ""))
+    return lambda file, line: match.line if (match := matched(file).forward(line)) else None
+
+
+def charts_today(charts: TaskCharts, follow: Follower) -> TaskCharts:
+    """Return charts whose names have today's lines."""
+
+    def moved(name: TaskName) -> TaskName:
+        if not (name.file and name.line):
+            return name
+        function = name.name.removesuffix(f":{name.line}")
+        if line := follow(name.file, name.line):
+            return replace(name, name=function, line=line)
+        return replace(name, name=f"{function} (deleted)", file=None, line=None)
+
+    return replace(charts, report=replace(charts.report, names=[*map(moved, charts.report.names)]))
+
+
 def origin_follower(
-    sources: Mapping[str, str], text_of: Callable[[str], str | None] = read_source
+    sources: Mapping[str, str], text_of: Texts = read_source
 ) -> Callable[[Origin], Match | None]:
     """Return a function that finds the lines that a listing names in today's files."""
-    matched = cache(lambda file: match_lines(sources.get(file, ""), text_of(file) or ""))
+    matched = cache(lambda file: match_lines(sources.get(file, ""), text_of(file) or "", file))
     return lambda origin: matched(origin.file).forward(origin.line)
 
 

@@ -18,11 +18,13 @@ from hotlens.model import limits
 from hotlens.model.answers import Filter, ShownRecording, Snapshot, Summary
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import Problem
+from hotlens.model.recordings import Recording
 from hotlens.source.text import C_SUFFIXES
 
 Reason = Literal[
     "shown",
     "no-recording",
+    "recording",
     "unreadable",
     "outside",
     "source",
@@ -32,6 +34,12 @@ Reason = Literal[
 ]
 
 SOURCE_CHANGED = "source changed"
+#: The title of a snapshot's problem that keeps the baseline from being compared.
+NOT_COMPARED = "not compared"
+NO_MATCH = "the filter matches nothing"
+BEING_WRITTEN = Problem(
+    "it is still being written, and will be read when it is complete", title="recording…"
+)
 _HOW_TO_GET_LINES = {
     **dict.fromkeys((*C_SUFFIXES, ".f", ".f90", ".s"), ", built with -g"),
     **dict.fromkeys((".ts", ".tsx", ".mts", ".cts"), ", compiled with source maps"),
@@ -68,6 +76,9 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
         return Explanation(
             "shown", paths, [Problem(f"{name} has numbers from {paths}"), *about_file]
         )
+    if not snapshot.shown and (growing := being_written(snapshot)):
+        cause = f"{relative_to(snapshot.root, growing[0].path)}: {BEING_WRITTEN}"
+        return Explanation("recording", BEING_WRITTEN.title, [Problem(cause)])
     if not snapshot.shown and errors:
         return Explanation("unreadable", "unreadable recording", errors)
     if not snapshot.shown:
@@ -98,6 +109,10 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
     return Explanation("not-recorded", "no samples", [unsampled])
 
 
+def being_written(snapshot: Snapshot) -> list[Recording]:
+    return [status.recording for status in snapshot.statuses if BEING_WRITTEN in status.problems]
+
+
 def filter_problems(summary: Summary, filter: Filter) -> Iterator[Problem]:
     threads = ", ".join([*map(str, summary.threads[:8]), *["…"] * (len(summary.threads) > 8)])
     unmatched = {
@@ -108,7 +123,7 @@ def filter_problems(summary: Summary, filter: Filter) -> Iterator[Problem]:
     }
     for note in summary.filter_notes:
         if note.outcome == "no match":
-            yield Problem(*unmatched[note.part], "note", title="the filter matches nothing")
+            yield Problem(*unmatched[note.part], "note", title=NO_MATCH)
         elif note.outcome == "unrecorded":
             is_thread = note.part == "thread"
             lack = f"it records no {'threads' if is_thread else 'times'}"

@@ -14,9 +14,10 @@ from hotlens.model.answers import Comparison, Filter, ShownRecording, Snapshot, 
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.questions import Compare, Overview, Summarise
 from hotlens.model.recordings import Kind, Recording
+from hotlens.model.threads import matching_thread, thread_label
 from hotlens.source.text import read_source
 from hotlens.workspace.core import RecordingError, Workspace
-from hotlens.workspace.explain import filter_problems, source_problems
+from hotlens.workspace.explain import NOT_COMPARED, filter_problems, source_problems
 from hotlens.workspace.selection import choices, named_by, without_copies
 
 #: When the newest recording of a kind cannot be read, this many older ones are tried.
@@ -30,12 +31,13 @@ def overview(workspace: Workspace, question: Overview) -> Snapshot:
         readable = _readable(workspace, candidates[: 1 + _FALLBACKS], selection.filter)
         snapshot.shown += [shown] if (shown := next(readable, None)) else []
     baseline = named_by(recordings, selection.baseline)
-    snapshot.baseline = list(_readable(workspace, baseline, selection.filter))
+    # Its own threads have other ids; which one to count is settled when it is compared.
+    snapshot.baseline = list(_readable(workspace, baseline, replace(selection.filter, thread=None)))
     read = {shown.recording: shown for shown in (*snapshot.baseline, *snapshot.shown)}
     snapshot.statuses = [_status(workspace, r, read.get(r)) for r in recordings]
     snapshot.shown = without_copies(snapshot.shown, selection)
     snapshot.problems = workspace.problems()
-    _compare_with_baseline(snapshot)
+    _compare_with_baseline(workspace, snapshot)
     return snapshot
 
 
@@ -47,6 +49,7 @@ def compare_runs(workspace: Workspace, question: Compare) -> Comparison:
     before, after = (
         [show(workspace, r, filter) for r in s if kind in (None, r.kind)] for s in sides
     )
+    before, after = _with_same_thread(workspace, before, after, filter)
     comparison = compare(before, after, question.selection, read_source)
     comparison.problems = [
         replace(problem, cause=f"{workspace.relative(run.recording.path)}: {problem.cause}")
@@ -66,6 +69,27 @@ def show(workspace: Workspace, recording: Recording, filter: Filter) -> ShownRec
     return ShownRecording(
         recording=recording, summary=summary, sources=sources, filter_problems=unapplied
     )
+
+
+def _with_same_thread(
+    workspace: Workspace, before: list[ShownRecording], after: list[ShownRecording], filter: Filter
+) -> tuple[list[ShownRecording], list[ShownRecording]]:
+    """Count, in every run, the thread that one of them knows by the filter's id."""
+    if (thread := filter.thread) is None:
+        return before, after
+    owner = next((run for run in after + before if thread in run.summary.threads), None)
+
+    def matched(run: ShownRecording) -> ShownRecording:
+        own = matching_thread(thread, owner.summary, run.summary) if owner else thread
+        if owner and own is None:
+            ours, theirs = (workspace.relative(each.recording.path) for each in (owner, run))
+            raise HotlensError(
+                f"{thread_label(thread, owner.summary)} of {ours} matches no thread of {theirs} by "
+                "name and order; compare all threads, or give each thread a name"
+            )
+        return show(workspace, run.recording, replace(filter, thread=own))
+
+    return [*map(matched, before)], [*map(matched, after)]
 
 
 def _fetch_problems(workspace: Workspace, entry: Entry) -> list[Problem]:
@@ -112,17 +136,27 @@ def _with_system_notes_as_one(problems: list[Problem]) -> list[Problem]:
     return [*(problem for problem in problems if problem not in system), note]
 
 
-def _compare_with_baseline(snapshot: Snapshot) -> None:
+def _compare_with_baseline(workspace: Workspace, snapshot: Snapshot) -> None:
     if not snapshot.baseline:
         if snapshot.selection.baseline:
-            snapshot.problems.append(Problem("the baseline is gone or unreadable", "pick another"))
+            snapshot.problems.append(
+                Problem("the baseline is gone or unreadable", "pick another", title=NOT_COMPARED)
+            )
         return
     kind = snapshot.baseline[0].recording.kind
     before = [shown for shown in snapshot.baseline if shown.recording.kind == kind]
     after = [shown for shown in snapshot.shown if shown.recording.kind == kind][:1]
     if after and after[0].recording not in [shown.recording for shown in before]:
         try:
+            before, after = _with_same_thread(workspace, before, after, snapshot.selection.filter)
+        except HotlensError as error:
+            snapshot.problems.append(Problem(str(error), title=NOT_COMPARED))
+            return
+        try:
             snapshot.comparison = compare(before, after, snapshot.selection, read_source)
+            snapshot.baseline = before
             snapshot.compared = after[0].recording.path
         except HotlensError as error:
-            snapshot.problems.append(Problem(str(error), "pick another baseline"))
+            snapshot.problems.append(
+                Problem(str(error), "pick another baseline", title=NOT_COMPARED)
+            )

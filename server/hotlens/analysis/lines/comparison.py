@@ -53,9 +53,7 @@ def compare(
         sides = (", ".join(sorted({m.name for m in s[0].summary.metrics})) for s in (before, after))
         raise HotlensError("the recordings share no metric: {} against {}".format(*sides))
     is_share = selection.compare == "share"
-    scales = [1 / selection.iterations[0]] * len(before) + [1 / selection.iterations[1]] * len(
-        after
-    )
+    scales = _scales(selection, len(before), len(after))
     lines = [_lines_in_terms_of(after[0], run, read) for run in runs]
     lost = {
         partner
@@ -102,6 +100,51 @@ def compare(
     )
 
 
+def compare_parts(
+    runs: Sequence[ShownRecording],
+    metric: Metric,
+    selection: Selection,
+    parts: Sequence[Sequence[int]],
+) -> list[Change]:
+    """Compare parts of a metric's whole that are no lines. Each has a value for every run.
+
+    The last run is compared with the others.
+    """
+    is_share, units = selection.compare == "share" and metric.role != "size", []
+    for run, scale in zip(runs, _scales(selection, len(runs) - 1, 1), strict=True):
+        metrics, accounts = run.summary.metrics, run.summary.accounting
+        whole, counter = accounts[metrics.index(metric)].whole, _counter(metrics, metric)
+        per_sample = 0 if counter is None else whole / (accounts[counter].whole or 1)
+        scale = 100 / (whole or 1) if is_share else 1 if metric.role == "size" else scale
+        units.append((scale, per_sample * scale**2))
+
+    def change(values: Sequence[int]) -> Change:
+        *old, new = (_Measure(v * a, v * b) for v, (a, b) in zip(values, units, strict=True))
+        noise = _noise(old, [new], _LINE_SIGMAS)
+        return Change(
+            file="",
+            line=None,
+            before_line=None,
+            metric=metric,
+            before=_mean(old),
+            after=new.value,
+            noise=noise,
+        )
+
+    return [*map(change, parts)]
+
+
+def _scales(selection: Selection, n_before: int, n_after: int) -> list[float]:
+    return [1 / selection.iterations[0]] * n_before + [1 / selection.iterations[1]] * n_after
+
+
+def _counter(metrics: Sequence[Metric], metric: Metric) -> int | None:
+    """Find the number of samples behind a metric, which tells how far chance can move it."""
+    sampled = [i for i, m in enumerate(metrics) if m.counts_samples]
+    counter = next((i for i in sampled if metrics[i].name == metric.name), None)
+    return sampled[0] if counter is None and sampled and metric.unit == "ns" else counter
+
+
 def _paired_files(reference: ShownRecording, run: ShownRecording) -> dict[str, str]:
     """Pair a run's files with the reference's: each with itself, or with its twin in a copy.
 
@@ -143,7 +186,7 @@ def _lines_in_terms_of(
     lines: dict[_Key, list[LineCost]] = defaultdict(list)
     for file, partner in _paired_files(reference, run).items():
         if file in run.summary.files and (texts := _texts(reference, run, file, partner, read)):
-            matched = match_lines(*texts)
+            matched = match_lines(*texts, partner)
             for line, cost in run.summary.files[file].lines.items():
                 match = matched.forward(line)
                 key = _Key(partner, match.line) if match else _Key(partner, None, line)
@@ -161,7 +204,7 @@ def _origins(
         origins[key] = key.removed_line
         if key.line and key.file in files:
             if texts := _texts(after, before, files[key.file], key.file, read):
-                origins[key] = next(iter(match_lines(*texts).backward(key.line)), None)
+                origins[key] = next(iter(match_lines(*texts, key.file).backward(key.line)), None)
         elif key.line:
             origins[key] = key.line  # It had no cost before, so no snapshot was taken.
     return origins
@@ -182,11 +225,7 @@ def _measures(
     whole = accounting[column].whole
     if metric.role != "size":
         scale = 100 / (whole or 1) if is_share else scale
-    # The number of samples behind a value tells how far chance can move it.
-    sampled = [i for i, m in enumerate(metrics) if m.counts_samples]
-    counter = next((i for i in sampled if metrics[i].name == metric.name), None)
-    if counter is None and sampled and metric.unit == "ns":
-        counter = sampled[0]
+    counter = _counter(metrics, metric)
 
     def measure(value: int, samples: int) -> _Measure:
         scaled = value if scale == 1 or metric.role == "size" else value * scale

@@ -1,8 +1,9 @@
-"""Stacks merged by function, from the outermost frame in."""
+"""Stacks merged by function, from either end."""
 
 import numpy as np
 
-from hotlens.analysis.lines.steps import shown_place, steps_of
+from hotlens.analysis.lines.steps import Step, shown_place, steps_of
+from hotlens.analysis.lines.timeline import activity_of
 from hotlens.analysis.selected import SelectedFacts
 from hotlens.model.columns import Ragged, add_up
 from hotlens.model.flames import Flame, FlameGraph
@@ -16,19 +17,34 @@ _DEEPEST = 200
 def flame_graph(selected: SelectedFacts, question: Flames) -> FlameGraph:
     column = selected.costs.metrics.index(question.metric)
     whole = int(selected.costs.wholes()[column])
-    return FlameGraph(question.recording.path, question.metric, whole, _flames(selected, column))
-
-
-def _flames(selected: SelectedFacts, column: int) -> list[Flame]:
-    """Return the boxes for one metric, level by level and by name within a parent."""
     groups = [g for g in selected.costs.groups if not g.is_call and g.values[:, column].any()]
+    about = question.recording.path, question.metric, whole
+    activity = activity_of(selected, question.metric)
     if not groups:
-        return []
+        return FlameGraph(*about, [], [], False, activity)
     steps, stacks = steps_of(selected, Ragged.stacked([group.stacks for group in groups]))
+    values = np.concatenate([group.values[:, column] for group in groups])
+    flames = _flames(selected, steps, stacks, values, stacks.starts[1:] - 1, -1)
+    inverted = _flames(selected, steps, stacks, values, stacks.starts[:-1], 1)
+    is_thinned = sum(f.value for f in flames) < int(np.maximum(values, 0) @ stacks.lengths())
+    return FlameGraph(*about, flames, inverted, is_thinned, activity)
+
+
+def _flames(
+    selected: SelectedFacts,
+    steps: list[Step],
+    stacks: Ragged,
+    values: np.ndarray,
+    firsts: np.ndarray,
+    direction: int,
+) -> list[Flame]:
+    """Return the boxes level by level, and by name within a parent.
+
+    Each stack is walked in a direction from the item that ``firsts`` names.
+    """
     names = sorted({(step.function, bool(step.waiting)) for step in steps})
     ranks = {name: rank for rank, name in enumerate(names)}
     name_of = np.array([ranks[step.function, bool(step.waiting)] for step in steps], np.int64)
-    values = np.concatenate([group.values[:, column] for group in groups])
     thinnest, depths = values.sum() * _THINNEST, stacks.lengths()
     rows = np.flatnonzero(values > 0)
     parents, parent_starts = np.zeros(len(rows), np.int64), [0]
@@ -38,7 +54,7 @@ def _flames(selected: SelectedFacts, column: int) -> list[Flame]:
         rows, parents = rows[is_deeper], parents[is_deeper]
         if not len(rows):
             break
-        step = stacks.items[stacks.starts[rows + 1] - 1 - depth]
+        step = stacks.items[firsts[rows] + direction * depth]
         keys, boxes = np.unique(parents * len(names) + name_of[step], return_inverse=True)
         sums = add_up(boxes, values[rows], len(keys))
         hottest = _hottest_steps(boxes, step, values[rows], len(keys))

@@ -9,6 +9,14 @@ from hotlens.model.paths import relative_to
 from hotlens.render.common.documents import Document
 from hotlens.render.common.terminal import Cell, more, place, styled, table
 
+WITHIN_NOISE = "within noise"
+_MOST_NOISY = 5
+
+
+def is_noise(change: Change) -> bool:
+    """Tell whether the numbers differ, but by no more than chance explains."""
+    return change.before != change.after and not change.is_significant
+
 
 def warnings_of(comparison: Comparison) -> list[str]:
     found = [
@@ -50,11 +58,8 @@ def diff_text(root: str, comparison: Comparison, metric: Metric, top: int) -> It
 
     def difference(change: Change) -> Cell:
         delta = change.after - change.before
-        if not change.is_significant:
-            return Cell("no change", "dim")
-        return Cell(
-            ("+" if delta > 0 else "-") + spelt(abs(delta)), "red" if delta > 0 else "green"
-        )
+        style = "dim" if not change.is_significant else "red" if delta > 0 else "green"
+        return Cell(("+" if delta > 0 else "-") + spelt(abs(delta)), style)
 
     for total in (total for total in comparison.totals if total.metric == metric):
         ratio = f", {total.after / total.before - 1:+.1%}" if total.before else ""
@@ -69,6 +74,8 @@ def diff_text(root: str, comparison: Comparison, metric: Metric, top: int) -> It
     }
     changes = [change for change in comparison.lines if change.metric == metric]
     significant = [change for change in changes if change.is_significant]
+    # They only fill the table up, so that a hot line's absence is not taken for its removal.
+    noisy = [c for c in changes if is_noise(c)][: max(min(top - len(significant), _MOST_NOISY), 0)]
     rows = [
         (
             difference(change),
@@ -76,14 +83,17 @@ def diff_text(root: str, comparison: Comparison, metric: Metric, top: int) -> It
             spelt(change.after),
             sizes.get((change.file, change.line, change.before_line), ""),
             place(f"{relative_to(root, change.file)}:{change.line or change.before_line}"),
-            _movement(change),
+            ", ".join(filter(None, [WITHIN_NOISE * is_noise(change), _movement(change)])),
         )
-        for change in significant[:top]
+        for change in significant[:top] + noisy
     ]
     yield from table(("change", "before", "after", "instr", "line", ""), rows, 4, ["instr"])
     yield from more(len(significant) - top, "line")
-    if quiet := len(changes) - len(significant):
-        yield styled(f"  {counted(quiet, 'line')} with no change beyond noise", "dim")
+    if quiet := len(changes) - len(significant) - len(noisy):
+        yield styled(
+            f"  {counted(quiet, 'other line' if rows else 'line')} with no change beyond noise",
+            "dim",
+        )
 
 
 def _movement(change: Change) -> str:

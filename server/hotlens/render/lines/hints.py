@@ -21,6 +21,7 @@ from hotlens.model.metrics import (
 )
 from hotlens.render.common.amounts import amount, difference
 from hotlens.render.common.plain import printable, shortened
+from hotlens.render.lines.changes import WITHIN_NOISE, is_noise
 from hotlens.workspace.live.choices import Cost
 from hotlens.workspace.live.views import LineView
 from hotlens.workspace.tables import columns_named
@@ -170,6 +171,8 @@ def _change_parts(
     cost: LineCost | None,
 ) -> list[str]:
     change = merged(changes, column.metric)
+    if change and cost and is_noise(change):
+        return [WITHIN_NOISE]
     if not (change and change.is_significant and snapshot.comparison):
         return []
     spelt = difference(change.after - change.before, change.metric, snapshot.comparison.is_share)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from hotlens.model.answers import ShownRecording, Snapshot
+from hotlens.model.answers import FunctionCost, ShownRecording, Snapshot
 from hotlens.model.metrics import GENERATED, format_value
 from hotlens.render.common.amounts import difference
 from hotlens.render.lines.hints import SEPARATOR, Column, Display
@@ -67,8 +67,13 @@ def hottest_functions(column: Column, display: Display, *, kernels: bool) -> Ite
             place = (column.shown, each.file, each.line)
             name = each.name if each.instructions else ""
             yield Ranked(
-                column.spell(value), name_of(each.name), *place, name, SEPARATOR.join(notes)
+                column.spell(value), name_of(label_of(each)), *place, name, SEPARATOR.join(notes)
             )
+
+
+def label_of(function: FunctionCost) -> str:
+    """A task is named after its recorded line, which may no longer be its own."""
+    return function.name.removesuffix(f":{function.line}")
 
 
 def largest_changes(snapshot: Snapshot, display: Display) -> list[Ranked]:

@@ -12,14 +12,15 @@ from hotlens.children import Channel
 from hotlens.index.discovery import Inventory, remember_listing
 from hotlens.index.settings import read_settings
 from hotlens.model.answers import Selection, Snapshot, Status
-from hotlens.model.problems import HotlensError, Problem
+from hotlens.model.problems import HotlensError
 from hotlens.model.questions import Answer, Overview, Question
 from hotlens.model.recordings import Recording
 from hotlens.workspace.core import Setup, Workspace
-from hotlens.workspace.live.watching import QUIET_SECONDS, Watcher
+from hotlens.workspace.explain import BEING_WRITTEN
+from hotlens.workspace.live.growing import growing
+from hotlens.workspace.live.watching import Watcher
 
 _PROGRESS_SECONDS = 0.1
-_GROWING = Problem("it is still being written, and will be read when it is complete")
 
 
 class Scan(Question[tuple[list[Recording], bool]], frozen=True):
@@ -59,6 +60,8 @@ class _WatchedWorkspace(Workspace):
         self._parent, self._last_progress = parent, 0.0
         self._watcher = Watcher(str(self.root), lambda: parent.send(("change", None)))
         self._growing: list[Recording] = []
+        #: What was shown from the paths that are now being written over. It stays until they end.
+        self._overwritten: list[Recording] = []
         self._last_sent: Snapshot | None = None
         self._remembered: Inventory | None = None
 
@@ -74,23 +77,33 @@ class _WatchedWorkspace(Workspace):
         return super().answer(question)
 
     def recordings(self) -> list[Recording]:
-        return [recording for recording in super().recordings() if recording not in self._growing]
+        whole = [recording for recording in super().recordings() if recording not in self._growing]
+        return self._overwritten + whole
 
     def scan(self, listed: Inventory | None = None) -> None:
         if listed is None:  # Watching a large tree takes as long as walking it.
             self._watch()
+        entries = dict(self._entries)
         super().scan(listed)
         environment = self.indexer.environment
         if listed is None and environment.inventory != self._remembered:
             self._remembered = environment.inventory
             remember_listing(self.root, environment.settings, self._remembered, self._cache)
-        self._growing = [recording for recording in super().recordings() if _is_growing(recording)]
+        self._growing = growing(found := super().recordings())
+        paths = {recording.path for recording in self._growing}
+        # One that the recorder has moved aside is found under its new name.
+        dates = {recording.date for recording in found if recording not in self._growing}
+        self._overwritten = [r for r in entries if r.path in paths and r.date not in dates]
+        self._entries |= {recording: entries[recording] for recording in self._overwritten}
         if self._growing:
             self._watcher.look_again()
 
     def _new_overview(self, selection: Selection) -> Snapshot | None:
         snapshot = self.answer(Overview(selection))
-        snapshot.statuses[:0] = [Status(r, "unread", (_GROWING,)) for r in self._growing]
+        whole = [
+            status for status in snapshot.statuses if status.recording not in self._overwritten
+        ]
+        snapshot.statuses = [Status(r, "unread", (BEING_WRITTEN,)) for r in self._growing] + whole
         snapshot.problems += filter(None, [self._watcher.problem])
         self._watcher.sources = {f for shown in snapshot.shown for f in shown.summary.known_files}
         last, self._last_sent = self._last_sent, snapshot
@@ -113,10 +126,3 @@ class _WatchedWorkspace(Workspace):
         files = [*others, *(Path(os.path.realpath(s.recording.path)) for s in statuses)]
         folders = {str(path.parent) for path in files if path not in trees}
         self._watcher.watch(set(map(str, trees)), folders)
-
-
-def _is_growing(recording: Recording) -> bool:
-    with suppress(OSError):
-        now = time.time()
-        return any(abs(now - os.path.getmtime(file)) < QUIET_SECONDS for file in recording.files)
-    return True

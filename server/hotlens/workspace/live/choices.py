@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import safer
@@ -15,6 +15,32 @@ from hotlens.model.listings import Syntax
 from hotlens.model.problems import HotlensError
 
 Cost = Literal["self", "total"]
+Clearable = Literal[
+    "recording",
+    "baseline",
+    "comparison",
+    "metric",
+    "cost",
+    "thread",
+    "time",
+    "kernel",
+    "filter",
+    "all",
+]
+
+#: The fields that go back to their defaults when something is cleared.
+CLEARED: dict[Clearable, dict[str, Any]] = {
+    "recording": {"chosen": ()},
+    "baseline": {"baseline": ()},
+    "comparison": {"compare": "absolute", "iterations": (1.0, 1.0)},
+    "metric": {"metric": None},
+    "cost": {"cost": "self"},
+    "thread": {"thread": None},
+    "time": {"start": None, "end": None},
+    "kernel": {"kernel": None},
+}
+CLEARED["filter"] = CLEARED["thread"] | CLEARED["time"] | CLEARED["kernel"]
+CLEARED["all"] = {name: value for fields in CLEARED.values() for name, value in fields.items()}
 
 
 class Choices(Struct, frozen=True, kw_only=True):

@@ -15,11 +15,13 @@ from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.questions import Details, Question
 from hotlens.model.recordings import Recording
 from hotlens.workspace.core import Setup
+from hotlens.workspace.explain import NOT_COMPARED
 from hotlens.workspace.live.answering import NewOverview, Scan, Watch
+from hotlens.workspace.live.carrying import misfits
 from hotlens.workspace.live.choices import load_choices, save_choices
 from hotlens.workspace.live.views import LineView
 from hotlens.workspace.live.worker import StoppedByUserError, Worker, WorkerDiedError
-from hotlens.workspace.selection import at_or_under
+from hotlens.workspace.selection import at_or_under, newest_first
 
 _Scan = Literal["quick", "full"] | None
 #: How long a hover waits for its details while the worker has other work.
@@ -43,6 +45,10 @@ class WatchedFolder:
         self.is_ready = asyncio.Event()
         #: False while files are unopened, so that what seems missing may not be.
         self.is_complete = False
+        #: Sentences about choices that were given up; whoever tells the user takes them out.
+        self.notices: list[str] = []
+        #: The last snapshot with recordings on show, which the choices were made on.
+        self._chosen_on = self.snapshot
         self._setup, self._on_update, self._on_progress = setup, on_update, on_progress
         self._is_stale, self._updating = asyncio.Event(), asyncio.Lock()
         self._recordings: list[Recording] = []
@@ -140,13 +146,36 @@ class WatchedFolder:
                 listed = await self._list_while_starting() if scan == "quick" else None
                 self._recordings, is_complete = await self.worker.answer(Scan(listed))
                 self._follow_baseline()
-            changed = await self.worker.answer(NewOverview(self._selection()))
+            changed = await self._overview()
+            while self._carry_choices(changed or self._answer, is_complete):
+                changed = await self._overview() or changed
         finally:
             self._is_cancellable = False
         self._answer, self.is_complete = changed or self._answer, is_complete
         lost = [] if self._answer.comparison else self._overwritten_baseline()
         if changed or self.snapshot.problems != self._answer.problems + lost:
             self.snapshot = structs.replace(self._answer, problems=self._answer.problems + lost)
+
+    async def _overview(self) -> Snapshot | None:
+        return await self.worker.answer(NewOverview(await self._selection()))
+
+    def _carry_choices(self, snapshot: Snapshot, is_complete: bool) -> bool:
+        """Fit the choices to newly shown recordings, and return whether any had to change."""
+        is_new = snapshot.recordings != self._chosen_on.recordings
+        if not snapshot.shown or (is_new and not is_complete):
+            return False
+        is_current = snapshot.selection.filter == self.choices.selection.filter
+        found = [*misfits(self.choices, self._chosen_on, snapshot)] if is_new and is_current else []
+        # A thread that has been carried over is now known by its new id.
+        self._chosen_on = Snapshot(root=self.root) if found else snapshot
+        for changes, dropped in found:
+            self.choices = structs.replace(self.choices, **changes)
+            if dropped:
+                name = relative_to(self.root, snapshot.shown[0].recording.path)
+                self.notices.append(f"{dropped} is cleared, since {name} has nothing that matches")
+            with suppress(HotlensError):
+                self._save()
+        return bool(found)
 
     async def _list_while_starting(self) -> Inventory:
         """The worker's imports take about as long as listing 100,000 files."""
@@ -178,12 +207,14 @@ class WatchedFolder:
         baseline = tuple((place(path, date), date) for path, date in self.choices.baseline)
         self.choices = structs.replace(self.choices, baseline=baseline)
 
-    def _selection(self) -> Selection:
+    async def _selection(self) -> Selection:
         """Keep a baseline on show until something newer is recorded, rather than an older one."""
         selection = self.choices.selection
-        pinned = at_or_under(self._recordings, selection.baseline)
+        if not (pinned := at_or_under(self._recordings, selection.baseline)):
+            return selection
+        ordered = await asyncio.to_thread(newest_first, self._recordings)
         taken = {recording.kind for recording in at_or_under(self._recordings, selection.chosen)}
-        newest = {r.kind: r for r in reversed(self._recordings) if not r.is_fallback}
+        newest = {r.kind: r for r in reversed(ordered) if not r.is_fallback}
         kept = [r.path for kind, r in newest.items() if r in pinned and kind not in taken]
         return structs.replace(selection, chosen=(*selection.chosen, *kept))
 
@@ -193,6 +224,7 @@ class WatchedFolder:
             Problem(
                 f"the baseline {relative_to(self.root, path)} has been overwritten",
                 "pin it again, and record to another file",
+                title=NOT_COMPARED,
             )
             for path, date in self.choices.baseline
             if date and dates.get(path, date) != date

@@ -1,0 +1,49 @@
+"""Source text less its comments, and less what formatters of its language change."""
+
+import os
+import re
+
+from hotlens.source.text import C_SUFFIXES
+
+_DOUBLE, _SINGLE = r'"(?:\\.|[^"\\\n])*+"', r"'(?:\\.|[^'\\\n])*+'"
+#: Unlike ``_SINGLE``, this takes neither Rust's lifetimes nor digit separators for quotes.
+_CHARACTER = r"'(?:\\[^'\n]*+|\\'|[^'\\\n])'"
+_SLASHES = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
+_SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".mts", ".cts")
+_PYTHON = (".py", ".pyi", ".pyx")
+_LIKE_C = (*C_SUFFIXES, *".rs .java .kt .scala .cs .swift .zig .m .mm .cl .hip .ispc".split())
+#: By suffixes: what is kept whatever it holds, and what is a comment.
+_SYNTAXES = {
+    _LIKE_C: (rf'R"\(.*?(?:\)"|\Z)|{_DOUBLE}|{_CHARACTER}', _SLASHES),
+    (".go", *_SCRIPTS): (rf"{_DOUBLE}|{_SINGLE}|`[^`]*+`|\\.", _SLASHES),
+    (*_PYTHON, ".jl", ".rb", ".r"): (
+        rf"""\"\"\".*?(?:\"\"\"|\Z)|'''.*?(?:'''|\Z)|{_DOUBLE}|{_SINGLE}""",
+        r"#[^\n]*+",
+    ),
+    (".f", ".for", ".f90", ".f95", ".f03", ".f08"): (rf"{_DOUBLE}|{_SINGLE}|!\$", r"![^\n]*+"),
+    (".s",): (_DOUBLE, rf"{_SLASHES}|#[ \t][^\n]*+"),
+    (".asm",): (rf"{_DOUBLE}|{_SINGLE}", r";[^\n]*+"),
+}
+#: The brackets that a formatter puts around an expression in order to wrap it.
+_WRAPPED = re.compile(
+    r"^( *+)([^\n]*(?:=|\b(?:return|if|elif|while|assert|in|import))) \( *+\n"
+    r"((?:\1 [^\n]*+\n)++)\1\)(?=:? *$)",
+    re.MULTILINE,
+)
+
+
+def code_of(text: str, file: str) -> str:
+    """Each line keeps its number. The text's lines must end in line feeds."""
+    suffix = os.path.splitext(file)[1].lower()
+    for suffixes, (kept, comment) in _SYNTAXES.items():
+        if suffix in suffixes:
+            text = re.sub(f"(?s){kept}|(?P<comment>{comment})", _less_comment, text)
+    if suffix in _PYTHON:
+        text = _WRAPPED.sub(r"\1\2\n\3\1", text).replace("'", '"')
+    elif suffix in _SCRIPTS:
+        text = re.sub(r"(?m)(?<=[^\s;]); *+$", "", text).replace("'", '"')
+    return text.replace("\\\n", "\n")
+
+
+def _less_comment(found: re.Match[str]) -> str:
+    return "\n" * found[0].count("\n") if found["comment"] else found[0]
