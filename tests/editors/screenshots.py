@@ -60,22 +60,23 @@ def wordstats(window, root, after):
     eventually(lambda: "old" in window.line(31)["hint"])
     save(window, "edits")
     window.run("File: Revert File")
-    window.set_theme("Dark High Contrast")
-    window.run("Hotlens: Show Flame Graph")
-    window.panel().locator(".flame").wait_for()
-    save(window, "flame")
-    window.run("View: Close Editor")
     window.set_theme("Dark Modern")
 
     window.run("Hotlens: Set Baseline")
     window.pick("perf.data")
     (root / "perf.data").rename(root / "perf.data.old")
     shutil.copytree(after, root, dirs_exist_ok=True)
-    eventually(lambda: "baseline" in window.status())
+    eventually(lambda: "baseline perf.data.old" in window.state())
     window.run("Notifications: Clear All Notifications")
     window.side_row("++counts[word]").click()
     eventually(lambda: window.cursor() == 53 and window.line(53)["hint"])
     save(window, "baseline")
+
+    window.set_theme("Light Modern")
+    window.run("View: Toggle Primary Side Bar Visibility")
+    window.run("Hotlens: Show Flame Graph")
+    window.panel().locator("[data-view=changes]").click()
+    save(window, "flame")
 
 
 def copy(name, target):

@@ -63,20 +63,22 @@ def test_links_between_lines_and_instructions_work_with_back_on_a_phone(report, 
         page.wait_for_function("() => document.querySelector('.opened')?.id")
         return page.locator(".opened").first
 
-    link = page.locator("td.place", has_text="src/index.cpp:30")
+    rows = [r for r in table(DATA / "perf-cpp/expected/instructions.tsv") if r["line"]]
+    hottest = max(rows, key=lambda row: int(row["samples"]))
+    text = (DATA / "perf-cpp" / hottest["file"]).read_text().split("\n")[int(hottest["line"]) - 1]
+    link = page.locator("td.place", has_text=f"{hottest['file']}:{hottest['line']}").first
     link.click()
-    assert "++counts[word];" in opened().inner_text()
+    assert text in opened().inner_text()
     source = opened().locator("td.code").last.bounding_box()
     assert source["width"] > 240 and source["x"] + source["width"] <= 390 and 0 < source["y"] < 800
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
     opened().locator("a").click()
-    rows = [r for r in table(DATA / "perf-cpp/expected/instructions.tsv") if r["line"] == "30"]
-    hottest = max(rows, key=lambda row: int(row["samples"]))
     target = page.locator(":target")
-    assert f" {int(hottest['offset']):x} " in target.inner_text() and target.is_visible()
+    assert hottest["text"].split()[0] in target.inner_text() and target.is_visible()
+    assert f"{int(hottest['offset']):x}" in target.inner_text().split()
     target.click()
-    assert "++counts[word];" in page.inner_text("tr.opened")
+    assert text in page.inner_text("tr.opened")
     page.go_back()
     page.wait_for_selector(".instruction.opened")
     page.go_back()

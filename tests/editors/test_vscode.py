@@ -121,7 +121,7 @@ def test_the_whole_loop(start, tmp_path):
     (root / "app.c").write_text(APP)
     build = [compiler, "-g", "-O1", "-pthread", "app.c", "-o", "app"]
     subprocess.run(build, cwd=root, check=True)
-    window = start(settings={"hotlens.serverPath": "/nowhere/hotlens"})(root, "app.c", 1700, 1100)
+    window = start(server_path="/nowhere/hotlens")(root, "app.c", 1700, 1100)
     page, panel = window.page, window.panel()
 
     def share(line):
@@ -150,7 +150,7 @@ def test_the_whole_loop(start, tmp_path):
     eventually(lambda: share(HEAVY) > 2 * share(LIGHT) > 0 and share(SIDE))
     first = window.status()
     assert (root / first).is_file() and re.match("cpu-clock|cycles", window.state()[1])
-    eventually(lambda: f"{first} (newest)" in row("Recording").inner_text())
+    eventually(lambda: f"newest: {first}" in row("Recording").inner_text())
     eventually(lambda: "Time calls" in window.line(HEAVY - 1)["lens"])
     page.keyboard.press("Control+j")
 
@@ -198,6 +198,7 @@ def test_the_whole_loop(start, tmp_path):
     )
     assert window.status() != first and thread != window.state()[-1].strip() and not share(SIDE + 1)
     assert window.state()[-1].startswith("thread")
+    row("Changes").wait_for()
     row(first).click()
     panel.locator("[data-view=changes]:enabled").click()
     frame.locator("rect.less").wait_for()
@@ -213,9 +214,9 @@ def test_the_whole_loop(start, tmp_path):
     row("Filter").get_by_label("Clear").click()
     eventually(lambda: share(SIDE + 1) and len(window.state()) == 2)
     row(first).click()
-    eventually(lambda: "(pinned)" in row("Recording").inner_text() and window.status() == first)
+    eventually(lambda: "pinned" in row("Recording").inner_text() and window.status() == first)
     window.status_items().filter(has_text="pinned").click()
-    eventually(lambda: "(newest)" in row("Recording").inner_text() and window.status() != first)
+    eventually(lambda: "newest" in row("Recording").inner_text() and window.status() != first)
     assert not re.search(
         "partial|cannot be read|different commands",
         page.locator(".notifications-toasts").inner_text(),

@@ -66,7 +66,7 @@ def missing():
 
 
 @contextmanager
-def running(folder, settings=None, is_trusted=True):
+def running(folder, settings=None, is_trusted=True, server_path=""):
     """Package and install the extension, and yield a function that opens a window."""
     from playwright.sync_api import sync_playwright
 
@@ -75,6 +75,10 @@ def running(folder, settings=None, is_trusted=True):
     subprocess.run(["npm", "run", "package"], cwd=CLIENT, check=True, capture_output=True)
     (folder / "profile/User").mkdir(parents=True)
     (folder / "profile/User/settings.json").write_text(json.dumps(SETTINGS | (settings or {})))
+    (folder / "profile/Machine").mkdir()
+    (folder / "profile/Machine/settings.json").write_text(
+        json.dumps({"hotlens.serverPath": server_path})
+    )
     # The extension finds `hotlens` beside this Python; the launcher needs its own `node` first.
     path = [Path(_code_server()).parent, Path(sys.executable).parent, os.environ["PATH"]]
     env = {name: value for name, value in os.environ.items() if name != "PORT"}

@@ -13,7 +13,7 @@ from tests.lsp.test_faults import replace, tiny
 from tests.support import DATA, REPOSITORY, document_of
 
 INDEX = "src/index.cpp"
-#: The main thread and the searching one, in perf.data and in after/perf.data (`perf script -F tid`).
+#: The threads of perf.data and of after/perf.data, main one first (`perf script -F tid`).
 BEFORE, AFTER = (13458, 13459), (14018, 14019)
 
 
@@ -48,7 +48,7 @@ def test_every_choice_is_named_and_cleared_by_one_click(serve, wordstats):
     eventually(lambda: len(sections(client)["Recordings"]) == 2)
     start = shown(client)
     assert (start["Recording"], start["Baseline"], start["Filter"]) == (
-        "perf.data (newest)",
+        "newest: perf.data",
         "none",
         "none",
     )
@@ -57,7 +57,7 @@ def test_every_choice_is_named_and_cleared_by_one_click(serve, wordstats):
     click(client, sections(client)["Recordings"][1]["command"])
     client.command("setMetric", "page-faults:u (samples)")
     client.command("setTimeRange", 0, 0.2)
-    assert shown(client)["Recording"] == "two-events.data (pinned)"
+    assert shown(client)["Recording"] == "pinned: two-events.data"
     assert "page-faults:u (samples)" in items(client)
     click(client, items(client)["pinned to two-events.data"])
     assert shown(client) == start | {"Filter": "0 s to 0.2 s"}
@@ -93,7 +93,7 @@ def test_a_thread_filter_follows_its_thread_into_the_next_run_and_the_baseline(s
     (wordstats / "run.folded").write_text("f (src/index.cpp:53) 1\n")
     eventually(lambda: client.hints(INDEX) == {53: "100.0%"})
     assert shown(client)["Filter"] == "none" and f"thread {AFTER[0]}" in client.messages()
-    assert shown(client)["Baseline"] == "perf.data.old (not compared)"
+    assert shown(client)["Baseline"] == "not compared: perf.data.old"
 
 
 @pytest.mark.parametrize("thread", [BEFORE[1], AFTER[1]])
@@ -218,4 +218,4 @@ def test_an_editor_without_menus_lenses_or_redrawing(serve, tmp_path):
     replace(root / "run.folded", b"work (app.py:3) 1\n")
     eventually(lambda: corrections() == {2: "now nothing", 3: "now 100.0%"})
     assert client.hints("app.py") == {3: "100.0%"} and corrections() == {}
-    assert not client.sent("window/showMessageRequest")
+    assert "have changed" in client.messages() and not client.sent("window/showMessageRequest")

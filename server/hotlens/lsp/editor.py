@@ -33,6 +33,7 @@ class CancelledByUserError(Exception):
 class Editor:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
+        self.name = ""
         self._menu: Menu | None = None
 
     @property
@@ -79,7 +80,8 @@ class Editor:
 
     def show(self, uri: str, selection: types.Range | None = None) -> types.Location | None:
         """Open a document at a place or, without one, in another program such as a browser."""
-        if self.can("window.show_document.support"):
+        # Helix opens documents, but leaves that out of its capabilities.
+        if self.can("window.show_document.support") or self.name == "helix":
             self._server.window_show_document(
                 types.ShowDocumentParams(
                     uri=uri, selection=selection, take_focus=True, external=selection is None

@@ -113,6 +113,7 @@ class _Protocol(LanguageServerProtocol):
 
 
 def _initialize(session: Session, params: types.InitializeParams) -> None:
+    session.editor.name = params.client_info.name if params.client_info else ""
     session.configure(params.initialization_options)
 
 

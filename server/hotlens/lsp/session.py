@@ -88,6 +88,7 @@ class Session:
         self._last_place: tuple[str, int] | None = None
         #: By document, the lines and the hints of an editor that cannot be told to ask again.
         self._drawn: dict[str, tuple[range, dict[int, str]]] = {}
+        self._is_stale = False
         self._server, self._reporter = server, Reporter(self.editor)
         self._open: dict[str, Document] = {}
         self._annotations: dict[str, Annotations] = {}
@@ -139,7 +140,7 @@ class Session:
     def note_drawn(self, uri: str, lines: range, hints: dict[int, str]) -> None:
         """Lines are 1-based."""
         if uri in self._open and self.editor.can("text_document.publish_diagnostics"):
-            self._drawn[uri] = lines, hints
+            self._drawn[uri], self._is_stale = (lines, hints), False
             self._report_findings(self._open[uri])
 
     def close(self, uri: str) -> None:
@@ -228,6 +229,10 @@ class Session:
             self._reporter.recordings([e.snapshot for e in self.folders.values() if e.is_complete])
         for document in self._open.values():
             self._report_findings(document)
+        stale = map(self._corrections, self._open.values())
+        was_stale, self._is_stale = self._is_stale, any(stale)
+        if self._is_stale and not was_stale:
+            self.editor.tell("the numbers have changed; marked lines show old ones until an edit")
 
     def _report_findings(self, document: Document) -> None:
         annotations = self.visible_annotations(document)
@@ -237,23 +242,21 @@ class Session:
             if (match := line_today(shown, document.file, line, document.text))
             and match.line <= len(document.lines)
         ]
-        self._reporter.findings(document.uri, warnings, self._corrections(document, annotations))
+        self._reporter.findings(document.uri, warnings, self._corrections(document))
 
-    def _corrections(
-        self, document: Document, found: Annotations | None
-    ) -> list[tuple[int, str, str]]:
+    def _corrections(self, document: Document) -> list[tuple[int, str, str]]:
         """Say what the hints that the editor still shows have become."""
-        if document.uri not in self._drawn or not found:
+        if document.uri not in self._drawn or not (found := self.annotations(document)):
             return []
         (lines, drawn), snapshot = self._drawn[document.uri], found.index.snapshot
         columns = found.display.columns(snapshot.shown)
-        views = found.index.lines(document.text, lines)
+        views = found.index.lines(document.text, lines) if found.watched.choices.is_on else {}
         hints = {line: hint(snapshot, view, found.display, columns) for line, view in views.items()}
         return [
             (
                 line - 1,
                 document.lines[line - 1],
-                f"now {hints.get(line) or 'nothing'} (scroll or edit to redraw)",
+                f"now {hints.get(line) or 'nothing'} (an edit redraws the hint)",
             )
             for line in sorted({*drawn, *hints})
             if drawn.get(line, "") != hints.get(line, "") and line <= len(document.lines)

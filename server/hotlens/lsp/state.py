@@ -61,10 +61,10 @@ def _recording(watched: WatchedFolder) -> Choice:
     names = recording_names(watched)
     if pinned:
         brief = f"pinned to {_names(watched, [recording.path for recording in pinned])}"
-        return Choice("Recording", f"{names} (pinned)", "chooseRecording", "recording", brief)
+        return Choice("Recording", f"pinned: {names}", "chooseRecording", "recording", brief)
     # An unreadable newer one has a row of its own, so this is the newest that can be shown.
     return Choice(
-        "Recording", f"{names} (newest)" if names else "none", "chooseRecording", None, names
+        "Recording", f"newest: {names}" if names else "none", "chooseRecording", None, names
     )
 
 
@@ -76,7 +76,7 @@ def _baseline(watched: WatchedFolder) -> Choice:
         warning = "\n".join(warnings_of(snapshot.comparison))
         return Choice("Baseline", names, "setBaseline", "baseline", f"baseline {names}", warning)
     warning = "\n".join(str(p) for p in snapshot.problems if p.title == NOT_COMPARED)
-    value = f"{names} ({NOT_COMPARED if warning else 'on show; record again to compare'})"
+    value = f"{NOT_COMPARED if warning else 'record again to compare'}: {names}"
     brief = f"baseline {names} ({NOT_COMPARED if warning else 'on show'})"
     return Choice("Baseline", value, "setBaseline", "baseline", brief, warning)
 

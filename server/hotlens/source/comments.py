@@ -14,7 +14,7 @@ _PYTHON = (".py", ".pyi", ".pyx")
 _LIKE_C = (*C_SUFFIXES, *".rs .java .kt .scala .cs .swift .zig .m .mm .cl .hip .ispc".split())
 #: By suffixes: what is kept whatever it holds, and what is a comment.
 _SYNTAXES = {
-    _LIKE_C: (rf'R"\(.*?(?:\)"|\Z)|{_DOUBLE}|{_CHARACTER}', _SLASHES),
+    _LIKE_C: (rf'"(?<=R")\(.*?(?:\)"|\Z)|{_DOUBLE}|{_CHARACTER}', _SLASHES),
     (".go", *_SCRIPTS): (rf"{_DOUBLE}|{_SINGLE}|`[^`]*+`|\\.", _SLASHES),
     (*_PYTHON, ".jl", ".rb", ".r"): (
         rf"""\"\"\".*?(?:\"\"\"|\Z)|'''.*?(?:'''|\Z)|{_DOUBLE}|{_SINGLE}""",
@@ -24,6 +24,8 @@ _SYNTAXES = {
     (".s",): (_DOUBLE, rf"{_SLASHES}|#[ \t][^\n]*+"),
     (".asm",): (rf"{_DOUBLE}|{_SINGLE}", r";[^\n]*+"),
 }
+#: How all that is kept starts. With a group to tell it by, the search is several times slower.
+_KEPT = ('"', "'", "`", "\\", "!$")
 #: The brackets that a formatter puts around an expression in order to wrap it.
 _WRAPPED = re.compile(
     r"^( *+)([^\n]*(?:=|\b(?:return|if|elif|while|assert|in|import))) \( *+\n"
@@ -37,7 +39,7 @@ def code_of(text: str, file: str) -> str:
     suffix = os.path.splitext(file)[1].lower()
     for suffixes, (kept, comment) in _SYNTAXES.items():
         if suffix in suffixes:
-            text = re.sub(f"(?s){kept}|(?P<comment>{comment})", _less_comment, text)
+            text = re.sub(f"(?s){kept}|{comment}", _less_comment, text)
     if suffix in _PYTHON:
         text = _WRAPPED.sub(r"\1\2\n\3\1", text).replace("'", '"')
     elif suffix in _SCRIPTS:
@@ -46,4 +48,4 @@ def code_of(text: str, file: str) -> str:
 
 
 def _less_comment(found: re.Match[str]) -> str:
-    return "\n" * found[0].count("\n") if found["comment"] else found[0]
+    return found[0] if found[0].startswith(_KEPT) else "\n" * found[0].count("\n")

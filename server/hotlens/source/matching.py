@@ -88,7 +88,11 @@ class LineMap:
         start = Prefix.similarity(self._old, self._new)
         end = Postfix.similarity(self._old[start:], self._new[start:])
         for old, new in shared_scopes(self._old_code, self._new_code, start, end):
-            self._match_within(_Block(old, new))
+            olds, news = slice(old.start, old.stop), slice(new.start, new.stop)
+            if self._old[olds] == self._new[news] and not any(self._is_taken[news]):
+                self._forward[olds], self._is_taken[news] = new, b"\1" * len(new)
+            else:
+                self._match_within(_Block(old, new))
             for i in old:
                 if (j := self._forward[i]) >= 0:
                     self._old_marks[i] = self._new_marks[j] = _FIRST_MARK + i

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 #: At its head's own depth, these go on with a scope, or close it.
 _CONTINUES = re.compile(r"[{})\]]|else\b|end(?:do|if)?\b", re.IGNORECASE)
@@ -14,7 +15,7 @@ _SHORTEST_HEAD = 6
 _DEEPEST = 50
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Scope:
     head: str
     depth: int
@@ -26,7 +27,7 @@ class _Scope:
 def shared_scopes(
     old: Sequence[str], new: Sequence[str], same_start: int, same_end: int
 ) -> Iterator[tuple[range, range]]:
-    """Yield each one's lines in both texts, inner ones first.
+    """Yield each one's lines in both texts; if it has changed, after those of its inner ones.
 
     The texts have no comments. So many lines at their start and end are known to be alike.
     """
@@ -34,16 +35,19 @@ def shared_scopes(
     while start > 0 and not (start < same_start and _is_outermost_head(old[start])):
         start -= 1
     olds, news = (_scopes(lines, start, len(lines) - same_end) for lines in (old, new))
-    return _paired(olds, news)
+    return _paired(olds, news, lambda a, b: old[a.start : a.stop] == new[b.start : b.stop])
 
 
-def _paired(olds: list[_Scope], news: list[_Scope]) -> Iterator[tuple[range, range]]:
+def _paired(
+    olds: list[_Scope], news: list[_Scope], is_same: Callable[[_Scope, _Scope], bool]
+) -> Iterator[tuple[range, range]]:
     while olds and news:
         for identity in (_whole_head, _name):
             before, after = _unique(olds, identity), _unique(news, identity)
             pairs = {scope: after[key] for key, scope in before.items() if key in after}
             for old, new in pairs.items():
-                yield from _paired(old.inner, new.inner)
+                if not is_same(old, new):
+                    yield from _paired(old.inner, new.inner, is_same)
                 yield range(old.start, old.stop), range(new.start, new.stop)
             taken = {*pairs, *pairs.values()}
             olds, news = ([each for each in side if each not in taken] for side in (olds, news))
@@ -71,11 +75,11 @@ def _scopes(lines: Sequence[str], start: int, stop: int) -> list[_Scope]:
                 heads[-1].inner.append(scope)
 
     for at in range(start, len(lines)):
-        if not (text := lines[at].strip()) or _UNINDENTED.match(text):
+        if not (shape := _shape(lines[at])):
             continue
-        depth = len(lines[at][: lines[at].index(text[0])].expandtabs())
-        continues = bool(_CONTINUES.match(text))
-        close(depth + continues)
+        text, depth, continues = shape
+        if heads[-1].depth >= depth + continues:
+            close(depth + continues)
         if at >= stop and len(heads) == 1:
             break
         if not continues and len(heads) < _DEEPEST:
@@ -83,6 +87,14 @@ def _scopes(lines: Sequence[str], start: int, stop: int) -> list[_Scope]:
         last = at
     close(0)
     return heads[0].inner
+
+
+@lru_cache(maxsize=1 << 16)
+def _shape(line: str) -> tuple[str, int, bool] | None:
+    """Return a line's text and depth, and whether it goes on with a scope; None if it has none."""
+    if not (text := line.strip()) or _UNINDENTED.match(text):
+        return None
+    return text, len(line[: line.index(text[0])].expandtabs()), bool(_CONTINUES.match(text))
 
 
 def _unique(scopes: list[_Scope], identity: Callable[[str], str]) -> dict[str, _Scope]:
