@@ -90,6 +90,7 @@ def test_random_insertions_and_deletions():
         ("a.rs", "let x: &'a str = f();", "let x: &'a str = f(); // it's hot"),
         ("a.py", "x = f('#') // 2", 'x = f("#") // 2  # half'),
         ("a.py", "x = first + second", "x = (\n    first\n    + second\n)"),
+        ("a.py", "x = (first, second)", "x = (\n    first,\n    second,\n)"),
         ("a.ts", "x = f('a')", 'x = f("a"); // hot'),
         ("a.F90", "x = f(y)", "x = f(y) ! hot"),
     ],

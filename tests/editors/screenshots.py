@@ -39,6 +39,7 @@ def kernels(window):
     window.go_to(58)
     window.run("Hotlens: Show Instructions")
     eventually(lambda: window.lines(1))
+    window.page.locator(".editor-group-container.locked").wait_for()
     window.run("View: Focus First Editor Group")
     save(window, "overview")
     window.page.close()

@@ -90,6 +90,9 @@ def test_a_thread_filter_follows_its_thread_into_the_next_run_and_the_baseline(s
     page = client.command("showPanel", "flame")["html"]
     assert "Against perf.data.old" in page and "edit_distance" not in page
 
+    # The line's total was 2,110 samples of 1/3 ms, nearly all of them in the map.
+    assert re.search(r"are gone: [^(]*\(\) → std::unordered_map::operator\[\] \(-70\d ms\)", page)
+
     (wordstats / "run.folded").write_text("f (src/index.cpp:53) 1\n")
     eventually(lambda: client.hints(INDEX) == {53: "100.0%"})
     assert shown(client)["Filter"] == "none" and f"thread {AFTER[0]}" in client.messages()

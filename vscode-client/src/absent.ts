@@ -12,7 +12,9 @@ const OWN_COMMANDS = ["hotlens.restart", "hotlens.install"];
 
 /** Says so in the status bar and the side view, and answers the server's commands with help. */
 export function standIn(context: vscode.ExtensionContext, failure?: unknown): vscode.Disposable {
-  const missing = configured() ? `there is no ${configured()}` : "the `hotlens` program was not found";
+  const missing = configured()
+    ? `there is no ${configured()}`
+    : "the `hotlens` program was not found";
   const cause = failure ? `its server could not start (${failure})` : missing;
   const help = () => void offerHelp(cause);
   const bar = new StatusBar();
@@ -74,6 +76,9 @@ async function offerHelp(cause: string): Promise<void> {
     "Open Setting": ["workbench.action.openSettings", "hotlens.serverPath"],
     "Try Again": ["hotlens.restart"],
   };
-  const choice = await vscode.window.showWarningMessage(`Hotlens: ${cause}.`, ...Object.keys(commands));
+  const choice = await vscode.window.showWarningMessage(
+    `Hotlens: ${cause}.`,
+    ...Object.keys(commands),
+  );
   if (choice) await vscode.commands.executeCommand(...commands[choice]);
 }

@@ -139,7 +139,8 @@ async function show(uri: vscode.Uri, selection?: vscode.Range): Promise<void> {
   if (!isListing) return;
   await vscode.commands.executeCommand("workbench.action.files.setActiveEditorReadonlyInSession");
   // In a locked group, "go to definition" opens the source beside the listing and not over it.
-  if (vscode.window.tabGroups.activeTabGroup.tabs.length === 1) {
+  const group = vscode.window.tabGroups.activeTabGroup;
+  if (group.viewColumn === editor.viewColumn && group.tabs.length === 1) {
     await vscode.commands.executeCommand("workbench.action.lockEditorGroup");
   }
 }

@@ -42,7 +42,8 @@ export class Panels {
     this.stale.delete(name);
     const page = await this.fetch(name).catch(() => undefined);
     const entry = this.open.get(name);
-    if (page && entry && page.html !== entry.html) entry.panel.webview.html = entry.html = page.html;
+    if (page && entry && page.html !== entry.html)
+      entry.panel.webview.html = entry.html = page.html;
     this.isDrawing = false;
     await this.drawStale();
   }

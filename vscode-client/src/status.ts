@@ -36,14 +36,20 @@ export class StatusBar {
   }
 }
 
-export function drawStatus(client: LanguageClient, onChange: vscode.Event<void>): vscode.Disposable {
+export function drawStatus(
+  client: LanguageClient,
+  onChange: vscode.Event<void>,
+): vscode.Disposable {
   const bar = new StatusBar();
   let latest = 0;
   async function draw(): Promise<void> {
     const file = vscode.window.activeTextEditor?.document.uri;
     const uri = file?.scheme === "file" ? file.toString() : null;
     const own = ++latest;
-    const { status } = await client.sendRequest<{ status: { items: Item[] } | null }>("hotlens/file", { uri });
+    const { status } = await client.sendRequest<{ status: { items: Item[] } | null }>(
+      "hotlens/file",
+      { uri },
+    );
     if (own === latest) bar.show(status?.items ?? []);
   }
   const redraw = () => void draw().catch(() => {});

@@ -48,8 +48,8 @@ class FlameGraph(Struct, frozen=True):
 class FlameChanges(Struct, frozen=True):
     #: Parallel to the graph's boxes.
     boxes: list[Change]
-    #: The outermost boxes that only the baseline has, largest first.
-    gone: list[tuple[Flame, Change]]
+    #: The outermost boxes that only the baseline has, largest first, each after its caller.
+    gone: list[tuple[Flame | None, Flame, Change]]
 
 
 def parents_of(flames: Sequence[Flame]) -> list[int]:

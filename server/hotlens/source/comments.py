@@ -26,12 +26,6 @@ _SYNTAXES = {
 }
 #: How all that is kept starts. With a group to tell it by, the search is several times slower.
 _KEPT = ('"', "'", "`", "\\", "!$")
-#: The brackets that a formatter puts around an expression in order to wrap it.
-_WRAPPED = re.compile(
-    r"^( *+)([^\n]*(?:=|\b(?:return|if|elif|while|assert|in|import))) \( *+\n"
-    r"((?:\1 [^\n]*+\n)++)\1\)(?=:? *$)",
-    re.MULTILINE,
-)
 
 
 def code_of(text: str, file: str) -> str:
@@ -41,7 +35,7 @@ def code_of(text: str, file: str) -> str:
         if suffix in suffixes:
             text = re.sub(f"(?s){kept}|{comment}", _less_comment, text)
     if suffix in _PYTHON:
-        text = _WRAPPED.sub(r"\1\2\n\3\1", text).replace("'", '"')
+        text = text.replace("'", '"')
     elif suffix in _SCRIPTS:
         text = re.sub(r"(?m)(?<=[^\s;]); *+$", "", text).replace("'", '"')
     return text.replace("\\\n", "\n")

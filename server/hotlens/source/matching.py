@@ -103,7 +103,8 @@ class LineMap:
     def _match_within(self, scope: _Block) -> None:
         blocks = [block for block in self._pair_equal(scope) if block.old or block.new]
         for block in blocks:
-            self._pair_rewrapped(block)
+            self._pair_rewrapped(block, ",")
+            self._pair_rewrapped(block, ",()")
         self._pair_moved(scope, blocks)
         for block in blocks:
             self._pair_edited(block)
@@ -133,17 +134,23 @@ class LineMap:
                 self._is_taken[new_start:new] = b"\1" * size
         yield _Block(range(old, scope.old.stop), range(new, scope.new.stop))
 
-    def _pair_rewrapped(self, block: _Block) -> None:
+    def _pair_rewrapped(self, block: _Block, ignored: str) -> None:
+        """Formatters add and drop trailing commas as they wrap, and brackets that end a line."""
         olds, news = self._free(block)
-        # Formatters add and drop trailing commas as they wrap.
-        old_keys = [self._old[i].replace(",", "") for i in olds]
-        new_keys = [self._new[j].replace(",", "") for j in news]
+        without = str.maketrans("", "", ignored)
+        old_keys = [self._old[i].translate(without) for i in olds]
+        new_keys = [self._new[j].translate(without) for j in news]
         i = j = 0
         while i < len(olds):
             # A short line may pair only with the very next one.
             reach = _WINDOW if len(old_keys[i]) >= _TELLING_LENGTH else 1
             for start in range(j, min(j + reach, len(news))):
-                if sizes := _equal_runs(old_keys, i, new_keys, start):
+                sizes = _equal_runs(old_keys, i, new_keys, start)
+                if sizes and "(" in ignored:
+                    broken = [self._old[k] for k in olds[i : i + sizes[0] - 1]]
+                    broken += [self._new[k] for k in news[start : start + sizes[1] - 1]]
+                    sizes = sizes if any(key.endswith("(") for key in broken) else None
+                if sizes:
                     ends = list(accumulate(map(len, new_keys[start : start + sizes[1]])))
                     offset = 0
                     for k in range(i, i + sizes[0]):

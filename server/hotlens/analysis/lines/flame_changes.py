@@ -20,12 +20,12 @@ def compare_flames(
             ids.append(paths.setdefault(key, len(paths)))
         boxes.append(dict(zip(ids, graph.flames, strict=True)))
     now = boxes[-1]
-    gone = [id for (up, *_), id in paths.items() if id not in now and (up < 0 or up in now)]
+    gone = {id: up for (up, *_), id in paths.items() if id not in now and (up < 0 or up in now)}
     parts = [[run[id].value if id in run else 0 for run in boxes] for id in (*now, *gone)]
     changes = compare_parts(runs, graphs[-1].metric, selection, parts)
     lost = [
-        (next(run[id] for run in boxes if id in run), change)
+        (now.get(gone[id]), next(run[id] for run in boxes if id in run), change)
         for id, change in zip(gone, changes[len(now) :], strict=True)
         if change.is_significant
     ]
-    return FlameChanges(changes[: len(now)], sorted(lost, key=lambda pair: -pair[1].before))
+    return FlameChanges(changes[: len(now)], sorted(lost, key=lambda each: -each[2].before))

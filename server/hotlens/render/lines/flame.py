@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _ROW_PIXELS = 18
 _TINTS = 4
-_MOST_GONE = 5
+_MOST_GONE = 3
 
 _Values = dict[str, object]
 
@@ -82,7 +82,11 @@ def flame_figure(
         graphs=graphs,
         recording=relative_to(root, graph.recording),
         baseline=views.changes and relative_to(root, views.baseline),
-        gone=[f"{short_name(_name(flame))} ({_change(c, views.is_share)})" for flame, c in gone],
+        gone=[
+            " → ".join(short_name(_name(each)) for each in frames if each)
+            + f" ({_change(change, views.is_share)})"
+            for *frames, change in gone
+        ],
         filter=views.filter,
         filters=filter_labels(views.filter, [views.shown]),
         sentences=[*map(str, views.shown.filter_problems)],

@@ -10,7 +10,13 @@ function exploreFlames(figure) {
   if (!search) return;
   const graphs = Object.fromEntries(all(".flame").map((svg) => [svg.dataset.graph, boxesOf(svg)]));
   // A zoom is kept as the names that lead to its frame, since its place changes with the numbers.
-  const state = { view: "callers", query: "", callers: [], inverted: [], ...editor?.getState()?.flame };
+  const state = {
+    view: "callers",
+    query: "",
+    callers: [],
+    inverted: [],
+    ...editor?.getState()?.flame,
+  };
   const graph = () => (state.view === "inverted" ? "inverted" : "callers");
 
   function draw() {
@@ -19,7 +25,8 @@ function exploreFlames(figure) {
     figure.dataset.shown = view;
     for (const each of all("[data-view]")) each.ariaPressed = each.dataset.view === view;
     for (const each of all("[data-about]")) each.hidden = each.dataset.about !== view;
-    for (const each of all(".flame")) each.toggleAttribute("hidden", each.dataset.graph !== graph());
+    for (const each of all(".flame"))
+      each.toggleAttribute("hidden", each.dataset.graph !== graph());
     const boxes = graphs[graph()];
     let focus;
     for (const name of state[graph()]) {
