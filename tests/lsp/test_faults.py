@@ -49,6 +49,7 @@ def test_broken_recordings_are_explained_and_mend_without_a_restart(serve, words
     client.open(INDEX)
     eventually(lambda: "perf.data cannot be read: the file is empty" in client.messages())
     assert client.command("explain")["reason"] == "unreadable"
+    client.command("refresh")  # A scan that is under way would find the next file too fresh.
 
     replace(recording, whole[: len(whole) // 2])
     eventually(lambda: "perf.data is partial" in client.messages())
