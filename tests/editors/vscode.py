@@ -66,7 +66,7 @@ def missing():
 
 
 @contextmanager
-def running(folder, settings=None, is_trusted=True):
+def running(folder, settings=None, is_trusted=True, server_path=""):
     """Package and install the extension, and yield a function that opens a window."""
     from playwright.sync_api import sync_playwright
 
@@ -75,6 +75,10 @@ def running(folder, settings=None, is_trusted=True):
     subprocess.run(["npm", "run", "package"], cwd=CLIENT, check=True, capture_output=True)
     (folder / "profile/User").mkdir(parents=True)
     (folder / "profile/User/settings.json").write_text(json.dumps(SETTINGS | (settings or {})))
+    (folder / "profile/Machine").mkdir()
+    (folder / "profile/Machine/settings.json").write_text(
+        json.dumps({"hotlens.serverPath": server_path})
+    )
     # The extension finds `hotlens` beside this Python; the launcher needs its own `node` first.
     path = [Path(_code_server()).parent, Path(sys.executable).parent, os.environ["PATH"]]
     env = {name: value for name, value in os.environ.items() if name != "PORT"}
@@ -131,6 +135,13 @@ class Window:
     def status(self):
         return "".join(self.page.locator("[id='hotlens.hotlens.status']").all_inner_texts()).strip()
 
+    def status_items(self):
+        """Return Hotlens's items of the status bar; the first is that of ``status``."""
+        return self.page.locator(".statusbar-item[id^='hotlens.hotlens.status']:visible")
+
+    def state(self):
+        return [text.strip() for text in self.status_items().all_inner_texts()]
+
     def active_tab(self):
         return self.page.locator(".editor-group-container.active .tab.active").inner_text().strip()
 
@@ -177,6 +188,16 @@ class Window:
     def set_theme(self, name):
         self.run("Preferences: Color Theme")
         self.pick(name)
+
+
+def drag(page, element, start, end):
+    """Drag across an element, between two fractions of its width."""
+    element.hover()
+    box = element.bounding_box()
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 5)
+    page.mouse.down()
+    page.mouse.move(box["x"] + end * box["width"], box["y"] + 5, steps=3)
+    page.mouse.up()
 
 
 def _code_server():
