@@ -11,7 +11,7 @@ from hotlens.model.code import Code
 from hotlens.model.columns import add_up
 from hotlens.model.facts import Facts, Samples, Weights
 from hotlens.model.launches import GpuRun
-from hotlens.model.spans import LATEST
+from hotlens.model.spans import LATEST, Tasks
 
 _ALWAYS = range(-LATEST, LATEST)
 
@@ -35,6 +35,7 @@ def select(facts: Facts, filter: Filter) -> tuple[Facts, list[FilterNote]]:
         is_kept = _of_thread(spans.thread, filter.thread, len(spans.frame))
         is_kept &= True if in_kernel is None else in_kernel[spans.frame]
         times = window if spans.unit == "ns" else _ALWAYS
+        times = times if in_kernel is None or is_kept.any() else range(0)
         selected.spans = select_spans(spans, is_kept, times, filter.thread)
     if filter.thread is not None:
         threads = {id: name for id, name in facts.run.threads.items() if id == filter.thread}
@@ -150,10 +151,15 @@ def _is_empty(facts: Facts) -> bool:
     return not (
         any(len(samples.stack) for samples in facts.samples)
         or (facts.spans and len(facts.spans.frame))
+        or (isinstance(facts.spans, Tasks) and _has_thread_time(facts.spans))
         or (facts.is_code and facts.selected_codes())
         or (facts.gpu and facts.gpu.kernels)
         or (facts.log and facts.log.primitives)
     )
+
+
+def _has_thread_time(tasks: Tasks) -> bool:
+    return bool(tasks.thread_time and len(tasks.thread_time.uses.frame))
 
 
 def _no_match(facts: Facts, filter: Filter) -> FilterNote:

@@ -7,7 +7,16 @@ from msgspec.structs import replace
 
 from hotlens.analysis.nesting import innermost_stretches, launch_stacks, nest_with_waits
 from hotlens.model.columns import add_up, changes
-from hotlens.model.spans import LATEST, Intervals, Regions, Spans, Strands, Tasks, TracedCalls
+from hotlens.model.spans import (
+    LATEST,
+    Intervals,
+    Regions,
+    Spans,
+    Strands,
+    Stretches,
+    Tasks,
+    TracedCalls,
+)
 
 _Spans = TypeVar("_Spans", bound=Spans)
 
@@ -64,18 +73,30 @@ def _task_fields(
     if tasks.parent is not None:
         fields["parent"] = new_row[tasks.parent[rows]]
     if waits := tasks.waits:
-        is_kept = _meets(waits.start, waits.end, window) & (
-            thread is None or waits.thread == thread
-        )
-        fields["waits"] = Intervals(**_clipped(waits, np.flatnonzero(is_kept), window))
+        fields["waits"] = Intervals(**_clipped(waits, _within(waits, window, thread), window))
+    if time := tasks.thread_time:
+        uses, holds = (_select_stretches(each, window, thread) for each in (time.uses, time.holds))
+        fields["thread_time"] = replace(time, uses=uses, holds=holds)
     if (regions := tasks.regions) and tasks.region is not None:
         is_kept = np.append(_meets(regions.start, regions.end, window), False)
         is_kept[tasks.region[rows]] = True
         kept = np.flatnonzero(is_kept[:-1])
         times = np.clip([regions.start[kept], regions.end[kept]], window.start, window.stop)
-        fields["regions"] = Regions(regions.id[kept], *times)
+        frame, threads = (None if c is None else c[kept] for c in (regions.frame, regions.threads))
+        fields["regions"] = Regions(regions.id[kept], times[0], times[1], frame, threads)
         fields["region"] = np.append(np.cumsum(is_kept[:-1]) - 1, -1)[tasks.region[rows]]
     return fields
+
+
+def _within(intervals: Intervals, window: range, thread: int | None) -> np.ndarray:
+    is_of_thread = thread is None or intervals.thread == thread
+    return np.flatnonzero(_meets(intervals.start, intervals.end, window) & is_of_thread)
+
+
+def _select_stretches(stretches: Stretches, window: range, thread: int | None) -> Stretches:
+    rows = _within(stretches, window, thread)
+    times = _clipped(stretches, rows, window)
+    return Stretches(frame=stretches.frame[rows], what=stretches.what[rows], **times)
 
 
 def _busy_until(

@@ -43,6 +43,9 @@ _MODE_OPTIONS = {
     help="How to find callers [default: dwarf; with --jit, fp].",
 )
 @click.option(
+    "--off-cpu", is_flag=True, help="Also measure the time blocked on locks, I/O and sleeps."
+)
+@click.option(
     "--jit", is_flag=True, help="Also gather oneDNN's, OpenVINO's or Node's generated code."
 )
 @click.option("--log-exec", is_flag=True, help="With --jit, have oneDNN time each primitive.")
@@ -96,7 +99,12 @@ def record(
         recorded = record_jit(command, sampling, output, stdout, log_executions=log_exec)
     else:
         recorded = record_profile(command, sampling, output, stdout)
-    _report(recorded, root, as_json)
+    _report(
+        recorded,
+        root,
+        as_json,
+        "tasks" if tasks else "lines" + " --metric off-cpu" * sampling.off_cpu,
+    )
 
 
 def _check_usage(given: dict[str, Any], sampling: "Sampling") -> None:
@@ -117,7 +125,7 @@ def _check_usage(given: dict[str, Any], sampling: "Sampling") -> None:
                 raise click.UsageError(f"--{option.replace('_', '-')} needs --{mode}")
 
 
-def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
+def _report(recorded: "Recorded", root: Path, as_json: bool, next_step: str) -> None:
     """Read the recording now, so that the store has its lines before anything is rebuilt."""
     paths = tuple(str(path.resolve()) for path in (recorded.path, recorded.folder) if path)
     with progress_line() as progress:
@@ -148,7 +156,7 @@ def _report(recorded: "Recorded", root: Path, as_json: bool) -> None:
         )
     else:
         print_lines(
-            [*status_text(snapshot), "Next: `hotlens lines`, or `hotlens status` for more."]
+            [*status_text(snapshot), f"Next: `hotlens {next_step}`, or `hotlens status` for more."]
         )
     if recorded.status:
         raise HotlensError(f"the command ended with status {recorded.status}; {name} was kept")

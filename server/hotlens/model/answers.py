@@ -78,6 +78,14 @@ class Accounting(Struct, frozen=True):
         return self.placed + self.outside + self.unresolved
 
 
+class NoWork(Struct, frozen=True, array_like=True):
+    """The parts of a sampled cost that are no work."""
+
+    waiting: Values
+    #: A threading runtime's own code: scheduling, creating tasks, taking free locks.
+    runtime: Values
+
+
 class LineCost(Struct, frozen=True, array_like=True, gc=False):
     self: Values
     total: Totals
@@ -86,6 +94,13 @@ class LineCost(Struct, frozen=True, array_like=True, gc=False):
     tasks: TaskStatistics | None = None
     #: How many functions and kernels hold instructions of it, or of calls inlined at it.
     copies: int = 0
+    #: Of its self cost.
+    no_work: NoWork | None = None
+
+    def work(self, column: int) -> int:
+        """Return the self cost by which lines are ranked."""
+        lost = self.no_work
+        return self.self[column] - (lost.waiting[column] + lost.runtime[column] if lost else 0)
 
 
 class FunctionCost(Struct, frozen=True, array_like=True):
@@ -159,6 +174,7 @@ class Summary(Struct, kw_only=True):
     known_files: list[str] = []
     holds: frozenset[Holding] = frozenset()
     filter_notes: list[FilterNote] = []
+    no_work: NoWork | None = None
 
 
 class Link(Struct, frozen=True, array_like=True):

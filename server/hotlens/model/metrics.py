@@ -6,8 +6,8 @@ from msgspec import Struct
 
 #: ``cost``: what a profiler charged. ``size``: generated instructions. ``weight``: the counts that
 #: guide a compiler. ``executions``: how often instructions ran. ``duration``: the time within
-#: spans. ``spans``: their number.
-Role = Literal["cost", "size", "weight", "executions", "duration", "spans"]
+#: spans. ``spans``: their number. ``blocked``: time off the CPU.
+Role = Literal["cost", "size", "weight", "executions", "duration", "spans", "blocked"]
 
 
 class Metric(Struct, frozen=True, array_like=True, omit_defaults=True):

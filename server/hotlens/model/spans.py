@@ -1,5 +1,6 @@
 """The Spans fact. It is written into the store by field name: add fields with a default."""
 
+from enum import IntEnum
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,9 @@ class Regions(Struct):
     id: np.ndarray
     start: np.ndarray
     end: np.ndarray
+    #: An index into ``Facts.frames``, and how many threads took part.
+    frame: np.ndarray | None = None
+    threads: np.ndarray | None = None
 
 
 class Intervals(Struct, kw_only=True, omit_defaults=True):
@@ -32,6 +36,47 @@ class Intervals(Struct, kw_only=True, omit_defaults=True):
     def recorded_times(self) -> tuple[np.ndarray, np.ndarray]:
         whole = self.unclipped
         return (self.start, self.end) if whole is None else (whole[0], whole[1])
+
+
+class Use(IntEnum):
+    """What became of a stretch of a thread's time. The numbers are stored."""
+
+    #: The whole run. All other stretches lie within this one, and never overlap each other.
+    RUN = 0
+    #: Work outside the parallel regions.
+    SERIAL_WORK = 1
+    #: Idle during the serial code that precedes a region, or that follows the last.
+    BEFORE_REGION = 2
+    AFTER_REGION = 3
+    #: Idle while one thread runs a block or a region alone.
+    ALONE = 4
+    #: Idle during a region whose team is smaller.
+    LEFT_OUT = 5
+    IMBALANCE = 6
+    LOCK = 7
+    DEPENDENCE = 8
+    OVERHEAD = 9
+    START_UP = 10
+
+
+class Stretches(Intervals, kw_only=True):
+    #: Per row, an index into ``Facts.frames``: its cause.
+    frame: np.ndarray
+    #: Per row, a ``Use`` or the number of a lock.
+    what: np.ndarray
+
+
+class ThreadTime(Struct, kw_only=True):
+    """Where the threads' time went. What no stretch accounts for is work in parallel."""
+
+    uses: Stretches
+    #: When locks were held. Short holds are summed into longer ones.
+    holds: Stretches
+    n_threads: int
+    #: That the program could run on; 0 if unknown.
+    n_cores: int
+    #: False if the recorder saw neither locks nor the program's start.
+    is_whole: bool
 
 
 class Strands(Struct):
@@ -97,6 +142,7 @@ class Tasks(Spans, kw_only=True):
     strands: Strands | None = None
     #: Barriers and taskwaits. Each lies within a span, and encloses the tasks run meanwhile.
     waits: Intervals | None = None
+    thread_time: ThreadTime | None = None
 
     def as_tasks(self) -> "Tasks":
         return self

@@ -23,6 +23,7 @@ class Recorded:
     folder: Path | None = None
     #: The command's exit status; 0 if the user ended the run.
     status: int = 0
+    is_interrupted: bool = False
     #: Where the recording that had this path now is.
     earlier: Path | None = None
     notes: list[str] = field(default_factory=list)

@@ -29,6 +29,8 @@ _MOST_BYTES = 64 << 20
 _BUFFER_BYTES, _ALL_BUFFERS_BYTES = 4 << 20, 256 << 20
 _PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 _SOFTWARE_EVENT = re.compile(r"(cpu|task)-clock|.*faults|context-switches|cs|.*migrations")
+#: Switches happen in the kernel. Without the `k`, perf would silently count none for a user.
+_SWITCHES = ("-e", "context-switches/period=1,name=context-switches/uk", "--switch-events")
 _INSTALL = (
     "install it (Debian: `apt install linux-perf`; Ubuntu: `apt install linux-tools-$(uname -r)`; "
     "Fedora: `dnf install perf`)"
@@ -47,6 +49,8 @@ class Sampling:
     call_graph: str | None = None
     #: A running process to sample instead of the command, which then only sets the duration.
     pid: int | None = None
+    #: Whether to take a stack whenever a thread leaves the CPU, too.
+    off_cpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,10 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
             # Thinning writes compressed records, which only a compressing perf reads back.
             is_thinned = "-z" in flags and not (sampling.frequency or sampling.period)
             arguments = [*flags, "-e", "cpu-clock" if is_substitute else event]
+            if sampling.off_cpu:
+                _probe_switches(perf, flags)
+                # A switch that was thinned away would take its whole wait with it.
+                return Recorder(perf, [*arguments, *_SWITCHES], notes)
             return Recorder(perf, arguments, notes, _MOST_BYTES if is_thinned else None)
     assert refusal
     raise refusal
@@ -204,6 +212,18 @@ def _probe(perf: str, arguments: list[str]) -> bool:
         with suppress(OSError, HotlensError), output.open("rb") as file:
             return any(event.is_clock for event in read_header(file, []).events)
     return False
+
+
+def _probe_switches(perf: str, flags: list[str]) -> None:
+    try:
+        _probe(perf, [*flags, *_SWITCHES])
+    except HotlensError as error:
+        if "perf_event_paranoid" not in str(error):
+            raise
+        raise HotlensError(
+            "--off-cpu samples the kernel's context switches, which this user may not; run "
+            "`sudo sysctl kernel.perf_event_paranoid=1`, or record as root"
+        ) from None
 
 
 def _explain(message: str) -> str:

@@ -19,7 +19,7 @@ from hotlens.formats.ompt import SUFFIX
 from hotlens.index.folders import cache_folder
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.destination import Recorded, destination, making_way, unused_path
-from hotlens.workflows.running import find_program, running
+from hotlens.workflows.running import Running, find_program, running
 
 _SOURCE = Path(__file__).with_name("ompt") / "tool.c"
 _FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
@@ -56,26 +56,38 @@ _MOST_COUNTERS = 10
 
 
 def record_tasks(
-    command: Sequence[str], output: Path | None, stdout: IO[str] | None, counters: list[str]
+    command: Sequence[str],
+    output: Path | None,
+    stdout: IO[str] | None,
+    counters: list[str],
+    threads: int | None = None,
 ) -> Recorded:
     """Trace a command into ``output``, or into a new file in it if that is a folder."""
     if sys.platform != "linux":
         raise HotlensError("tracing tasks needs Linux; record there, and view the file here")
     program = find_program(command[0])
     environment = os.environ | {"HOTLENS_COUNTERS": _counters(counters), "OMP_TOOL": "enabled"}
+    if threads:
+        environment["OMP_NUM_THREADS"] = str(threads)
     libraries = [compiled_tool(), find_runtime()]
     output = destination(output, "tasks", SUFFIX)
     with making_way(output) as earlier:
         # Each process writes its own file here, which stays readable should Hotlens be killed.
         folder = Path(tempfile.mkdtemp(prefix=f"{output.stem}-", dir=output.parent))
         try:
-            status = _run(command, environment | {"HOTLENS_TASKS": str(folder)}, libraries, stdout)
-            notes = _gather(folder, output, status)
+            run = _run(command, environment | {"HOTLENS_TASKS": str(folder)}, libraries, stdout)
+            notes = _gather(folder, output, run.status)
         finally:
             with suppress(OSError):
                 folder.rmdir()
     notes += _notes_on_gcc(program)
-    return Recorded(path=output, status=status, earlier=earlier, notes=notes)
+    return Recorded(
+        path=output,
+        status=run.status,
+        earlier=earlier,
+        notes=notes,
+        is_interrupted=run.is_interrupted,
+    )
 
 
 def compiled_tool() -> Path:
@@ -137,7 +149,7 @@ def _counters(names: list[str]) -> str:
 
 def _run(
     command: Sequence[str], environment: dict[str, str], libraries: list[Path], out: IO[str] | None
-) -> int:
+) -> Running:
     with tempfile.TemporaryDirectory() as folder:
         # LD_PRELOAD has no way to quote a space or a colon in a path.
         links = [Path(folder, library.name) for library in libraries]
@@ -146,7 +158,8 @@ def _run(
         preloaded = [*filter(None, [environment.get("LD_PRELOAD")]), *map(str, links)]
         environment["LD_PRELOAD"] = ":".join(preloaded)
         with running(command, environment, out) as run:
-            return run.status
+            run.process.wait()
+            return run
 
 
 def _gather(folder: Path, output: Path, status: int) -> list[str]:

@@ -13,6 +13,7 @@ from hotlens.analysis.attribution import attribute, self_keys
 from hotlens.analysis.calls.findings import call_findings
 from hotlens.analysis.costs import Costs, Group
 from hotlens.analysis.gpu.findings import gpu_findings
+from hotlens.analysis.lines.waiting import no_work
 from hotlens.analysis.selected import SelectedFacts
 from hotlens.analysis.tasks.findings import task_findings
 from hotlens.analysis.tasks.statistics import task_statistics
@@ -23,24 +24,27 @@ from hotlens.model.answers import (
     FunctionCost,
     Holding,
     LineCost,
+    NoWork,
     Summary,
     Unplaced,
 )
 from hotlens.model.columns import Ragged, changes, distinct, distinct_pairs
 from hotlens.model.facts import Facts
-from hotlens.model.findings import Finding, RecordedRemark
+from hotlens.model.findings import Finding, RecordedRemark, WaitingOfLine
 from hotlens.model.placement import WITHHELD
 from hotlens.model.questions import Summarise
 from hotlens.model.spans import Tasks, TimedCalls, TracedCalls
 
 #: In place of the site that says why a stack reached no line.
 _OUTSIDE, _WITHHELD = -1, -2
+_MOSTLY_WORK = 0.95
 
 
 def summarise(selected: SelectedFacts, question: Summarise) -> Summary:
     recorded = selected.recorded
     files: dict[str, FileCosts] = defaultdict(FileCosts)
-    _add_lines(files, selected)
+    lost_by_line, lost = no_work(selected)
+    _add_lines(files, selected, lost_by_line)
     _add_definitions(files, selected)
     for analyse in (_remarks, task_findings, gpu_findings, call_findings):
         for file, finding in analyse(selected):
@@ -62,6 +66,7 @@ def summarise(selected: SelectedFacts, question: Summarise) -> Summary:
         seconds=(times[1] - times[0]) / 1e9 if (times := recorded.extent()) else None,
         known_files=sorted(set(selected.placement.files.mapped.values())),
         holds=_holdings(recorded),
+        no_work=lost,
         filter_notes=list(selected.notes),
     )
 
@@ -92,7 +97,9 @@ def _instructions(selected: SelectedFacts, table: Ragged) -> list[int]:
     return counts[:-1].astype(np.int64).tolist()  # type: ignore[no-any-return]
 
 
-def _add_lines(files: dict[str, FileCosts], selected: SelectedFacts) -> None:
+def _add_lines(
+    files: dict[str, FileCosts], selected: SelectedFacts, lost: dict[int, NoWork]
+) -> None:
     placement, costs = selected.placement, selected.costs
     innermost, size = placement.innermost(placement.lines), len(placement.places)
     instructions, tasks = (
@@ -107,7 +114,19 @@ def _add_lines(files: dict[str, FileCosts], selected: SelectedFacts) -> None:
         if key in rows or (copies[key] and costs.metrics):
             own, total = rows.get(key, (zeros, zeros))
             cost = LineCost(own, total, instructions[key], tasks.get(key), copies[key])  # type: ignore[arg-type]
+            if key in lost:
+                cost = replace(cost, no_work=lost[key])
+                files[file].findings += _waiting_of(line, cost)
             files[file].lines[line] = cost
+
+
+def _waiting_of(line: int, cost: LineCost) -> list[Finding]:
+    """Speak of the first metric that the line has, if much of it is no work."""
+    assert cost.no_work
+    at = next(at for at in range(len(cost.self)) if cost.work(at) != cost.self[at])
+    if cost.work(at) > _MOSTLY_WORK * cost.self[at]:
+        return []
+    return [WaitingOfLine(line, cost.work(at), cost.no_work.waiting[at], cost.no_work.runtime[at])]
 
 
 def _copies(selected: SelectedFacts) -> list[int]:

@@ -28,9 +28,9 @@ class Trace:
         #: Whether it stands for a task, and whether that also adds to the number of explicit ones.
         self.is_task = self.is_on_cpu & self.spans.first_pieces()
         self.is_counted = self.durations.is_counted & self.spans.explicit_rows()
-        self.names, key_of_site = _names(selected)
+        self.names, self.key_of_site = _names(selected)
         #: An index into ``names``.
-        self.key = key_of_site[spans.frame]
+        self.key = self.key_of_site[spans.frame]
 
     @cached_property
     def self_time(self) -> np.ndarray:

@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 MAGIC = b"\x89OMPTRC\n"
-VERSION = 1
+#: Version 2 added locks, single blocks, detached tasks, barriers' sites and the program's start.
+VERSION = 2
 SUFFIX = ".omptrace"
-#: Magic, version, flags, pid, counters, records, date, failed counters, and the counters' names.
-HEADER = struct.Struct("<8sIIIIQqI4x480s")
+#: Magic, version, flags, pid, counters, records, date, failed counters, cores and counters' names.
+HEADER = struct.Struct("<8sIIIIQqII480s")
 
 
 def _read(recording: Recording, lookup: Lookup) -> "Facts":

@@ -13,8 +13,11 @@ from hotlens.model.spans import LATEST, LONGEST
 Kind = IntEnum(
     "Kind",
     "CHUNK TEXT COUNTS REGION GROUP DEPEND INITIAL IMPLICIT TASK UNDEFERRED HELPER LOOP PIECE "
-    "BARRIER TASKWAIT GROUP_WAIT DEPEND_WAIT",
+    "BARRIER TASKWAIT GROUP_WAIT DEPEND_WAIT LOCK SINGLE FULFILMENT START_UP",
 )
+TASKS = (Kind.TASK, Kind.UNDEFERRED, Kind.HELPER)
+WAITS = (Kind.BARRIER, Kind.TASKWAIT, Kind.GROUP_WAIT, Kind.DEPEND_WAIT)
+OF_TASKLOOP = 128
 _RECORD = np.dtype(
     [("kind", "u1"), ("numa", "u1"), ("thread", "<u2")]
     + [(name, "<u4") for name in ("site", "parent", "group")]
@@ -38,12 +41,24 @@ class Records:
     counters: dict[str, int]
     #: Records from this time on may be missing.
     whole_until: int
+    version: int
+    #: That the program could run on; 0 if unknown.
+    n_cores: int
 
     def where(self, *kinds: int) -> np.ndarray:
         return np.flatnonzero(self.is_of(*kinds))
 
     def is_of(self, *kinds: int) -> np.ndarray:
         return np.asarray(np.isin(np.arange(_KIND_MASK + 1), kinds)[self.kind])
+
+    def detached(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the tasks that outlasted their bodies, when those ended, and when they did."""
+        at = self.where(Kind.FULFILMENT)
+        tasks, fulfilled = self.parent[at], self.fields["start"][at]
+        ended = self.fields["end"][tasks]
+        is_late = self.is_of(*TASKS)[tasks] & (ended > 0) & (ended < fulfilled)
+        is_late &= fulfilled - ended < LONGEST
+        return tasks[is_late], ended[is_late], fulfilled[is_late]
 
     def text(self, position: int) -> str:
         pieces: list[bytes] = []
@@ -67,8 +82,8 @@ def read_records(path: str, problems: list[Problem]) -> Records:
     data = read_bytes(path, problems)
     if len(data) < HEADER.size:
         raise HotlensError("it ends within its header; record again")
-    _, version, flags, _, _, size, date, failed, counters = HEADER.unpack_from(data)
-    if version != VERSION:
+    _, version, flags, _, _, size, date, failed, n_cores, counters = HEADER.unpack_from(data)
+    if not 1 <= version <= VERSION:
         raise HotlensError(f"its format version is {version}; upgrade Hotlens to read it")
     fields = np.frombuffer(data, _RECORD, len(data) // _RECORD.itemsize)
     kind = fields["kind"] & _KIND_MASK
@@ -97,6 +112,8 @@ def read_records(path: str, problems: list[Problem]) -> Records:
         date,
         _counters(counters, failed, problems),
         whole_until,
+        version,
+        n_cores,
     )
 
 
@@ -104,7 +121,7 @@ def _drop_damaged(fields: np.ndarray, kind: np.ndarray) -> int:
     start, end, busy = fields["start"], fields["end"], fields["busy"]
     is_good = (start >= 0) & (start < LATEST // 2) & (busy >= 0) & (busy < LONGEST)
     is_good &= (end == 0) | ((end >= start) & (start > 0) & (end - start < LONGEST))
-    is_good &= np.isin(kind, (Kind.DEPEND, Kind.REGION)) | (
+    is_good &= np.isin(kind, (Kind.DEPEND, Kind.REGION, Kind.LOCK)) | (
         (fields["created"] >= 0) & (fields["created"] < LONGEST)
     )
     is_damaged = (kind > Kind.COUNTS) & ~is_good | (kind > max(Kind))

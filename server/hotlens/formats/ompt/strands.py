@@ -3,14 +3,12 @@
 import numpy as np
 
 from hotlens.formats._spans import WRITE, dependences
-from hotlens.formats.ompt.records import Kind, Records, follow
+from hotlens.formats.ompt.records import TASKS, WAITS, Kind, Records, follow
 from hotlens.model.columns import changes
 from hotlens.model.problems import Problem
 from hotlens.model.spans import Strands
 
-_TASKS = (Kind.TASK, Kind.UNDEFERRED, Kind.HELPER)
 _THREADS = (Kind.INITIAL, Kind.IMPLICIT)
-_WAITS = (Kind.BARRIER, Kind.TASKWAIT, Kind.GROUP_WAIT, Kind.DEPEND_WAIT)
 #: OMPT's numbers for ``in``, ``mutexinoutset`` and ``inoutset``, whose tasks form unordered sets.
 _SHARED_MODES = (1, 4, 7)
 _ALL_MEMORY = (34, 35)
@@ -19,7 +17,7 @@ _ALL_MEMORY = (34, 35)
 def depend_edges(records: Records, problems: list[Problem]) -> np.ndarray:
     """Return the edges between the records of siblings."""
     at = records.where(Kind.DEPEND)
-    at = at[records.is_of(*_TASKS, Kind.DEPEND_WAIT)[records.parent[at]]]
+    at = at[records.is_of(*TASKS, Kind.DEPEND_WAIT)[records.parent[at]]]
     task, type = records.parent[at], records.fields["group"][at].astype(np.int64)
     if np.isin(type, _ALL_MEMORY).any():
         problems.append(Problem("dependences on omp_all_memory are left out of the graph"))
@@ -29,20 +27,30 @@ def depend_edges(records: Records, problems: list[Problem]) -> np.ndarray:
 
 
 class StrandBuilder:
-    """Cuts each task at its events: the tasks and loops that it begins, and its waits."""
+    """Cuts each task at its events: the tasks, loops and regions that it begins, and its waits."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, region: np.ndarray) -> None:
         self._records, fields, parent = records, records.fields, records.parent
-        self._is_owner = records.is_of(*_THREADS, *_TASKS, Kind.LOOP)
-        events = np.flatnonzero(records.is_of(*_TASKS, Kind.LOOP, *_WAITS) & self._is_owner[parent])
-        self._events = events[np.lexsort((fields["created"][events], parent[events]))]
+        self._is_owner = records.is_of(*_THREADS, *TASKS, Kind.LOOP)
+        is_event = records.is_of(*TASKS, Kind.LOOP, *WAITS)
+        is_event |= (records.kind == Kind.REGION) & (region[parent] > 0)
+        events = np.flatnonzero(is_event & self._is_owner[parent])
+        events = events[np.argsort(parent[events], kind="stable")]
+        #: Per record, its parent's busy time. A region has that of the event before it.
+        self._created = fields["created"].copy()
+        is_region = records.kind[events] == Kind.REGION
+        self._created[events[is_region]] = 0
+        has_own = ~is_region | changes(parent[events])
+        donors = np.maximum.accumulate(np.where(has_own, np.arange(len(events)), 0))
+        self._created[events] = self._created[events[donors]]
+        self._events = events[np.lexsort((self._created[events], parent[events]))]
         self._owner, self._kind = parent[self._events], records.kind[self._events]
         self._sizes = np.bincount(self._owner, minlength=len(parent)) + self._is_owner
         self._last = np.cumsum(self._sizes) - 1
         self._first = self._last + 1 - self._sizes
         #: Per record that is an event, the strand of its parent that follows it.
         self._after = np.zeros(len(parent), np.int64)
-        self._after[self._events] = self._first[self._owner] + _ranks(self._owner) + 1
+        self._after[self._events] = self._first[self._owner] + ranks(self._owner) + 1
         self._size = int(self._last[-1]) + 1
 
     def strands(self, row_of: np.ndarray, depends: np.ndarray) -> Strands:
@@ -58,20 +66,50 @@ class StrandBuilder:
             (self._last[sources], np.where(self._is_owner, self._first, self._after)[targets]),
             self._taskwaits(),
             self._taskgroups(),
+            *self._nested_regions(),
             *barriers,
         ]
         owner = np.repeat(np.arange(len(self._sizes)), self._sizes)
         begins, ends = np.zeros(self._size, np.int64), fields["busy"][owner]
-        begins[after] = ends[after - 1] = fields["created"][self._events]
+        begins[after] = ends[after - 1] = self._created[self._events]
+        time = np.maximum(ends - begins, 0)
+        self._shorten_loops(time)
+        self._delay_detached(time)
         return Strands(
             np.append(row_of[owner], np.full(n_barriers, -1)).astype(np.int32),
-            np.append(np.maximum(ends - begins, 0), np.zeros(n_barriers, np.int64)),
+            np.append(time, np.zeros(n_barriers, np.int64)),
             np.concatenate([np.stack(pair).astype(np.int32) for pair in edges], axis=1),
         )
 
+    def _nested_regions(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        parent = self._records.parent
+        members = self._records.where(Kind.IMPLICIT)
+        members = members[self._after[parent[members]] > 0]
+        after = self._after[parent[members]]
+        return [(after - 1, self._first[members]), (self._last[members], after)]
+
+    def _shorten_loops(self, time: np.ndarray) -> None:
+        """The chunks that a loop hands out could all run at once, so only the longest counts."""
+        if self._records.version > 1:
+            loops = self._records.where(Kind.LOOP)
+            longest, last = self._records.fields["group"][loops].view("<f4"), self._last[loops]
+            is_known = (longest > 0) & (longest < time[last])
+            time[last[is_known]] = longest[is_known]
+
+    def _delay_detached(self, time: np.ndarray) -> None:
+        """A detached task lasts until its event is fulfilled."""
+        tasks, body_end, fulfilled = self._records.detached()
+        time[self._last[tasks]] += fulfilled - body_end
+
+    def awaited(self) -> np.ndarray:
+        """Return, per record, whether a taskwait or a taskgroup waits for it."""
+        is_awaited = np.zeros(self._size + 1, bool)
+        is_awaited[self._taskwaits()[0]] = is_awaited[self._taskgroups()[0]] = True
+        return np.asarray(is_awaited[self._last] & self._is_owner)
+
     def _taskwaits(self) -> tuple[np.ndarray, np.ndarray]:
         wait = self._next_event(Kind.TASKWAIT)
-        is_awaited = np.isin(self._kind, _TASKS) & (wait > 0)
+        is_awaited = np.isin(self._kind, TASKS) & (wait > 0)
         return self._last[self._events[is_awaited]], self._after[wait[is_awaited]]
 
     def _taskgroups(self) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +119,7 @@ class StrandBuilder:
         wait_of = np.zeros(len(group), np.int64)
         waits = self._events[self._kind == Kind.GROUP_WAIT]
         wait_of[group[waits]], wait_of[0] = waits, 0
-        tasks = records.where(*_TASKS)
+        tasks = records.where(*TASKS)
         # A task that died within a group of its own still has that one's number.
         tasks = tasks[(wait_of[group[tasks]] > 0) & (records.parent[group[tasks]] != tasks)]
         return self._last[tasks], self._after[wait_of[group[tasks]]]
@@ -92,12 +130,12 @@ class StrandBuilder:
         waits = self._events[self._kind == Kind.BARRIER]
         thread = parent[waits]
         team = np.where(parent[thread] > 0, parent[thread], thread)
-        meetings, which = np.unique(team << 32 | _ranks(thread), return_inverse=True)
+        meetings, which = np.unique(team << 32 | ranks(thread), return_inverse=True)
         node = np.zeros(len(parent), np.int64)
         node[waits] = self._size + which
         following = np.zeros(len(parent), np.int64)
         following[self._events] = self._next_event(Kind.BARRIER)
-        tasks = records.where(*_TASKS)
+        tasks = records.where(*TASKS)
         ancestor = follow(parent, records.is_of(*_THREADS)[parent])[tasks]
         tasks, barrier = tasks[following[ancestor] > 0], following[ancestor]
         edges = [(self._after[waits] - 1, node[waits]), (node[waits], self._after[waits])]
@@ -110,7 +148,7 @@ class StrandBuilder:
         return np.where(self._records.parent[following] == self._owner, following, 0)
 
 
-def _ranks(keys: np.ndarray) -> np.ndarray:
+def ranks(keys: np.ndarray) -> np.ndarray:
     """Number the entries within each run of equal keys."""
     positions = np.arange(len(keys))
     return positions - np.maximum.accumulate(np.where(changes(keys), positions, 0))

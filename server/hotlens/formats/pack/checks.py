@@ -9,7 +9,7 @@ from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Samples
 from hotlens.model.frames import Site
 from hotlens.model.launches import GpuRun
-from hotlens.model.spans import LATEST, Intervals, Spans, Tasks, TracedCalls, is_plausible
+from hotlens.model.spans import LATEST, Intervals, Spans, Tasks, TracedCalls, Use, is_plausible
 
 #: No offset in code, and no count of a GPU run, is as large.
 _LARGEST = 1 << 56
@@ -73,6 +73,7 @@ def _spans_fit(spans: Spans, n_frames: int) -> bool:
         and _times_fit(spans)
         and _index(spans.frame, n_frames)
         and _tasks_fit(spans.as_tasks())
+        and _thread_time_fits(spans.as_tasks(), n_frames)
         and (not isinstance(spans, TracedCalls) or _launchers_fit(spans, n_frames))
     )
 
@@ -108,6 +109,29 @@ def _tasks_fit(tasks: Tasks) -> bool:
         and (not strands or _is_table([strands.row, strands.time]))
         and (not strands or _index(strands.row, size, -1))
         and (not strands or _edges_fit(strands.edges, len(strands.row)))
+    )
+
+
+def _thread_time_fits(tasks: Tasks, n_frames: int) -> bool:
+    time, regions = tasks.thread_time, tasks.regions
+    if not (time and regions):
+        return not time
+    return (
+        all(
+            _times_fit(rows)
+            and _is_table([rows.start, rows.frame, rows.what], "iu")
+            and _index(rows.frame, n_frames)
+            and _adds_up(rows.end - rows.start)
+            for rows in (time.uses, time.holds)
+        )
+        and _index(time.uses.what, len(Use))
+        and _index(time.holds.what, 1 << 31)
+        and 0 < time.n_threads <= 1 << 16
+        and regions.frame is not None
+        and regions.threads is not None
+        and _is_table([regions.id, regions.frame, regions.threads], "iu")
+        and _index(regions.frame, n_frames)
+        and _index(regions.threads, time.n_threads + 1, 1)
     )
 
 

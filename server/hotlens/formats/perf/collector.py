@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hotlens.formats._profiles import check_sum
+from hotlens.formats.perf.blocking import blocked_time
 from hotlens.formats.perf.chains import (
     USER_MARKER,
     Chains,
@@ -57,7 +58,7 @@ class Collector:
     def facts(self, spaces: Spaces, journal: Journal) -> Facts:
         stacks = Stacks(self._header, spaces, journal.generating())
         pids, tids = unpaired(self._tasks.keys())
-        samples = []
+        samples, switching = [], []
         for name, events in by_metric(self._header.events):
             if not (tables := [self._tables[e] for e in events if e in self._tables]):
                 continue
@@ -71,11 +72,15 @@ class Collector:
             check_sum(table.period.array().sum(dtype=float))
             weights = [Weights(periods, table.period.array()), Weights(Metric(name, "samples"))]
             samples.append(Samples(stack=chain, weights=weights, thread=task, time=time))
+            switching += samples[-1:] * (events[0].is_switch and events[0].period == 1)
         chains = self._chains.rows(self._add_deferred(journal.deferred))
         frames, table_of_stacks, numbers = stacks.resolve(chains, *self._chains.places())
         for rows in samples:
             for block in _blocks(len(rows.stack)):
                 rows.stack[block] = numbers.take(rows.stack[block])
+        if switching and journal.switches and journal.is_timed:
+            switches = np.frombuffer(journal.switches, np.int64).reshape(-1, 3)
+            samples += filter(None, [blocked_time(switching[0], switches)])
         return Facts(frames=frames, stacks=table_of_stacks, samples=samples)
 
     def _add(self, batch: Batch, event: Event, columns: Columns) -> None:

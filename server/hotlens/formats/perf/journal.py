@@ -2,9 +2,10 @@
 
 import re
 import struct
+from array import array
 from collections import Counter
 
-from hotlens.formats.perf import events
+from hotlens.formats.perf import blocking, events
 from hotlens.formats.perf.header import HEADER_RECORDS, Header, text_at
 from hotlens.formats.perf.records import AUXTRACE
 from hotlens.formats.perf.spaces import Map, Mapping, Start, is_file
@@ -12,10 +13,11 @@ from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
 
 _MMAP, _LOST, _COMM, _THROTTLE, _FORK, _MMAP2, _LOST_SAMPLES = 1, 2, 3, 5, 7, 10, 13
-_DEFERRED = 22
+_SWITCH, _DEFERRED = 14, 22
 # Bits of a record's ``misc``.
-_IS_DATA = _IS_EXEC = _IS_MADE_UP = 1 << 13
+_IS_DATA = _IS_EXEC = _IS_MADE_UP = _IS_OUT = 1 << 13
 _HAS_BUILD_ID, _IS_FILTERED = 1 << 14, 1 << 15
+_IS_PREEMPTED = 1 << 14
 _NOT_USER = (1, 3, 4, 5)
 _JITDUMP = re.compile(r"(^|/)jit-\d+[^/]*\.dump$")
 
@@ -26,6 +28,8 @@ class Journal:
         self.jitdumps: dict[int, list[str]] = {}
         #: User chains that came after their samples, by cookie.
         self.deferred: dict[int, tuple[int, ...]] = {}
+        #: Three numbers for each: the thread, the time, and how it was switched.
+        self.switches = array("q")
         self.n_damaged = 0
         self._header = header
         #: The time, a thread, and its name or the thread that it has its name from.
@@ -46,6 +50,8 @@ class Journal:
                 self._add_mapping(kind, record, self._time(record, position))
             elif kind in (_COMM, _FORK):
                 self._add_task(kind, record, self._time(record, position))
+            elif kind == _SWITCH:
+                self._add_switch(record, self._time(record, position))
             elif kind == _DEFERRED:
                 cookie, count = self._unpack("8xQQ", record)
                 self.deferred[cookie] = self._unpack(f"24x{count}Q", record)
@@ -112,6 +118,12 @@ class Journal:
         # For a process that was already running, perf makes up a fork and lists its mappings.
         if pid != parent and not misc & _IS_MADE_UP:
             self.changes.append((time, Start(pid, parent)))
+
+    def _add_switch(self, record: bytes, time: int) -> None:
+        """It has nothing but its trailer, which begins with the process and the thread."""
+        misc, tid = self._unpack("4xH6xi", record)
+        out = blocking.PREEMPTED if misc & _IS_PREEMPTED else blocking.BLOCKED
+        self.switches.extend((tid, time, out if misc & _IS_OUT else blocking.IN))
 
     def _count(self, kind: int, record: bytes) -> None:
         if kind == _LOST:

@@ -1,7 +1,7 @@
 """How every view spells a metric's values."""
 
 from hotlens.model.answers import Waiting
-from hotlens.model.metrics import Metric, format_number, format_value
+from hotlens.model.metrics import Metric, format_number, format_share, format_value
 
 
 def self_heading(metric: Metric) -> str:
@@ -21,6 +21,12 @@ def waiting_label(waiting: Waiting) -> str:
     if waiting.is_certain:
         return f"waiting in {waiting.runtime}"
     return f"waiting or scheduling in {waiting.runtime} (its runtime has no symbols)"
+
+
+def activity_split(work: int, waiting: int, runtime: int) -> str:
+    parts = {"work": work, "waiting": waiting, "threading runtime": runtime}
+    whole = sum(parts.values())
+    return ", ".join(f"{format_share(part, whole)} {name}" for name, part in parts.items() if part)
 
 
 def bare(value: float | None, unit: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from hotlens.model.answers import (
     FunctionCost,
+    LineCost,
     ShownRecording,
     Snapshot,
 )
@@ -26,7 +27,7 @@ def lines_document(
         for column in columns_named(shown, metric):
             measure = shown.summary.metrics[column]
             head = _head(snapshot.root, shown, measure)
-            rows.sort(key=lambda r: (-r.cost.self[column], -(r.cost.total[column] or 0), r.file))
+            rows.sort(key=lambda r: (-r.cost.work(column), -(r.cost.total[column] or 0), r.file))
             for row in [r for r in rows if r.cost.self[column] or r.cost.total[column]][:top]:
                 document["lines" if row.line else "deleted"].append(
                     head
@@ -39,6 +40,7 @@ def lines_document(
                         "recorded_line": row.recorded_lines[0],
                         "edited": row.is_old,
                     }
+                    | _activity(row.cost, column)
                     | _tasks(row.cost.tasks, measure)
                 )
             document["unplaced"] += [
@@ -87,6 +89,16 @@ def functions_document(
 def _head(root: str, shown: ShownRecording, metric: Metric) -> Document:
     path = relative_to(root, shown.recording.path)
     return {"recording": path, "metric": metric.name, "unit": metric.unit}
+
+
+def _activity(cost: LineCost, column: int) -> Document:
+    if not (lost := cost.no_work):
+        return {}
+    return {
+        "work": cost.work(column),
+        "waiting": lost.waiting[column],
+        "runtime": lost.runtime[column],
+    }
 
 
 def _tasks(tasks: TaskStatistics | None, metric: Metric) -> Document:

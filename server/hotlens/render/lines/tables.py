@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from hotlens.binary.names import short_name
 from hotlens.model.answers import (
     FunctionCost,
+    LineCost,
     ShownRecording,
     Snapshot,
 )
@@ -16,7 +17,7 @@ from hotlens.model.metrics import (
 )
 from hotlens.model.paths import relative_to
 from hotlens.model.task_answers import TaskStatistics
-from hotlens.render.common.amounts import bare, self_heading
+from hotlens.render.common.amounts import activity_split, bare, self_heading
 from hotlens.render.common.plain import shortened
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table, title
 from hotlens.render.lines.findings import reason_of, worded
@@ -26,6 +27,7 @@ from hotlens.workspace.tables import columns_named, definition_today, hottest_fu
 
 _MOST_UNPLACED = 5
 _SOURCE_WIDTH = 40
+_LEAST_NO_WORK = 0.01
 _TIMES = ("mean", "median", "p95", "max")
 
 
@@ -34,18 +36,29 @@ def lines_text(snapshot: Snapshot, file: str | None, metric: str | None, top: in
         rows = [r for r in line_rows(shown, file) if r.cost.self[column] or r.cost.total[column]]
         deleted = sum(row.cost.self[column] for row in rows if not row.line)
         rows = [row for row in rows if row.line]
-        rows.sort(key=lambda r: (-abs(r.cost.self[column]), -abs(r.cost.total[column] or 0)))
+        rows.sort(key=lambda r: (-abs(r.cost.work(column)), -abs(r.cost.total[column] or 0)))
         yield from _title(snapshot, shown, column)
+        yield from _activity(shown, column)
         texts = {
             path: split_lines(read_source(path) or "") for path in {r.file for r in rows[:top]}
         }
         measure = shown.summary.metrics[column]
-        costs = (self_heading(measure), "share", "total", "instr", f"{shown.span_noun}s", *_TIMES)
+        costs = (
+            self_heading(measure),
+            "share",
+            "total",
+            "work",
+            "waiting",
+            "runtime",
+            "instr",
+            f"{shown.span_noun}s",
+            *_TIMES,
+        )
         yield from table(
             (*costs, "line", "source"),
             [_line_cells(snapshot.root, row, column, texts[row.file]) for row in rows[:top]],
             len(costs),
-            spare=("mean", "max", "p95", "instr", "median"),
+            spare=("mean", "max", "p95", "instr", "median", "runtime"),
         )
         yield from more(len(rows) - top, "line")
         notes = [f"{format_value(deleted, measure.unit)} on lines deleted since"] if deleted else []
@@ -164,11 +177,32 @@ def _line_cells(root: str, row: LineNumbers, column: int, text: list[str]) -> li
     metrics = row.shown.summary.metrics
     return [
         *cost_cells(row, column),
+        *_activity_cells(row.cost, column, metrics[column].unit),
         bare(row.cost.instructions or None, "count") if metrics[column].role != "size" else "",
         *_task_cells(row.cost.tasks, metrics[0].unit),
         place(f"{relative_to(root, row.file)}:{row.line}"),
         "".join(text[row.line - 1 : row.line]).strip().expandtabs(4),
     ]
+
+
+def _activity_cells(cost: LineCost, column: int, unit: str) -> list[str]:
+    if not cost.no_work or cost.work(column) == cost.self[column]:
+        return [""] * 3
+    parts = (
+        cost.work(column),
+        cost.no_work.waiting[column] or None,
+        cost.no_work.runtime[column] or None,
+    )
+    return [bare(part, unit) for part in parts]
+
+
+def _activity(shown: ShownRecording, column: int) -> list[str]:
+    lost, whole = shown.summary.no_work, shown.summary.accounting[column].whole
+    waiting, runtime = (lost.waiting[column], lost.runtime[column]) if lost else (0, 0)
+    if waiting + runtime <= _LEAST_NO_WORK * abs(whole):
+        return []
+    split = activity_split(whole - waiting - runtime, waiting, runtime)
+    return paragraph(f"{split}; lines are ranked by work", "dim", indent=2)
 
 
 def _task_cells(tasks: TaskStatistics | None, unit: str) -> list[str]:

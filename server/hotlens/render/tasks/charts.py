@@ -11,10 +11,11 @@ from hotlens.model.paths import relative_to
 from hotlens.model.task_answers import DEEPEST, Lane, TaskCharts, TaskGraph, TaskLine
 from hotlens.render.common.graphviz import MISSING, can_draw, svg_of
 from hotlens.render.common.templating import page, render
+from hotlens.render.tasks import losses
 from hotlens.render.tasks.graph import dot_lines
 from hotlens.render.tasks.legend import CRITICAL, Entry, legend_of
 from hotlens.render.tasks.tables import headline
-from hotlens.render.tasks.wording import too_small, what_if
+from hotlens.render.tasks.wording import limit, too_small
 
 _MOST_LINES = 24
 #: The width of a drawn Gantt chart's time axis. A lane has at most a bar per pixel.
@@ -23,7 +24,9 @@ _PIXELS = 1200
 
 def tasks_page(charts: TaskCharts, root: str, nonce: str) -> str:
     """Return a page whose bars and nodes post their absolute file and recorded line."""
-    return page("Tasks", tasks_figure(charts, root, is_relative=False), nonce, ("gantt.js",))
+    return page(
+        "Tasks", tasks_figure(charts, root, is_relative=False), nonce, ("gantt.js", "task_graph.js")
+    )
 
 
 def tasks_figure(charts: TaskCharts, root: str, *, is_relative: bool = True) -> Markup:
@@ -32,11 +35,12 @@ def tasks_figure(charts: TaskCharts, root: str, *, is_relative: bool = True) -> 
     notes = [
         (line, too_small(report, line), "warning") for line in report.lines if line.is_too_small
     ]
-    if report.lines and report.lines[0].critical:
-        notes.insert(
-            0,
-            (report.lines[0], "limits the speed-up most. " + what_if(report, report.lines[0]), ""),
-        )
+    if sentence := limit(report):
+        notes.insert(0, (report.lines[0], sentence, ""))
+    labels = [
+        f"{relative_to(root, name.file)}:{name.line}" if name.file else name.name
+        for name in report.names
+    ]
     gantt = {
         "unit": report.unit,
         "duration": report.duration,
@@ -54,6 +58,8 @@ def tasks_figure(charts: TaskCharts, root: str, *, is_relative: bool = True) -> 
         report=report,
         legend=legend,
         notes=notes,
+        labels=labels,
+        losses=losses,
         most=_MOST_LINES,
         deepest=DEEPEST,
         gantt=gantt,

@@ -9,24 +9,27 @@ from hotlens.model.task_answers import Figures, Load, Region, TaskLine, TaskRepo
 from hotlens.render.common.amounts import bare
 from hotlens.render.common.documents import Document
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table
-from hotlens.render.tasks.wording import too_small, what_if
+from hotlens.render.tasks import losses
+from hotlens.render.tasks.wording import limit, too_small
 from hotlens.source.matching import LineMap
 from hotlens.workspace.edits import line_map
 
 _MOST_THREADS = 16
+_BAR_WIDTH = 30
 
 
 def tasks_document(
     root: str, shown: ShownRecording, report: TaskReport, top: int | None
 ) -> Document:
-    places, unit = _places_today(root, shown, report), report.unit
+    places, unit = places_today(root, shown, report), report.unit
     return {
         "recording": relative_to(root, shown.recording.path),
         "unit": unit,
         **_figures(report, unit),
         f"duration_{unit}": report.duration,
         f"idle_{unit}": sum(load.idle for load in report.threads),
-        "imbalance": imbalance(report.threads, len(report.threads)),
+        **split_document(report, places),
+        "imbalance": report.imbalance,
         "numa_imbalance": imbalance(report.nodes, len(report.threads)),
         "speedup": report.speedup,
         "lines": [places[line.key] | _line(report, line) for line in report.lines[:top]],
@@ -47,11 +50,13 @@ def tasks_document(
 
 
 def tasks_text(root: str, shown: ShownRecording, report: TaskReport, top: int) -> Iterator[str]:
-    labels = [
-        f"{each['file']}:{each['line']}" if each["line"] else each["name"]
-        for each in _places_today(root, shown, report)
-    ]
-    yield from paragraph(f"{relative_to(root, shown.recording.path)}: {headline(report)}", "bold")
+    labels = labels_of(places_today(root, shown, report))
+    path = relative_to(root, shown.recording.path)
+    if report.split:
+        yield from _split_text(path, report, labels, top)
+        yield from paragraph(f"Task graph: {headline(report)}", "bold")
+    else:
+        yield from paragraph(f"{path}: {headline(report)}", "bold")
     if report.span is None and not report.is_calls:
         yield styled("It has no dependences, and so no critical path; .evt files do.", "dim")
     yield ""
@@ -64,12 +69,10 @@ def tasks_text(root: str, shown: ShownRecording, report: TaskReport, top: int) -
     if report.nodes:
         yield ""
         yield from _loads_table("NUMA node", report.nodes, report)
-    if report.lines and report.lines[0].critical:
+    if limit(report):
         best = report.lines[0]
         yield ""
-        yield from paragraph(
-            f"{labels[best.key]} limits the speed-up most. {what_if(report, best)}", "bold"
-        )
+        yield from paragraph(f"{labels[best.key]} {limit(report)}", "" if report.split else "bold")
     for line in report.lines:
         if line.is_too_small:
             yield from paragraph(f"{labels[line.key]}: {too_small(report, line)}", "yellow")
@@ -87,7 +90,62 @@ def headline(report: TaskReport) -> str:
     return ", ".join(parts)
 
 
-def _places_today(root: str, shown: ShownRecording, report: TaskReport) -> list[Document]:
+def labels_of(places: list[Document]) -> list[str]:
+    return [f"{each['file']}:{each['line']}" if each["line"] else each["name"] for each in places]
+
+
+def split_document(report: TaskReport, places: list[Document]) -> Document:
+    if not (split := report.split):
+        return {"thread_time": None, "losses": None, "verdict": None}
+    return {
+        "thread_time": {
+            "threads": split.threads,
+            "cores": split.n_cores or None,
+            "wall_ns": split.duration,
+            "total_ns": split.whole,
+            **{f"{kind}_ns": time for kind, time in split.shares.items()},
+            "amdahl_bound": split.amdahl_bound,
+        },
+        "losses": [
+            {"kind": loss.kind, **places[loss.key], "position": loss.position}
+            | {"thread_ns": loss.time, "saving_ns": loss.saving}
+            for loss in split.losses
+        ],
+        "verdict": " ".join([losses.verdict(report, labels_of(places)), *losses.caveats(report)]),
+    }
+
+
+def _split_text(path: str, report: TaskReport, labels: list[str], top: int) -> Iterator[str]:
+    split = report.split
+    assert split
+    yield from paragraph(f"{path}: {losses.heading(split)}", "bold")
+    shares = [
+        (bare(time, "ns"), format_share(time, split.whole), losses.TITLES[kind], bar)
+        for kind, time in split.shares.items()
+        for bar in ["█" * round(_BAR_WIDTH * time / split.whole)]
+    ]
+    yield from table(("thread time", "share", "spent on", ""), shares, 2)
+    yield ""
+    yield from paragraph(losses.verdict(report, labels), "bold")
+    for caveat in losses.caveats(report):
+        yield from paragraph(caveat)
+    yield ""
+    rows = [
+        (
+            bare(loss.time, "ns"),
+            Cell(format_share(loss.time, split.whole), heat(loss.time, split.whole)),
+            bare(loss.saving, "ns") if split.threads == split.n_threads else "",
+            losses.subject(loss),
+            place(labels[loss.key]),
+        )
+        for loss in split.notable[:top]
+    ]
+    yield from table(("lost", "share", "would save", "to", "line"), rows, 3)
+    yield from more(len(split.losses) - len(rows), "line", "--json lists all")
+    yield ""
+
+
+def places_today(root: str, shown: ShownRecording, report: TaskReport) -> list[Document]:
     """Return each name with its file and today's line, which is None if it has been deleted."""
     maps: dict[str, LineMap] = {}
     places = []
@@ -130,7 +188,7 @@ def _line(report: TaskReport, line: TaskLine) -> Document:
         "histogram": {f"bounds_{unit}": line.histogram.bounds, "counts": line.histogram.counts},
         "counters": statistics.counters,
         "ipc": line.instructions_per_cycle,
-        "imbalance": imbalance(line.threads, len(report.threads)),
+        "imbalance": line.imbalance,
         "numa_imbalance": imbalance(line.nodes, len(report.threads)),
         "threads": [_load("thread", load, unit) for load in line.threads],
         "numa_nodes": [_load("node", load, unit) for load in line.nodes],
@@ -171,7 +229,7 @@ def _lines_table(report: TaskReport, labels: list[str], top: int) -> Iterator[st
     headings += [*counters, "IPC", "critical", f"span if {report.speedup:g}×", "line"]
     rows, span = [], report.span or 0
     for line in report.lines[:top]:
-        spread, ratio = line.statistics, imbalance(line.threads, len(report.threads))
+        spread, ratio = line.statistics, line.imbalance
         times = (
             spread.total,
             line.self_time,
@@ -201,7 +259,7 @@ def _regions_table(report: TaskReport, labels: list[str], top: int) -> Iterator[
         row = ["none" if region.id is None else str(region.id), format_number(region.tasks)]
         row += [bare(time, report.unit) for time in (region.duration, region.work, region.span)]
         row.append(f"{region.parallelism:.1f}" if region.parallelism else "")
-        best = min(region.shares, key=lambda key: region.shares[key][1], default=None)
+        best = min(region.shares, key=lambda key: region.shares[key][1], default=region.lock)
         rows.append([*row, "" if best is None else labels[best]])
     headings = ["region", "tasks", "duration", "work", "span", "parallelism", "limited by"]
     yield from table(headings, rows, len(headings) - 1)
@@ -219,5 +277,11 @@ def _loads_table(what: str, loads: list[Load], report: TaskReport) -> Iterator[s
     ]
     yield from table([what, "spans" if report.is_calls else "tasks", "work", "idle"], rows, 4)
     yield from more(len(loads) - _MOST_THREADS, what, "--json lists all")
-    if ratio := imbalance(loads, len(report.threads)):
+    if loads is report.threads and report.split:
+        if report.imbalance:
+            sentence = (
+                f"At a barrier, the busiest thread has {report.imbalance:.2f} times the mean work."
+            )
+            yield styled(sentence, "dim")
+    elif ratio := imbalance(loads, len(report.threads)):
         yield styled(f"The busiest {what} has {ratio:.2f} times the mean work per thread.", "dim")

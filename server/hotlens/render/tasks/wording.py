@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from hotlens.model.findings import CallDurations
+from hotlens.model.findings import CallDurations, WaitingOfLine
 from hotlens.model.metrics import format_share, format_value
-from hotlens.model.task_answers import Histogram, TaskLine, TaskReport, imbalance
+from hotlens.model.task_answers import Histogram, Loss, Split, TaskLine, TaskReport
+from hotlens.render.common.amounts import activity_split
 from hotlens.render.common.notes import Note
+from hotlens.render.tasks.losses import on_line
 
 _BAR_WIDTH = 24
 #: A histogram of fewer spans says nothing that their median and maximum do not.
@@ -29,6 +31,15 @@ def about_tasks(report: TaskReport, line: TaskLine) -> Iterator[Note]:
         yield Note(" ".join(sentences), _label(report, line), figure=figure)
 
 
+def about_waiting(line: WaitingOfLine) -> Note:
+    split = activity_split(line.work, line.waiting, line.runtime)
+    return Note(f"Its self cost is {split}.")
+
+
+def about_loss(split: Split, loss: Loss) -> Note:
+    return Note(*on_line(split, loss))
+
+
 def too_small(report: TaskReport, line: TaskLine) -> str:
     mean = format_value(line.work / line.statistics.count, report.unit)
     return (
@@ -36,6 +47,15 @@ def too_small(report: TaskReport, line: TaskLine) -> str:
         "scheduling (about 1 µs a task), and tracing distorts them. Make them larger, or cut them "
         "off with an `if`, `final` or `grainsize` clause."
     )
+
+
+def limit(report: TaskReport) -> str:
+    """Say what the first line means for the span. Where losses are known, they give the verdict."""
+    if not (report.lines and (line := report.lines[0]).critical):
+        return ""
+    if not report.split:
+        return f"limits the speed-up most. {what_if(report, line)}"
+    return f"weighs most on the critical path. {what_if(report, line)}" if line.is_explicit else ""
 
 
 def what_if(report: TaskReport, line: TaskLine) -> str:
@@ -71,10 +91,8 @@ def _sentences(report: TaskReport, line: TaskLine) -> Iterator[str]:
         yield f"{format_value(line.waited, unit)} of its self time ({share}) is spent waiting."
     elif line.waited is None and line.self_time and not line.is_explicit:
         yield "Its self time is idleness, task creation and any work outside tasks."
-    ratio = imbalance(line.threads, len(report.threads))
-    if ratio and ratio >= _NOTABLE_IMBALANCE:
-        busiest = max(line.threads, key=lambda load: load.work).id
-        yield f"Thread {busiest} does {ratio:.2f} times the mean thread's share of it."
+    if line.imbalance and line.imbalance >= _NOTABLE_IMBALANCE:
+        yield f"The busiest thread does {line.imbalance:.2f} times the mean thread's share of it."
     means = [(load.work / load.tasks, load.id) for load in line.nodes if load.work and load.tasks]
     if len(means) > 1:
         (low, fastest), (high, slowest) = min(means), max(means)

@@ -14,6 +14,7 @@
 #include <link.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -33,9 +34,10 @@ typedef void (*Function)(void);
 typedef struct { int (*initialize)(Function (*)(const char *), int, Data *); void (*finalize)(Data *); Data data; } Tool;
 enum { BEGIN = 1, END = 2 };
 enum { IS_INITIAL = 1, IS_EXPLICIT = 4, IS_TASKWAIT = 16, IS_UNTIED = 0x10000000, IS_FINAL = 0x20000000 };
+enum { IS_LEAGUE = 0x40000000 };
 enum { YIELDED = 2, FULFILLED_EARLY = 5, FULFILLED_LATE = 6, SWITCHED = 7, TASKWAIT_COMPLETE = 8 };
 enum { SYNC_TASKWAIT = 5, SYNC_TASKGROUP = 6, SYNC_REDUCTION = 7 };
-enum { WORK_LOOP = 1, WORK_SECTIONS = 2, WORK_TASKLOOP = 7, WORK_LOOP_STATIC = 10 };
+enum { WORK_LOOP = 1, WORK_SECTIONS = 2, WORK_SINGLE = 3, WORK_TASKLOOP = 7, WORK_LOOP_STATIC = 10 };
 
 #include "trace.h"
 #include "sites.h"
@@ -89,6 +91,8 @@ static __attribute__((noinline)) bool start_thread(void)
 
 static inline bool is_ready(void) { return is_tracing && (self.stack || start_thread()); }
 
+#include "locks.h"
+
 /* Gives the time since the last call to what is running. */
 static inline int64_t settle(void)
 {
@@ -115,12 +119,16 @@ static void push(Record *span, Record *account, Record *task)
     span->thread = self.number;
     span->numa = self.numa;
     span->start = settle();
+    if (self.lock_time)
+        write_locks(span->start);
     *++self.top = (Frame){span, account, task};
 }
 
 static void pop(void)
 {
     self.top->span->end = settle();
+    if (self.lock_time)
+        write_locks(self.top->span->end);
     if (self.n_open)
         count(self.top->account);
     self.top--;
@@ -135,10 +143,44 @@ static Record *enter(int kind, uint32_t site)
     return record;
 }
 
+static void end_chunk(Frame *loop)
+{
+    float longest, length = loop->span->busy - loop->chunk_start;
+    memcpy(&longest, &loop->span->group, sizeof longest);
+    if (length > longest)
+        memcpy(&loop->span->group, &length, sizeof length);
+    loop->chunk_start = loop->span->busy;
+}
+
 static void leave(int kind)
 {
-    if (self.top->span && kind_of(self.top->span) == kind)
-        pop();
+    if (!self.top->span || kind_of(self.top->span) != kind)
+        return;
+    pop();
+    if (kind == LOOP)
+        end_chunk(self.top + 1);
+}
+
+/* Notes something that is no task and takes no time from one. */
+static Record *mark(int kind, uint32_t site, Record *parent)
+{
+    Record *record = add(kind, site, parent);
+    record->thread = self.number;
+    record->start = settle();
+    if (self.lock_time)
+        write_locks(record->start);
+    return record;
+}
+
+/* gcc does not say where a single block ends, so the next construct ends it too. */
+static void end_single(void)
+{
+    if (!self.top->single)
+        return;
+    self.top->single->end = settle();
+    if (self.lock_time)
+        write_locks(self.top->single->end);
+    self.top->single = NULL;
 }
 
 /* libomp does not always say when an untied task gives its thread back. */
@@ -155,17 +197,28 @@ static void on_parallel_begin(Data *task, void *frame, Data *region, unsigned si
 {
     if (!is_ready())
         return;
-    Record *record = region->ptr = add(REGION, site_of(self.top->next, caller), self.top->task);
+    /* libomp begins a region of its own in each team of a league. */
+    bool is_of_team = self.top->task && self.top->task->kind == (IMPLICIT | OF_LEAGUE);
+    uint32_t site = is_of_team ? self.top->task->site : site_of(self.top->next, caller);
+    Record *record = region->ptr = add(REGION, site, self.top->task);
+    if (flags & IS_LEAGUE)
+        league = record;
     self.top->next = (Origin){0};
     record->group = 0;
     record->created = (uintptr_t)caller;
-    record->start = now();
+    record->start = settle();
+    if (self.lock_time)
+        write_locks(record->start);
 }
 
 static void on_parallel_end(Data *region, Data *task, int flags, void *caller)
 {
-    if (is_ready() && region->ptr)
-        ((Record *)region->ptr)->end = now();
+    if (!is_ready() || !region->ptr)
+        return;
+    /* Forking and joining are no work of the task that does them. */
+    ((Record *)region->ptr)->end = self.since = now();
+    if (region->ptr == league)
+        league = NULL;
 }
 
 static void on_implicit_task(int endpoint, Data *region, Data *task, unsigned size, unsigned index, int flags)
@@ -176,11 +229,22 @@ static void on_implicit_task(int endpoint, Data *region, Data *task, unsigned si
         unsigned cpu, node = 0;
         syscall(SYS_getcpu, &cpu, &node, NULL);
         self.numa = node;
-        Record *its = flags & IS_INITIAL || !region ? NULL : region->ptr;
-        task->ptr = add(its ? IMPLICIT : INITIAL, its ? its->site : 0, its);
-        push(task->ptr, task->ptr, task->ptr);
+        Record *its = flags & IS_INITIAL ? league : region ? region->ptr : NULL;
+        int kind = !its ? INITIAL : flags & IS_INITIAL ? IMPLICIT | OF_LEAGUE : IMPLICIT;
+        Record *record = task->ptr = add(kind, its ? its->site : 0, its);
+        if (its)
+            self.since = now();
+        push(record, record, record);
+        if (!its && runtime_start) {
+            Record *start_up = mark(START_UP, 0, record);
+            start_up->end = start_up->start;
+            start_up->start = runtime_start;
+            record->start = program_start ? program_start : runtime_start;
+            runtime_start = 0;
+        }
         return;
     }
+    end_single();
     for (int kind = 0; self.top->span && kind != IMPLICIT && kind != INITIAL; pop())
         kind = kind_of(self.top->span);
 }
@@ -202,7 +266,7 @@ static void on_task_create(Data *creator, void *frame, Data *task, int flags, in
         settle();
     int kind = top->is_next_undeferred || parent->kind & FINAL ? UNDEFERRED : TASK;
     kind |= (flags & IS_UNTIED ? UNTIED : 0) | (flags & IS_FINAL ? FINAL : 0);
-    if (!top->next.entry && parent->kind & OF_TASKLOOP) {
+    if (!top->next.entry && parent->kind & OF_TASKLOOP && kind_of(parent) != IMPLICIT) {
         /* The parent is one of the tasks by which libomp splits a long taskloop. */
         parent->kind = HELPER | OF_TASKLOOP;
         task->ptr = add(kind | OF_TASKLOOP, parent->site, parent);
@@ -229,8 +293,13 @@ static void on_dependences(Data *task, const Dependence *items, int size)
 
 static void on_task_schedule(Data *prior, int status, Data *next)
 {
-    if (status == FULFILLED_EARLY || status == FULFILLED_LATE || !is_ready())
+    if (status == FULFILLED_EARLY || !is_ready())
         return;
+    if (status == FULFILLED_LATE) {
+        Record *record = mark(FULFILMENT, 0, prior->ptr);
+        record->end = record->start;
+        return;
+    }
     if (status == TASKWAIT_COMPLETE)
         return leave(DEPEND_WAIT);
     Record *task = next ? next->ptr : NULL;
@@ -271,9 +340,41 @@ static void on_wait(int kind, int endpoint, Data *region, Data *task, void *call
     return_to(task);
     if (endpoint == END)
         return leave(kind);
-    if (kind == BARRIER)
+    uint32_t site = 0;
+    if (kind == BARRIER) {
         leave(LOOP); /* The end of a loop that gcc compiled is not always reported. */
-    enter(kind, 0);
+        end_single();
+        /* A barrier that no wrapper saw ends a region, a reduction or a loop of gcc's. */
+        site = self.place.entry ? site_of(self.place, NULL) : self.top->last_site;
+        self.place = (Origin){0};
+        self.top->last_site = 0;
+    }
+    enter(kind, site);
+}
+
+static void on_single(int endpoint, Data *region, Data *task, void *caller)
+{
+    if (!is_ready())
+        return;
+    leave(LOOP);
+    end_single();
+    if (endpoint == BEGIN && self.top->task)
+        self.top->single = mark(SINGLE, site_of(self.place, caller), self.top->task);
+    self.place = (Origin){0};
+}
+
+static void on_masked(int endpoint, Data *region, Data *task, void *caller)
+{
+    if (is_ready() && self.top->span && kind_of(self.top->span) == IMPLICIT)
+        on_single(endpoint, region, task, caller);
+}
+
+static void on_chunk(Data *region, Data *task, int kind, Data chunk)
+{
+    if (is_ready() && self.top->span && kind_of(self.top->span) == LOOP) {
+        settle();
+        end_chunk(self.top);
+    }
 }
 
 static void on_work(int kind, int endpoint, Data *region, Data *task, uint64_t size, void *caller)
@@ -283,6 +384,8 @@ static void on_work(int kind, int endpoint, Data *region, Data *task, uint64_t s
     if (kind == WORK_TASKLOOP) {
         if (!(self.top->is_in_taskloop = endpoint == BEGIN))
             self.top->next = (Origin){0};
+    } else if (kind == WORK_SINGLE) {
+        on_single(endpoint, region, task, caller);
     } else if (kind == WORK_LOOP || kind == WORK_SECTIONS || kind >= WORK_LOOP_STATIC) {
         Origin origin = {NULL, self.top->next.location};
         const void *wrapped = self.top->next.is_return ? self.top->next.entry : NULL;
@@ -293,7 +396,9 @@ static void on_work(int kind, int endpoint, Data *region, Data *task, uint64_t s
         /* gcc begins a combined region and loop with one call, whose line is often another. */
         Record *its = records + self.top->task->parent;
         bool is_combined = its != records && its->created == (int64_t)(uintptr_t)caller;
-        enter(LOOP, is_combined ? its->site : site_of(origin, wrapped ? wrapped : caller));
+        end_single();
+        self.top->last_site = is_combined ? its->site : site_of(origin, wrapped ? wrapped : caller);
+        enter(LOOP, self.top->last_site)->group = 0;
     }
 }
 
@@ -342,12 +447,16 @@ static int initialize(Function (*look_up)(const char *), int device, Data *data)
         return 0;
     }
     choose_clock();
+    cpu_set_t cores;
+    header->n_cores = sched_getaffinity(0, sizeof cores, &cores) ? 0 : CPU_COUNT(&cores);
     choose_counters(getenv("HOTLENS_COUNTERS") ? getenv("HOTLENS_COUNTERS") : "");
     pthread_atfork(NULL, NULL, on_fork);
     const Function callbacks[] = {
         [3] = (Function)on_parallel_begin, [4] = (Function)on_parallel_end, [5] = (Function)on_task_create,
         [6] = (Function)on_task_schedule, [7] = (Function)on_implicit_task, [16] = (Function)on_wait,
-        [18] = (Function)on_dependences, [20] = (Function)on_work, [23] = (Function)on_sync_region};
+        [18] = (Function)on_dependences, [20] = (Function)on_work, [23] = (Function)on_sync_region,
+        [17] = (Function)on_lock_released, [21] = (Function)on_masked, [26] = (Function)on_lock_wanted,
+        [27] = (Function)on_lock_taken, [32] = (Function)on_chunk};
     int (*set)(int, Function) = (int (*)(int, Function))look_up("ompt_set_callback");
     for (size_t number = 0; number < sizeof callbacks / sizeof *callbacks; number++)
         if (callbacks[number])
@@ -360,9 +469,13 @@ static void finalize(Data *data)
     header->flags |= HAS_ENDED * is_tracing;
 }
 
+/* The runtime starts only with the first construct, which may follow much serial code. */
+static __attribute__((constructor)) void on_load(void) { program_start = read_clock(CLOCK_MONOTONIC); }
+
 EXPORT Tool *ompt_start_tool(unsigned version, const char *runtime)
 {
     static Tool tool = {initialize, finalize};
+    runtime_start = read_clock(CLOCK_MONOTONIC);
     return getenv("HOTLENS_TASKS") ? &tool : NULL;
 }
 

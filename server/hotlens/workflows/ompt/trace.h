@@ -4,20 +4,24 @@ enum Kind {
     CHUNK = 1, TEXT, COUNTS, REGION, GROUP, DEPEND,
     INITIAL, IMPLICIT, TASK, UNDEFERRED, HELPER, LOOP, PIECE,
     BARRIER, TASKWAIT, GROUP_WAIT, DEPEND_WAIT,
-    KIND_MASK = 31, UNTIED = 32, FINAL = 64, OF_TASKLOOP = 128
+    LOCK, SINGLE, FULFILMENT, START_UP,
+    KIND_MASK = 31, UNTIED = 32, FINAL = 64, OF_TASKLOOP = 128,
+    OF_LEAGUE = OF_TASKLOOP /* With IMPLICIT. */
 };
-enum { VERSION = 1, COUNTS_PER_RECORD = 5, MOST_COUNTERS = 10 };
+enum { VERSION = 2, COUNTS_PER_RECORD = 5, MOST_COUNTERS = 10 };
 enum { HAS_ENDED = 1, IS_FULL = 2, HAS_FORKED = 4 };
-enum { FIRST_CHUNK = 256, LARGEST_CHUNK = 16384, SITE_SLOTS = 1024 };
+enum { FIRST_CHUNK = 256, LARGEST_CHUNK = 16384, SITE_SLOTS = 1024, LOCK_SLOTS = 8 };
 
 typedef struct Record {
     uint8_t kind, numa;
     uint16_t thread;
     uint32_t site;   /* The first TEXT record about its place in the source. */
     uint32_t parent; /* Who created it. An implicit task has its region, a piece its task. */
-    uint32_t group;  /* The innermost taskgroup. DEPEND: the type. */
-    int64_t created; /* The parent's `busy` at the time. DEPEND: the address. REGION: the caller. */
-    int64_t busy;    /* How long it has been the innermost on a thread. */
+    uint32_t group;  /* The innermost taskgroup. DEPEND: the type.
+                      * LOOP: the longest chunk that was handed out, in ns, as a float. */
+    int64_t created; /* The parent's `busy` at the time. DEPEND: the address. REGION: the caller.
+                      * LOCK: which one. */
+    int64_t busy;    /* How long it has been the innermost on a thread. LOCK: how long it was held. */
     int64_t start, end;
 } Record;
 
@@ -27,7 +31,7 @@ typedef struct {
     uint64_t n_records;
     int64_t date;             /* Nanoseconds since 1970 at 0 of the records' clock. */
     uint32_t failed_counters; /* A bit each. */
-    uint32_t unused;
+    uint32_t n_cores;         /* That the process may run on. */
     char counters[480];       /* As in HOTLENS_COUNTERS. */
 } Header;
 
@@ -41,7 +45,12 @@ typedef struct {
     Record *task;    /* What the runtime takes for the current task. */
     Origin next;     /* Of what it is about to create. */
     bool is_in_taskloop, is_next_undeferred;
+    uint32_t last_site; /* Of the loop that it began since its last barrier. */
+    Record *single;     /* The single or masked block that it is in. */
+    int64_t chunk_start; /* A loop's `busy` when it got its present chunk. */
 } Frame;
+
+typedef struct { uint64_t id; uint32_t site; int64_t waited, held, taken; } Lock;
 
 typedef struct {
     Record *free, *limit, *latest;
@@ -52,13 +61,18 @@ typedef struct {
     uint8_t numa;
     int leader, n_open, slots[MOST_COUNTERS];
     uint64_t counts[MOST_COUNTERS];
+    Origin place; /* Of the barrier, lock or single block that it is about to meet. */
+    int64_t lock_time; /* How much `locks` hold that is not written yet. */
+    uint32_t wanted_site, latest_lock, n_lock_sites;
+    Lock locks[LOCK_SLOTS];
 } Thread;
 
 static Header *header;
-static Record *records;
+static Record *records, *volatile league;
 static size_t capacity;
 static int file, n_threads, n_count_records;
 static volatile bool is_tracing;
+static int64_t program_start, runtime_start;
 static struct perf_event_attr events[MOST_COUNTERS];
 static Site *sites[SITE_SLOTS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

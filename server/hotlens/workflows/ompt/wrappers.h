@@ -47,6 +47,46 @@ WRAP(GOMP_parallel_loop_nonmonotonic_dynamic, NEXT(a))
 WRAP(GOMP_parallel_loop_nonmonotonic_guided, NEXT(a))
 WRAP(GOMP_parallel_loop_nonmonotonic_runtime, NEXT(a))
 WRAP(GOMP_parallel_loop_maybe_nonmonotonic_runtime, NEXT(a))
+WRAP(GOMP_teams_reg, NEXT(a))
+
+/* libomp's own return addresses for these are lost when threads meet them at once. gcc's entry
+ * points call clang's, so the first place stands. */
+#define PLACE(location) \
+    if (!self.place.entry) self.place = (Origin){__builtin_return_address(0), location, true}
+#define WRAP_PLACE(name, location, before, after) \
+    EXPORT Word name(PARAMETERS) \
+    { \
+        REAL(name, Entry); \
+        if (is_awake()) { PLACE(location); before; } \
+        Word result = real(a, b, c, d, e, f, g, h, i, j, k); \
+        after; \
+        self.place = (Origin){0}; \
+        return result; \
+    }
+#define WRAP_CLANG(name) WRAP_PLACE(name, a, , )
+#define WRAP_CALL(name) WRAP_PLACE(name, NULL, , )
+WRAP_CLANG(__kmpc_barrier)
+WRAP_CLANG(__kmpc_cancel_barrier)
+WRAP_CLANG(__kmpc_critical)
+WRAP_CLANG(__kmpc_critical_with_hint)
+WRAP_CLANG(__kmpc_ordered)
+WRAP_CLANG(__kmpc_single)
+WRAP_CLANG(__kmpc_master)
+WRAP_CLANG(__kmpc_masked)
+WRAP_CALL(GOMP_barrier)
+WRAP_CALL(GOMP_barrier_cancel)
+WRAP_CALL(GOMP_critical_start)
+WRAP_CALL(GOMP_critical_name_start)
+WRAP_CALL(GOMP_atomic_start)
+WRAP_CALL(GOMP_ordered_start)
+WRAP_CALL(GOMP_single_start)
+WRAP_CALL(omp_set_lock)
+WRAP_CALL(omp_set_nest_lock)
+
+/* No callback tells of the wait for an earlier iteration in `ordered depend(sink: ...)`. */
+WRAP_PLACE(__kmpc_doacross_wait, a, on_lock_wanted(0, 0, 0, 0, NULL), on_lock_taken(0, 0, NULL))
+WRAP_CALL(GOMP_doacross_wait)
+WRAP_CALL(GOMP_doacross_ull_wait)
 
 #define WRAP_LOOP(name) \
     WRAP(name##_4, NEXT(__builtin_return_address(0), a, true)) \
@@ -62,20 +102,23 @@ WRAP_LOOP(__kmpc_dispatch_init)
 #define X64(at) X16(at), X16(at + 16), X16(at + 32), X16(at + 48)
 #define X256(at) X64(at), X64(at + 64), X64(at + 128), X64(at + 192)
 
-EXPORT void __kmpc_fork_call(Word location, int size, Word entry, ...)
-{
-    REAL(__kmpc_fork_call, Fork);
-    Word shared[1024] = {0};
-    if (size > 1024) {
-        fputs("hotlens: a parallel region shares more than 1,024 variables\n", stderr);
-        abort();
+#define WRAP_FORK(name) \
+    EXPORT void name(Word location, int size, Word entry, ...) \
+    { \
+        REAL(name, Fork); \
+        Word shared[1024] = {0}; \
+        if (size > 1024) { \
+            fputs("hotlens: a parallel region shares more than 1,024 variables\n", stderr); \
+            abort(); \
+        } \
+        __builtin_va_list rest; \
+        __builtin_va_start(rest, entry); \
+        for (int at = 0; at < size; at++) \
+            shared[at] = __builtin_va_arg(rest, Word); \
+        __builtin_va_end(rest); \
+        if (is_awake()) \
+            NEXT(entry, location); \
+        real(location, size, entry, X256(0), X256(256), X256(512), X256(768)); \
     }
-    __builtin_va_list rest;
-    __builtin_va_start(rest, entry);
-    for (int at = 0; at < size; at++)
-        shared[at] = __builtin_va_arg(rest, Word);
-    __builtin_va_end(rest);
-    if (is_awake())
-        NEXT(entry, location);
-    real(location, size, entry, X256(0), X256(256), X256(512), X256(768));
-}
+WRAP_FORK(__kmpc_fork_call)
+WRAP_FORK(__kmpc_fork_teams)
