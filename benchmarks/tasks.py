@@ -1,6 +1,6 @@
 """Task traces: the tracer's cost, a million tasks, a long chain, and a 500 MB Chrome trace.
 
-usage: python -m benchmarks.tasks [tracer | table | graph | chrome]...
+usage: python -m benchmarks.tasks [tracer | savings | table | graph | chrome]...
 The table's peer needs pandas.
 """
 
@@ -70,6 +70,26 @@ def tracer(root):
         print(f"| {title} | {ours:.0f} ns | {bare:.0f} ns | {ours / bare:.2g}× | |")
 
 
+def savings(root):
+    """The wall time that removing a planted loss is predicted to save, and what curing it does."""
+    shutil.copy(DATA / "omp-losses/planted.c", root)
+    env = {**os.environ, "OMP_WAIT_POLICY": "passive"}
+
+    def output(*command):
+        return subprocess.run(command, cwd=root, env=env, capture_output=True, check=True).stdout
+
+    for compiler in ("gcc", shutil.which("clang") or "clang-19"):
+        output(compiler, "-O2", "-g", "-fopenmp", "planted.c", "-o", "app")
+        cured = min(int(output("./app", "", "cured").split()[0]) for _ in range(3))
+        for name in ("serial", "rotating", "middle", "critical", "ordered", "chain"):
+            saved = min(int(output("./app", name).split()[0]) for _ in range(3)) - cured
+            output(*HOTLENS, "record", "--tasks", "-o", "run.omptrace", "--", "./app", name)
+            found = json.loads(output(*HOTLENS, "tasks", "run.omptrace", "--json"))
+            predicted = found["losses"][0]["saving_ns"]
+            times = f"{predicted / 1e6:.0f} ms | {saved / 1e6:.0f} ms | {predicted / saved:.2f}×"
+            print(f"| {name}, {compiler}: the saving, predicted and measured | {times} | |")
+
+
 def table(root):
     """A million tasks of omp-cholesky's lines, on 16 threads."""
     shutil.copytree(DATA / "omp-cholesky/src", root / "src")
@@ -126,7 +146,7 @@ def chrome(root):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (tracer, table, graph, chrome)}
+    cases = {case.__name__: case for case in (tracer, savings, table, graph, chrome)}
     for name in sys.argv[1:] or cases:
         with tempfile.TemporaryDirectory() as folder:
             cases[name](Path(folder))

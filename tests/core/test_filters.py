@@ -18,6 +18,7 @@ TIMED = [
     ("omp-cholesky", "events"),
     ("omp-tasks", "run.omptrace"),
     ("py-wordindex", "result.json"),
+    ("omp-losses", "mixed.omptrace"),
     ("torch-mlp", "train.pt.trace.json"),
 ]
 
@@ -42,6 +43,13 @@ def costs(workspace, **options):
             found[row["metric"], row["unit"], row["file"], row["line"], column] += row[column] or 0
     for row in document["unplaced"]:
         found[row["metric"], row["unit"], row["name"]] += row["self"]
+    return +found
+
+
+def thread_time(report):
+    found = Counter(work=report["thread_time"]["work_ns"] if report["thread_time"] else 0)
+    for loss in report["losses"] or ():
+        found[loss["kind"], loss["position"], loss["name"]] += loss["thread_ns"]
     return +found
 
 
@@ -73,7 +81,11 @@ def test_any_split_of_a_time_range_adds_up_to_the_whole(name, recording):
             reports, whole = [workspace.tasks(**part) for part in parts], workspace.tasks()
             for field in ("tasks", "work_ns"):
                 assert sum(report[field] for report in reports) == whole[field]
-            assert all((report["span_ns"] or 0) <= report["work_ns"] for report in reports)
+            assert sum(map(thread_time, reports), Counter()) == thread_time(whole)
+            # A detached task's delay is part of the span, and is no work.
+            limit = "duration_ns" if name == "omp-losses" else "work_ns"
+            assert all((r["span_ns"] or 0) <= r[limit] for x in reports for r in x["regions"])
+            assert name == "omp-losses" or all((x["span_ns"] or 0) <= x[limit] for x in reports)
 
 
 @pytest.mark.parametrize(("name", "recording"), TIMED)
@@ -82,6 +94,9 @@ def test_the_threads_add_up_to_the_whole(name, recording):
     (status,) = [r for r in workspace.status()["recordings"] if r["state"] != "unread"]
     parts = (costs(workspace, thread=thread["id"]) for thread in status["threads"])
     assert sum(parts, Counter()) == costs(workspace)
+    if name.startswith("omp"):
+        parts = (thread_time(workspace.tasks(thread=each["id"])) for each in status["threads"])
+        assert sum(parts, Counter()) == thread_time(workspace.tasks())
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -201,6 +216,7 @@ def test_a_range_that_is_none_is_wrong_usage(tmp_path, options):
         ("node-phases", "app.cpuprofile", {"to": 0.3}),
         ("perf-cpp", "perf.data", {"from": 0.3, "to": 0.9}),
         ("omp-tasks", "run.omptrace", {"from": 0.0002, "thread": 0}),
+        ("omp-losses", "mixed.omptrace", {"from": 0.2, "to": 1.5}),
         ("omp-cholesky", "events", {"to": 0.05}),
         ("xbyak-kernels", "dumps", {"kernel": "*dot*"}),
         ("cuda-kernels", "profiles/kernels.ncu-rep", {"kernel": "gain_strided"}),

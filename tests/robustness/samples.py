@@ -34,6 +34,7 @@ SAMPLES = [
     ("omp-cholesky", "csv/tasks.csv", "csv/tasks.csv"),
     ("omp-cholesky", "events", "events/*.0.evt"),
     ("omp-tasks", "run.omptrace", "run.omptrace"),
+    ("omp-losses", "mixed.omptrace", "mixed.omptrace"),
     ("py-wordindex", "result.json", "result.json"),
     ("torch-mlp", "train.pt.trace.json", "train.pt.trace.json"),
     *(

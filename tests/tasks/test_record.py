@@ -8,12 +8,15 @@ from pathlib import Path
 
 import pytest
 
+import hotlens
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.record_tasks import compiled_tool, find_runtime, record_tasks
 from tests.support import DATA, ask, program, run
+from tests.tasks.test_losses import line_of
 from tests.tasks.writers import answer, message
 
 PROGRAMS = Path(__file__).parent / "programs"
+PLANTED = DATA / "omp-losses/planted.c"
 COMPILERS = {"gcc": ("gcc",), "clang": ("clang", "clang-19")}
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="tracing needs Linux")
@@ -95,6 +98,7 @@ def test_a_killed_program_leaves_its_tasks(tmp_path):
     assert trace(tmp_path, build(tmp_path, "clang", PROGRAMS / "phases.c"), "kill").status == 137
     assert counts(answer(tmp_path, "tasks")) == {19: 2, 24: 4, 30: 1, 33: 1}
     assert "did not end normally" in message(tmp_path, "run.omptrace")
+    assert "only up to its last event" in answer(tmp_path, "tasks")["verdict"]
 
 
 def test_a_build_without_debug_information_is_explained(tmp_path):
@@ -117,3 +121,92 @@ def test_what_is_missing_is_explained_and_nothing_is_lost(tmp_path, monkeypatch)
     monkeypatch.setenv("CC", str(tmp_path / "cc"))
     with pytest.raises(HotlensError, match="no C compiler"):
         compiled_tool()
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """Return a function that traces a planted loss, and gives the program's own times too."""
+    roots = {}
+
+    def traced(compiler, name):
+        if compiler not in roots:
+            build(root := tmp_path_factory.mktemp(compiler), compiler, PLANTED)
+            roots[compiler] = root
+        root = roots[compiler]
+        with open(root / "times", "w") as times, pytest.MonkeyPatch.context() as patch:
+            patch.setenv("OMP_WAIT_POLICY", "passive")
+            record_tasks([str(root / "app"), name], root / f"{name}.omptrace", times, [])
+        found = hotlens.open(root, only=f"{name}.omptrace").tasks()
+        assert found["span_ns"] <= found["thread_time"]["wall_ns"]
+        assert (root / f"{name}.omptrace").stat().st_size < 10**6 or name == "tiny"
+        return found, *map(int, (root / "times").read_text().split())
+
+    return traced
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *((name, "serial") for name in ("serial", "single", "narrow")),
+        *((name, "imbalance") for name in ("rotating", "middle", "closing", "nowait")),
+        *((name, "imbalance") for name in ("barrier", "straggler")),
+        *((name, "lock") for name in ("critical", "lock", "ordered", "sink")),
+        *((name, "dependence") for name in ("chain", "detached")),
+    ],
+)
+def test_a_planted_loss_is_named_and_measured(planted, compiler, name, kind):
+    if (compiler, name) == ("gcc", "detached"):
+        pytest.skip("gcc's detached tasks do not work on libomp")
+    found, elapsed, slept = planted(compiler, name)
+    loss, *others = found["losses"]
+    assert (loss["kind"], loss["file"], loss["line"]) == (kind, "planted.c", line_of(name))
+    # A busy machine wakes threads late. That is overhead, and the program's own clock has it too.
+    late = sum(each["thread_ns"] for each in others if each["kind"] == "overhead")
+    lost = 4 * elapsed - slept
+    assert 0.9 * (lost - late) < loss["thread_ns"] < 1.1 * lost + late
+    assert loss["saving_ns"] == pytest.approx(loss["thread_ns"] / 4, abs=1)
+    if name in ("critical", "lock", "ordered"):
+        assert found["regions"][0]["parallelism"] == pytest.approx(1, abs=0.2)
+    if name == "rotating":
+        assert found["lines"][0]["imbalance"] > 3
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_nested_regions_and_teams_overlap(planted, compiler):
+    found, _, slept = planted(compiler, "nested")
+    # Of eight equal sleeps, three follow each other.
+    assert len(found["regions"]) == 1 and found["regions"][0]["span_ns"] >= 300 * 10**6
+    assert found["work_ns"] >= slept > 2 * found["regions"][0]["span_ns"]
+    found, _, slept = planted(compiler, "teams")
+    assert [line["line"] for line in found["lines"]] == [line_of("teams")]
+    assert found["regions"][0]["span_ns"] < 0.8 * slept
+
+
+def test_tiny_tasks_are_overhead_and_a_hot_lock_keeps_the_trace_small(planted):
+    found, *_ = planted("clang", "tiny")
+    lost = {(each["kind"], each["line"]): each["thread_ns"] for each in found["losses"]}
+    assert lost["overhead", line_of("tiny")] > 0
+    found, *_ = planted("gcc", "counter")
+    assert ("lock", line_of("counter")) in {(x["kind"], x["line"]) for x in found["losses"]}
+
+
+def test_gccs_task_after_a_function_that_ends_at_its_address(tmp_path):
+    trace(tmp_path, build(tmp_path, "gcc", PROGRAMS / "adjacent.c", PROGRAMS / "leaves.c"))
+    assert counts(answer(tmp_path, "tasks")) == {6: 1, 8: 1, 16: 2}
+
+
+def test_scale(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+    shutil.copy(PROGRAMS / "halves.c", tmp_path)
+    subprocess.run([program("gcc"), "-g", "-fopenmp", "halves.c"], cwd=tmp_path, check=True)
+    found = ask(tmp_path, "scale", "--threads", "4,1,2", "--svg", "s.svg", "--", "./a.out")
+    assert [each["threads"] for each in found["runs"]] == [1, 2, 4] and found["predicted_from"] == 2
+    for each in found["runs"]:
+        assert each["wall_ns"] >= (200 + 200 / each["threads"]) * 10**6
+        assert each["serial_ns"] >= (each["threads"] - 1) * 200 * 10**6
+    assert {region["line"] for region in found["regions"]} == {None, 7}
+    assert {path.name for path in tmp_path.iterdir()} == {"halves.c", "a.out", "s.svg"}
+    assert "two or more" in run(tmp_path, "scale", "--threads", "2,x", "./a.out", status=2).stderr
+    failing = "sh", "-c", "./a.out; exit 3"
+    assert "status 3" in run(tmp_path, "scale", "--", *failing, status=1).stderr

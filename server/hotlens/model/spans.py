@@ -75,6 +75,10 @@ class ThreadTime(Struct, kw_only=True):
     n_threads: int
     #: That the program could run on; 0 if unknown.
     n_cores: int
+    #: The share of the whole run's thread time in which threads were ready and had no core.
+    starved_share: float = 0.0
+    #: False if the program was killed, so that the run ends at its last event.
+    has_ended: bool = True
     #: False if the recorder saw neither locks nor the program's start.
     is_whole: bool
 

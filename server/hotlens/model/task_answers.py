@@ -147,6 +147,8 @@ class Split(Struct, kw_only=True):
     n_threads: int
     #: 0 if unknown.
     n_cores: int
+    #: The share of the whole run's thread time in which threads were ready and had no core.
+    starved_share: float
     duration: int
     whole: int
     #: Largest first.
@@ -157,6 +159,8 @@ class Split(Struct, kw_only=True):
     #: By thread, its losses and its work outside regions.
     idle: dict[int, int]
     serial_by_thread: dict[int, int]
+    #: False if the program was killed, so that the run ends at its last event.
+    has_ended: bool
     #: False if the recorder saw neither locks nor the program's start.
     is_whole: bool
     #: Longest first.
@@ -184,6 +188,8 @@ class Split(Struct, kw_only=True):
 
     @property
     def is_crowded(self) -> bool:
+        if self.starved_share:  # Some kernels do not count it.
+            return self.starved_share > 1 - _WELL
         return 0 < self.n_cores < self.n_threads
 
     @property

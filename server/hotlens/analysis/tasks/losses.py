@@ -53,6 +53,8 @@ def split_of(trace: Trace) -> Split | None:
         serial_by_thread=by_thread(np.flatnonzero(uses.what == Use.SERIAL_WORK)),
         n_threads=count,
         n_cores=time.n_cores,
+        starved_share=time.starved_share,
+        has_ended=time.has_ended,
         is_whole=time.is_whole,
     )
     keys = trace.key_of_site[regions.frame]

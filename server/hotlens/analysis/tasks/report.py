@@ -115,6 +115,8 @@ def _add_graph(report: TaskReport, trace: Trace, edges: np.ndarray) -> None:
         region.edges, region.longest_path = n_edges[index], longest[index]
         region.critical_path = _steps(trace, graph.row[nodes], graph.time[nodes])
         region.span = sum(step.time for step in region.critical_path)
+        if region.key is not None:  # A time range does not clip the delay of a detached task.
+            region.span = min(region.span, region.duration)
         if held[index] > region.span:
             region.span, region.lock, region.critical_path = int(held[index]), int(locks[index]), []
     report.edges, report.longest_path = sum(n_edges), max(longest)
@@ -143,6 +145,7 @@ def _add_what_if(
     if line.critical:
         faster = np.where(is_of_line, graph.time / report.speedup, graph.time)
         spans = np.maximum(graph.longest(graph.lengths(faster)), held)
+        spans = np.minimum(spans, [region.span for region in report.regions])
         line.faster_span = round(spans.sum())
         for region, share, span in zip(report.regions, shares, spans.tolist(), strict=True):
             if share:

@@ -1,5 +1,6 @@
 """Runs of one program on several numbers of threads, beside what one of them predicts."""
 
+import math
 from collections.abc import Sequence
 
 from hotlens.model.task_answers import LOSS_KINDS, Part, Point, Scaling, Split, TaskName, TaskReport
@@ -31,9 +32,13 @@ def _name(names: list[TaskName], part: Part) -> TaskName | None:
 def _predicted(part: Part, basis: Split, threads: int) -> int:
     """Amdahl's law, with the serial share that the part's waiting implies (Karp and Flatt).
 
-    Overhead keeps its wall time, and work is taken to cost the same on any number of threads.
+    A region's overhead grows with the depth of a tree of its threads. Work is taken to cost the
+    same on any number of them.
     """
     work = basis.threads * part.duration - sum(part.lost.values())
     waited = sum(part.lost.values()) - part.lost["overhead"]
     serial = work if part.key is None else waited / max(basis.threads - 1, 1)
-    return round(part.lost["overhead"] / basis.threads + serial + (work - serial) / threads)
+    growth = 1 if part.key is None else math.log(threads, max(basis.threads, 2))
+    return round(
+        growth * part.lost["overhead"] / basis.threads + serial + (work - serial) / threads
+    )

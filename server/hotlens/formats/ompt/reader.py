@@ -71,7 +71,7 @@ def read_trace(path: str, lookup: Lookup) -> Facts:
         is_awaited = builder.awaited() & (fields["kind"] & OF_TASKLOOP == 0)
         is_awaited[depends.reshape(-1)] = True
         del builder
-        spans.thread_time = thread_time(run, outer, is_awaited)
+        spans.thread_time = thread_time(run, outer, depends, is_awaited)
     withhold(spans, spans.end - date > records.whole_until, facts.problems)
     facts.run.date = int(spans.end.max()) / 1e9
     return facts

@@ -13,7 +13,7 @@ from hotlens.model.spans import LATEST, LONGEST
 Kind = IntEnum(
     "Kind",
     "CHUNK TEXT COUNTS REGION GROUP DEPEND INITIAL IMPLICIT TASK UNDEFERRED HELPER LOOP PIECE "
-    "BARRIER TASKWAIT GROUP_WAIT DEPEND_WAIT LOCK SINGLE FULFILMENT START_UP",
+    "BARRIER TASKWAIT GROUP_WAIT DEPEND_WAIT LOCK SINGLE FULFILMENT START_UP EXIT",
 )
 TASKS = (Kind.TASK, Kind.UNDEFERRED, Kind.HELPER)
 WAITS = (Kind.BARRIER, Kind.TASKWAIT, Kind.GROUP_WAIT, Kind.DEPEND_WAIT)
@@ -42,6 +42,7 @@ class Records:
     #: Records from this time on may be missing.
     whole_until: int
     version: int
+    has_ended: bool
     #: That the program could run on; 0 if unknown.
     n_cores: int
 
@@ -113,6 +114,7 @@ def read_records(path: str, problems: list[Problem]) -> Records:
         _counters(counters, failed, problems),
         whole_until,
         version,
+        bool((flags & _HAS_ENDED and not flags & _IS_FULL) or (kind == Kind.EXIT).any()),
         n_cores,
     )
 

@@ -6,7 +6,7 @@ meanwhile.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from hotlens.formats.ompt.records import TASKS, WAITS, Kind, Records, follow
 from hotlens.formats.ompt.strands import ranks
 from hotlens.formats.ompt.timelines import Pieces, innermost, joined, longest_lasting, overlaid
 from hotlens.model.columns import Ragged, add_up, changes, distinct
-from hotlens.model.spans import Regions, Stretches, ThreadTime, Use
+from hotlens.model.spans import LATEST, Regions, Stretches, ThreadTime, Use
 
 #: A shorter pause between tasks, in ns, is the time that it takes to fetch one.
 _FETCHING = 5_000
@@ -23,6 +23,8 @@ _CREATING = 1_500
 #: A smaller share of a barrier's delay is noise.
 _LEAST_SHARE = 0.04
 _USE_BITS = 4
+#: OMPT's number for ``mutexinoutset``, whose tasks exclude each other without an edge.
+_MUTEX = 4
 _RUNNING = (Kind.IMPLICIT, Kind.LOOP, Kind.SINGLE, Kind.PIECE, *TASKS)
 
 #: Stretches whose labels are records, and a cause for each.
@@ -47,11 +49,17 @@ class Run:
         return np.flatnonzero(self.records.is_of(*kinds) & (self.start > 0))
 
 
-def thread_time(run: Run, regions: Regions, is_awaited: np.ndarray) -> ThreadTime | None:
+def thread_time(
+    run: Run, regions: Regions, depends: np.ndarray, is_awaited: np.ndarray
+) -> ThreadTime | None:
     """``is_awaited`` says, per record, whether it is a task that is ordered against others."""
     if not len(run.where(Kind.INITIAL, Kind.IMPLICIT)):
         return None
-    ledger = _Ledger(run, regions, is_awaited)
+    # What never ended lasted as long as its region or, if that never did, as the trace.
+    is_open = (run.records.fields["end"] == 0) & (run.start > 0)
+    limit = np.where(run.region > 0, run.end[run.region], run.end.max())
+    run = replace(run, end=np.where(is_open, np.maximum(limit, run.start), run.end))
+    ledger = _Ledger(run, regions, depends, is_awaited)
     parts, causes = zip(*ledger.charges(), strict=True)
     pieces, cause = joined(*parts), np.concatenate(causes)
     kept = np.flatnonzero(pieces.length > 0)
@@ -72,11 +80,14 @@ def thread_time(run: Run, regions: Regions, is_awaited: np.ndarray) -> ThreadTim
         frame=run.frame[locks],
         what=np.unique(fields["created"][locks], return_inverse=True)[1].astype(np.int32),
     )
+    starved = int(fields["busy"][run.records.where(Kind.EXIT)].max(initial=0))
     return ThreadTime(
         uses=uses,
         holds=holds,
         n_threads=len(ledger.threads),
         n_cores=run.records.n_cores,
+        starved_share=min(starved / max(ledger.whole, 1), 1.0),
+        has_ended=run.records.has_ended,
         is_whole=run.records.version > 1,
     )
 
@@ -90,13 +101,17 @@ def _use_of(cause: np.ndarray) -> np.ndarray:
 
 
 class _Ledger:
-    def __init__(self, run: Run, regions: Regions, is_awaited: np.ndarray) -> None:
+    def __init__(
+        self, run: Run, regions: Regions, depends: np.ndarray, is_awaited: np.ndarray
+    ) -> None:
         self._run, self._regions = run, regions
         self._kind, self._parent = run.records.kind, run.records.parent
         members = run.where(Kind.INITIAL, Kind.IMPLICIT)
         #: A record of each thread.
         self.threads = members[np.unique(run.thread[members], return_index=True)[1]]
         self._first, self._last = run.start[members].min(), run.end[members].max()
+        self.whole = len(self.threads) * int(self._last - self._first)
+        self._depends = depends
         self._causes = self._causes_by_record(is_awaited)
 
     def charges(self) -> Iterator[_Charged]:
@@ -199,6 +214,33 @@ class _Ledger:
         causes = np.append(_cause(regions.frame, Use.BEFORE_REGION), last)
         yield idle, causes[np.searchsorted(regions.start, idle.end)]
 
+    def _ready(self, running: Pieces) -> Pieces:
+        """Return when some task was certainly ready to run, and had not begun."""
+        run, records, parent = self._run, self._run.records, self._parent
+        is_wanted = records.is_of(Kind.TASK) & (run.start > 0)
+        is_wanted &= run.region[parent[run.region]] == 0  # Other teams cannot help a nested one.
+        is_wanted[parent[records.is_of(Kind.DEPEND) & (records.fields["group"] == _MUTEX)]] = False
+        tasks = np.flatnonzero(is_wanted)
+        # It was created before its parent last stopped running.
+        owner = running.label
+        owner = np.where(records.is_of(Kind.IMPLICIT, *TASKS)[owner], owner, parent[owner])
+        order = np.lexsort((running.start, owner))
+        starts = np.sort(running.start)
+        keys = np.append(-1, owner[order] << 32 | np.searchsorted(starts, running.start[order]))
+        last = np.searchsorted(
+            keys, parent[tasks] << 32 | np.searchsorted(starts, run.start[tasks])
+        )
+        since = np.full(len(parent), LATEST)
+        is_found = keys[last - 1] >> 32 == parent[tasks]
+        since[tasks[is_found]] = running.end[order[last[is_found] - 2]]
+        over, pieces = run.end.copy(), run.where(Kind.PIECE)
+        np.maximum.at(over, parent[pieces], run.end[pieces])
+        detached, _, fulfilled = records.detached()
+        over[detached] = fulfilled
+        np.maximum.at(since, self._depends[1], over[self._depends[0]])
+        tasks = tasks[since[tasks] < run.start[tasks]]
+        return longest_lasting(Pieces(since[tasks], run.start[tasks], tasks))
+
     def _among_tasks(self, waits: Pieces, running: Pieces) -> Iterator[_Charged]:
         run = self._run
         if not len(waits.label):
@@ -211,7 +253,11 @@ class _Ledger:
         is_short = waits.length < _FETCHING
         owner = np.where(is_fetching, fetched, self._parent[waits.label])
         yield waits.take(is_short), _cause(run.frame[owner[is_short]], Use.OVERHEAD)
-        waits, culprit = overlaid(waits.take(~is_short), longest_lasting(running))
+        waits, ready = overlaid(waits.take(~is_short), self._ready(running))
+        # In a taskwait a thread may run only some tasks, but in a barrier any.
+        is_slow = (ready >= 0) & (self._kind[waits.label] == Kind.BARRIER)
+        yield waits.take(is_slow), _cause(run.frame[ready[is_slow]], Use.OVERHEAD)
+        waits, culprit = overlaid(waits.take(~is_slow), longest_lasting(running))
         yield waits.take(culprit >= 0), self._with_locks()[culprit[culprit >= 0]]
         detached, ended, fulfilled = run.records.detached()
         pending = longest_lasting(Pieces(ended, fulfilled, detached))
@@ -236,11 +282,14 @@ class _Barriers:
         #: Per meeting, the barrier of the last thread to arrive.
         self._latest = at[np.lexsort((run.start[at], meeting))][np.cumsum(self._sizes) - 1]
         self._member = follow(parent, run.records.kind == Kind.IMPLICIT)
-        has_tasks = np.zeros(len(keys) + 1, bool)
-        has_tasks[self._meeting[self._next(run.pieces(run.where(*TASKS)))]] = True
-        has_tasks[-1] = True
-        #: Per record, whether it is a barrier that no explicit task precedes.
-        self.is_plain = ~has_tasks[self._meeting]
+        is_odd = np.zeros(len(keys) + 1, bool)
+        is_odd[self._meeting[self._next(run.pieces(run.where(*TASKS)))]] = True
+        is_odd[-1] = True
+        # A barrier that some thread never reached has no last arrival to go by.
+        teams = np.bincount(run.region[run.where(Kind.IMPLICIT)], minlength=len(parent))
+        is_odd[:-1] |= self._sizes < teams[keys >> 32]
+        #: Per record, whether it is a barrier that all reached, and that no explicit task precedes.
+        self.is_plain = ~is_odd[self._meeting]
 
     def charges(self, waits: Pieces, running: Pieces, causes: np.ndarray) -> Iterator[_Charged]:
         run, meeting = self._run, self._meeting[waits.label]

@@ -126,6 +126,7 @@ def _thread_time_fits(tasks: Tasks, n_frames: int) -> bool:
         )
         and _index(time.uses.what, len(Use))
         and _index(time.holds.what, 1 << 31)
+        and 0 <= time.starved_share <= 1
         and 0 < time.n_threads <= 1 << 16
         and regions.frame is not None
         and regions.threads is not None

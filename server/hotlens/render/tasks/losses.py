@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hotlens.model.metrics import counted, format_share, format_value
-from hotlens.model.task_answers import Loss, Scaling, Split, TaskReport
+from hotlens.model.task_answers import LOSS_KINDS, Loss, Scaling, Split, TaskReport
 
 TITLES = {
     "work": "useful work",
@@ -21,7 +21,7 @@ _REMEDIES = {
     "dependence": "Others wait for these tasks: split them, or order them less strictly.",
     "overhead": "Use fewer and larger regions or tasks.",
 }
-_NOTABLE_INFLATION = 1.15
+_NOTABLE_INFLATION, _NOTABLE_SPREAD = 1.15, 1.5
 
 
 def heading(split: Split) -> str:
@@ -39,38 +39,55 @@ def subject(loss: Loss) -> str:
 def verdict(report: TaskReport, labels: Sequence[str]) -> str:
     split = report.split
     assert split
+    sentence = _verdict(split, labels)
+    if split.has_ended:
+        return sentence
+    return f"The trace stops early, so this holds only up to its last event. {sentence}"
+
+
+def _verdict(split: Split, labels: Sequence[str]) -> str:
     useful = format_share(split.work, split.whole)
     if split.threads < split.n_threads:
         return f"This thread spends {useful} of the time on useful work."
     if split.n_threads == 1:
         return "It ran on one thread, so nothing waited; trace it with several."
     if not (loss := split.largest_loss):
-        if split.is_crowded:
-            return f"The threads hardly wait for each other: {useful} of thread time is work."
-        locks = "" if split.is_whole else ", unless it waits for locks"
-        return f"It scales well{locks}: {useful} of thread time is useful work."
+        proviso = ", given a core for each thread" if split.is_crowded else ""
+        proviso += "" if split.is_whole else ", unless it waits for locks"
+        return f"It scales well{proviso}: {useful} of thread time is useful work."
     remedy = _REMEDIES[loss.kind]
     if loss.position == "beside":
         remedy = "Give the region all threads."
     elif loss.position == "start":
         remedy = "Trace a longer run."
-    elif loss.kind == "overhead" and split.is_crowded:
-        remedy = "Threads that have no core are slow to wake; use fewer."
+    elif (
+        loss.kind == "overhead" and 2 * split.starved_share * split.whole > split.shares["overhead"]
+    ):
+        return (
+            "The threads lacked cores, which shows as runtime overhead, above all at "
+            f"{labels[loss.key]}. Trace it on a quieter machine, or with fewer threads."
+        )
     return f"The largest loss is {subject(loss)} {labels[loss.key]}: {_size(split, loss)} {remedy}"
 
 
 def caveats(report: TaskReport) -> Iterator[str]:
     split = report.split
     assert split
+    kind = max(LOSS_KINDS, key=split.shares.__getitem__)
+    if (loss := split.largest_loss) and split.shares[kind] > _NOTABLE_SPREAD * loss.time:
+        share = format_share(split.shares[kind], split.whole)
+        yield f"Over all lines, {TITLES[kind]} takes {share} of thread time."
     if split.threads == split.n_threads and (bound := split.amdahl_bound) and bound < 100:
         yield (
             f"{format_value(split.serial_time, 'ns')} of the work is serial, so no number of "
             f"threads gives a speed-up above {bound:.1f} (Amdahl's law)."
         )
     if split.is_crowded:
+        cores = f" on {counted(split.n_cores, 'core')}" if split.n_cores else ""
+        share = f" ({split.starved_share:.0%} of thread time)" if split.starved_share else ""
         yield (
-            f"Its {split.n_threads} threads had {counted(split.n_cores, 'core')}. Time without a "
-            "core counts as whatever the thread was doing, and savings assume a core for each."
+            f"It ran {counted(split.n_threads, 'thread')}{cores}. Waiting for a core{share} counts "
+            "as whatever the thread was doing, and savings assume a core for each."
         )
     if not split.is_whole:
         yield (

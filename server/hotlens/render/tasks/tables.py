@@ -101,6 +101,7 @@ def split_document(report: TaskReport, places: list[Document]) -> Document:
         "thread_time": {
             "threads": split.threads,
             "cores": split.n_cores or None,
+            "starved_share": split.starved_share,
             "wall_ns": split.duration,
             "total_ns": split.whole,
             **{f"{kind}_ns": time for kind, time in split.shares.items()},

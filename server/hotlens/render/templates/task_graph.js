@@ -1,5 +1,5 @@
 // Zooms and pans a task graph by its view box. It opens at a size at which the labels can be read.
-for (const frame of document.querySelectorAll(".tasks .graph")) {
+for (const frame of document.querySelectorAll(".tasks div.graph")) {
   const svg = frame.querySelector("svg");
   const { x: left, y: top, width, height } = svg.viewBox.baseVal;
   const READABLE = 1.2;

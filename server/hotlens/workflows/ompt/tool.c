@@ -11,6 +11,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <link.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
@@ -221,6 +222,26 @@ static void on_parallel_end(Data *region, Data *task, int flags, void *caller)
         league = NULL;
 }
 
+/* Also sums the threads' time in the kernel's run queues, while they still exist. */
+static void note_end(void)
+{
+    glob_t found;
+    Record *record = add(EXIT, 0, NULL);
+    record->thread = self.number;
+    record->start = record->end = now();
+    if (glob("/proc/self/task/*/schedstat", GLOB_NOSORT, NULL, &found))
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        FILE *numbers = fopen(found.gl_pathv[i], "re");
+        long long queued;
+        if (numbers && fscanf(numbers, "%*u %lld", &queued) == 1)
+            record->busy += queued;
+        if (numbers)
+            fclose(numbers);
+    }
+    globfree(&found);
+}
+
 static void on_implicit_task(int endpoint, Data *region, Data *task, unsigned size, unsigned index, int flags)
 {
     if (!is_ready())
@@ -245,8 +266,11 @@ static void on_implicit_task(int endpoint, Data *region, Data *task, unsigned si
         return;
     }
     end_single();
-    for (int kind = 0; self.top->span && kind != IMPLICIT && kind != INITIAL; pop())
+    int kind = 0;
+    for (; self.top->span && kind != IMPLICIT && kind != INITIAL; pop())
         kind = kind_of(self.top->span);
+    if (kind == INITIAL)
+        note_end();
 }
 
 static void on_task_create(Data *creator, void *frame, Data *task, int flags, int has_dependences, void *caller)
@@ -471,6 +495,13 @@ static void finalize(Data *data)
 
 /* The runtime starts only with the first construct, which may follow much serial code. */
 static __attribute__((constructor)) void on_load(void) { program_start = read_clock(CLOCK_MONOTONIC); }
+
+/* The runtime reports no end if the program exits from within a region. */
+static __attribute__((destructor)) void on_unload(void)
+{
+    if (is_tracing && !(header->flags & HAS_ENDED))
+        note_end();
+}
 
 EXPORT Tool *ompt_start_tool(unsigned version, const char *runtime)
 {

@@ -4,7 +4,7 @@ enum Kind {
     CHUNK = 1, TEXT, COUNTS, REGION, GROUP, DEPEND,
     INITIAL, IMPLICIT, TASK, UNDEFERRED, HELPER, LOOP, PIECE,
     BARRIER, TASKWAIT, GROUP_WAIT, DEPEND_WAIT,
-    LOCK, SINGLE, FULFILMENT, START_UP,
+    LOCK, SINGLE, FULFILMENT, START_UP, EXIT,
     KIND_MASK = 31, UNTIED = 32, FINAL = 64, OF_TASKLOOP = 128,
     OF_LEAGUE = OF_TASKLOOP /* With IMPLICIT. */
 };
@@ -21,7 +21,8 @@ typedef struct Record {
                       * LOOP: the longest chunk that was handed out, in ns, as a float. */
     int64_t created; /* The parent's `busy` at the time. DEPEND: the address. REGION: the caller.
                       * LOCK: which one. */
-    int64_t busy;    /* How long it has been the innermost on a thread. LOCK: how long it was held. */
+    int64_t busy;    /* How long it has been the innermost on a thread. LOCK: how long it was held.
+                      * EXIT: how long the threads were ready to run and had no core. */
     int64_t start, end;
 } Record;
 

@@ -102,7 +102,7 @@ WRAP_LOOP(__kmpc_dispatch_init)
 #define X64(at) X16(at), X16(at + 16), X16(at + 32), X16(at + 48)
 #define X256(at) X64(at), X64(at + 64), X64(at + 128), X64(at + 192)
 
-#define WRAP_FORK(name) \
+#define WRAP_FORK(name, is_outermost) \
     EXPORT void name(Word location, int size, Word entry, ...) \
     { \
         REAL(name, Fork); \
@@ -116,9 +116,9 @@ WRAP_LOOP(__kmpc_dispatch_init)
         for (int at = 0; at < size; at++) \
             shared[at] = __builtin_va_arg(rest, Word); \
         __builtin_va_end(rest); \
-        if (is_awake()) \
+        if (is_awake() && (is_outermost)) \
             NEXT(entry, location); \
         real(location, size, entry, X256(0), X256(256), X256(512), X256(768)); \
     }
-WRAP_FORK(__kmpc_fork_call)
-WRAP_FORK(__kmpc_fork_teams)
+WRAP_FORK(__kmpc_fork_call, true)
+WRAP_FORK(__kmpc_fork_teams, !self.top->next.entry) /* GOMP_teams_reg calls it. */

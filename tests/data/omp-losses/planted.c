@@ -1,4 +1,5 @@
 /* `planted NAME` loses time on four threads in one way, at the line whose comment names it.
+ * Several names may be joined by commas.
  * `planted NAME cured` does the same work without the loss.
  *
  * Sleeping stands in for work, so two cores are enough. The program prints how long it took from
@@ -35,8 +36,8 @@ static void balanced(int ms)
 
 static void serial(void)
 {
-    nap(400); /* serial */
-#pragma omp parallel for
+    nap(400);
+#pragma omp parallel for /* serial */
     for (int i = 0; i < 4; i++)
         nap(50);
 }
@@ -235,6 +236,16 @@ static void teams(void)
     nap(200);
 }
 
+static void counter(void)
+{
+    long sum = 0;
+#pragma omp parallel for num_threads(1)
+    for (int i = 0; i < 200000; i++) {
+#pragma omp critical /* counter */
+        sum += i;
+    }
+}
+
 static void tiny(void)
 {
 #pragma omp parallel
@@ -247,7 +258,7 @@ static void tiny(void)
 
 int main(int argc, char **argv)
 {
-#define CASE(name) if (!strcmp(argv[1], #name)) name();
+#define CASE(name) if (strstr(argv[1], #name)) name();
     omp_set_num_threads(4);
     if (argc > 2) {
         balanced(100);
@@ -255,7 +266,7 @@ int main(int argc, char **argv)
     } else {
         CASE(serial) CASE(single) CASE(rotating) CASE(middle) CASE(closing) CASE(nowait)
         CASE(barrier) CASE(critical) CASE(lock) CASE(ordered) CASE(sink) CASE(chain)
-        CASE(straggler) CASE(narrow) CASE(nested) CASE(teams) CASE(tiny)
+        CASE(straggler) CASE(narrow) CASE(nested) CASE(teams) CASE(counter) CASE(tiny)
 #ifdef __clang__
         CASE(detached)
 #endif
