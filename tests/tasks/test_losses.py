@@ -83,6 +83,7 @@ def amdahl(threads, work=400):
         **dict.fromkeys(("serial_work", "serial_time"), 1000 * MS),
         **dict.fromkeys(("has_ended", "is_whole"), True),
         starved_share=0,
+        start=0,
         duration=duration,
         whole=threads * duration,
         losses=[losses.Loss("serial", "before", 0, outside.lost["serial"], 0)],

@@ -149,6 +149,7 @@ class Split(Struct, kw_only=True):
     n_cores: int
     #: The share of the whole run's thread time in which threads were ready and had no core.
     starved_share: float
+    start: int
     duration: int
     whole: int
     #: Largest first.

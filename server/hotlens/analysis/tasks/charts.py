@@ -9,6 +9,7 @@ from hotlens.analysis.tasks.trace import Trace
 from hotlens.model.columns import add_up
 from hotlens.model.problems import HotlensError
 from hotlens.model.questions import ChartTasks, ExportGraph
+from hotlens.model.spans import Use
 from hotlens.model.task_answers import (
     DEEPEST,
     SPEEDUP,
@@ -17,16 +18,19 @@ from hotlens.model.task_answers import (
     Node,
     TaskCharts,
     TaskGraph,
+    TaskName,
     TaskReport,
 )
 
 #: Beyond these a layout takes seconds, and nobody can read it.
 _MOST_NODES, _MOST_ARROWS = 80, 250
+_SERIAL = TaskName("serial code")
 
 
 def chart_tasks(selected: SelectedFacts, question: ChartTasks) -> TaskCharts:
     trace = Trace(selected)
     report = task_report(trace, question.speedup)
+    report.names = [*report.names, _SERIAL]
     return TaskCharts(
         question.recording.path, report, _lanes(trace, report), _drawn_graph(trace, report)
     )
@@ -58,8 +62,21 @@ def _lanes(trace: Trace, report: TaskReport) -> list[Lane]:
         is_drawn = np.ones(len(row), bool)
     first_piece = row if spans.task is None else spans.task[row]
     marks = 2 * trace.key[row] + (_critical_rows(trace, report)[first_piece] & (level >= 0))
+    threads = spans.thread[row]
+    if (time := spans.thread_time) and time.is_whole:
+        uses, at = time.uses, np.flatnonzero(time.uses.what == Use.SERIAL_WORK)
+        order = np.argsort(np.append(start, uses.start[at]), kind="stable")
+        added = (
+            (threads, uses.thread[at]),
+            (start, uses.start[at]),
+            (end, uses.end[at]),
+            (level, np.zeros(len(at), int)),
+            (marks, np.full(len(at), 2 * report.names.index(_SERIAL) + 1)),
+            (is_drawn, np.ones(len(at), bool)),
+        )
+        threads, start, end, level, marks, is_drawn = (np.append(*pair)[order] for pair in added)
     found = []
-    for thread, bars in grouped(np.flatnonzero(is_drawn), spans.thread[row[is_drawn]]):
+    for thread, bars in grouped(np.flatnonzero(is_drawn), threads[is_drawn]):
         label = trace.thread_names.get(thread) or f"thread {thread}"
         levels = dict(grouped(bars, level[bars]))
         for depth in sorted({0, *levels}):

@@ -44,6 +44,7 @@ def split_of(trace: Trace) -> Split | None:
 
     split = Split(
         threads=int(is_run.sum()),
+        start=int(uses.start[is_run].min()),
         duration=int(length[is_run].max()),
         whole=int(length[is_run].sum()),
         losses=_losses(causes, length[lost], saving),

@@ -56,6 +56,8 @@ def task_report(trace: Trace, speedup: float) -> TaskReport:
 
 def _add_split(report: TaskReport, split: Split) -> None:
     report.split, serial = split, split.serial_work * split.is_whole
+    if split.is_whole:
+        report.start, report.duration = split.start, split.duration
     report.work += serial
     report.span = (report.span or 0) + serial
     known = {load.id: load for load in report.threads}
@@ -145,7 +147,7 @@ def _add_what_if(
     if line.critical:
         faster = np.where(is_of_line, graph.time / report.speedup, graph.time)
         spans = np.maximum(graph.longest(graph.lengths(faster)), held)
-        spans = np.minimum(spans, [region.span for region in report.regions])
+        spans = np.minimum(spans, [region.span or 0 for region in report.regions])
         line.faster_span = round(spans.sum())
         for region, share, span in zip(report.regions, shares, spans.tolist(), strict=True):
             if share:

@@ -50,10 +50,10 @@ def too_small(report: TaskReport, line: TaskLine) -> str:
 
 
 def limit(report: TaskReport) -> str:
-    """Say what the first line means for the span. Where losses are known, they give the verdict."""
+    """Say what the first line means for the span. In our own traces, losses give the verdict."""
     if not (report.lines and (line := report.lines[0]).critical):
         return ""
-    if not report.split:
+    if not (report.split or any(region.key is not None for region in report.regions)):
         return f"limits the speed-up most. {what_if(report, line)}"
     return f"weighs most on the critical path. {what_if(report, line)}" if line.is_explicit else ""
 
