@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from hotlens.formats.perf.events import Event
 from hotlens.formats.perf.header import read_header
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.destination import Recorded, destination, making_way
@@ -29,8 +30,7 @@ _MOST_BYTES = 64 << 20
 _BUFFER_BYTES, _ALL_BUFFERS_BYTES = 4 << 20, 256 << 20
 _PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 _SOFTWARE_EVENT = re.compile(r"(cpu|task)-clock|.*faults|context-switches|cs|.*migrations")
-#: Switches happen in the kernel. Without the `k`, perf would silently count none for a user.
-_SWITCHES = ("-e", "context-switches/period=1,name=context-switches/uk", "--switch-events")
+_SWITCHES = ("-e", "context-switches/period=1,name=context-switches/", "--switch-events")
 _INSTALL = (
     "install it (Debian: `apt install linux-perf`; Ubuntu: `apt install linux-tools-$(uname -r)`; "
     "Fedora: `dnf install perf`)"
@@ -129,7 +129,7 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
     for flags in _choices_of_flags(sampling, known):
         for event in events:
             try:
-                is_clock = _probe(perf, [*flags, "-e", event])
+                is_clock = any(each.is_clock for each in _probe(perf, [*flags, "-e", event]))
             except HotlensError as error:
                 refusal = error
                 continue
@@ -202,28 +202,25 @@ def _precise(event: str) -> str:
     return f"{event}P" if re.fullmatch(r"\w+/[^/]+/[ukh]*", event) else event
 
 
-def _probe(perf: str, arguments: list[str]) -> bool:
-    """Raise perf's refusal, or return whether it samples a clock, which it may do unasked."""
+def _probe(perf: str, arguments: list[str]) -> list[Event]:
+    """Raise perf's refusal, or return what it samples, which may not be what was asked."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "perf.data")
         done = _captured([perf, *arguments, "-B", "-o", str(output), "--", sys.executable, "-V"])
         if done.returncode:
             raise HotlensError(_explain(done.stderr or done.stdout))
         with suppress(OSError, HotlensError), output.open("rb") as file:
-            return any(event.is_clock for event in read_header(file, []).events)
-    return False
+            return read_header(file, []).events
+    return []
 
 
 def _probe_switches(perf: str, flags: list[str]) -> None:
-    try:
-        _probe(perf, [*flags, *_SWITCHES])
-    except HotlensError as error:
-        if "perf_event_paranoid" not in str(error):
-            raise
+    """Where the kernel is out of bounds, perf silently samples user code, which never switches."""
+    if not any(event.is_switch for event in _probe(perf, [*flags, *_SWITCHES])):
         raise HotlensError(
             "--off-cpu samples the kernel's context switches, which this user may not; run "
             "`sudo sysctl kernel.perf_event_paranoid=1`, or record as root"
-        ) from None
+        )
 
 
 def _explain(message: str) -> str:

@@ -36,7 +36,7 @@ class Event:
     name: str
     #: Whether periods are nanoseconds.
     is_clock: bool
-    #: Whether it samples context switches.
+    #: Whether it samples context switches, which it cannot with the kernel excluded.
     is_switch: bool
     #: Whether a sample's address can lie after the instruction that caused it.
     has_skid: bool
@@ -126,7 +126,7 @@ def parse_event(attr: bytes, order: str) -> Event:
     return Event(
         name=_usual_name(kind, config, flags),
         is_clock=is_clock,
-        is_switch=(kind, config) == (_SOFTWARE, 3),
+        is_switch=(kind, config) == (_SOFTWARE, 3) and not flags >> 5 & 1,
         has_skid=is_clock or (kind not in (_SOFTWARE, _TRACEPOINT) and not is_precise),
         is_monotonic=bool(flags >> 25 & 1) and clock == _CLOCK_MONOTONIC,
         is_inherited=bool(flags & 2),
