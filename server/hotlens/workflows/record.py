@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from hotlens.formats.perf.events import Event
 from hotlens.formats.perf.header import read_header
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.destination import Recorded, destination, making_way
@@ -29,6 +30,7 @@ _MOST_BYTES = 64 << 20
 _BUFFER_BYTES, _ALL_BUFFERS_BYTES = 4 << 20, 256 << 20
 _PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 _SOFTWARE_EVENT = re.compile(r"(cpu|task)-clock|.*faults|context-switches|cs|.*migrations")
+_SWITCHES = ("-e", "context-switches/period=1,name=context-switches/", "--switch-events")
 _INSTALL = (
     "install it (Debian: `apt install linux-perf`; Ubuntu: `apt install linux-tools-$(uname -r)`; "
     "Fedora: `dnf install perf`)"
@@ -47,6 +49,8 @@ class Sampling:
     call_graph: str | None = None
     #: A running process to sample instead of the command, which then only sets the duration.
     pid: int | None = None
+    #: Whether to take a stack whenever a thread leaves the CPU, too.
+    off_cpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,7 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
     for flags in _choices_of_flags(sampling, known):
         for event in events:
             try:
-                is_clock = _probe(perf, [*flags, "-e", event])
+                is_clock = any(each.is_clock for each in _probe(perf, [*flags, "-e", event]))
             except HotlensError as error:
                 refusal = error
                 continue
@@ -136,6 +140,10 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
             # Thinning writes compressed records, which only a compressing perf reads back.
             is_thinned = "-z" in flags and not (sampling.frequency or sampling.period)
             arguments = [*flags, "-e", "cpu-clock" if is_substitute else event]
+            if sampling.off_cpu:
+                _probe_switches(perf, flags)
+                # A switch that was thinned away would take its whole wait with it.
+                return Recorder(perf, [*arguments, *_SWITCHES], notes)
             return Recorder(perf, arguments, notes, _MOST_BYTES if is_thinned else None)
     assert refusal
     raise refusal
@@ -194,16 +202,25 @@ def _precise(event: str) -> str:
     return f"{event}P" if re.fullmatch(r"\w+/[^/]+/[ukh]*", event) else event
 
 
-def _probe(perf: str, arguments: list[str]) -> bool:
-    """Raise perf's refusal, or return whether it samples a clock, which it may do unasked."""
+def _probe(perf: str, arguments: list[str]) -> list[Event]:
+    """Raise perf's refusal, or return what it samples, which may not be what was asked."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "perf.data")
         done = _captured([perf, *arguments, "-B", "-o", str(output), "--", sys.executable, "-V"])
         if done.returncode:
             raise HotlensError(_explain(done.stderr or done.stdout))
         with suppress(OSError, HotlensError), output.open("rb") as file:
-            return any(event.is_clock for event in read_header(file, []).events)
-    return False
+            return read_header(file, []).events
+    return []
+
+
+def _probe_switches(perf: str, flags: list[str]) -> None:
+    """Where the kernel is out of bounds, perf silently samples user code, which never switches."""
+    if not any(event.is_switch for event in _probe(perf, [*flags, *_SWITCHES])):
+        raise HotlensError(
+            "--off-cpu samples the kernel's context switches, which this user may not; run "
+            "`sudo sysctl kernel.perf_event_paranoid=1`, or record as root"
+        )
 
 
 def _explain(message: str) -> str:
