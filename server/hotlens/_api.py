@@ -42,6 +42,9 @@ class Workspace:
     def code(self, target: _Path, **options: Any) -> _Document:
         return self._run("code", [target], options)
 
+    def loops(self, file: _Path | None = None, **options: Any) -> _Document:
+        return self._run("loops", [file], options)
+
     def functions(self, **options: Any) -> _Document:
         return self._run("functions", [], options)
 

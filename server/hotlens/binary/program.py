@@ -11,6 +11,7 @@ import numpy as np
 from hotlens.binary.disassembly import decode, decode_function, outside_targets
 from hotlens.binary.dwarf.debug_info import DebugInfo
 from hotlens.binary.elf import Elf, ElfError, address_of_offset, is_object
+from hotlens.binary.mentions import addresses_in_files
 from hotlens.binary.names import demangle
 from hotlens.binary.objects import ObjectFile
 from hotlens.binary.symbols import Symbol, SymbolTable
@@ -111,6 +112,13 @@ class Program:
             if any(frame.line == line and is_wanted_file(frame.file) for frame in stack)
         ]
         return list(dict.fromkeys(filter(None, map(self.symbol_at, addresses))))
+
+    def symbols_in_files(self, is_wanted_file: Callable[[str], bool]) -> list[Symbol]:
+        """Return the functions that hold code of some files, and perhaps a few others."""
+        if not (debug := self._debug):
+            return []
+        found = self._ask(lambda: set(addresses_in_files(debug, cache(is_wanted_file))), set[int]())
+        return list(dict.fromkeys(filter(None, map(self.symbol_at, sorted(found)))))
 
     def declarations(self) -> Iterator[tuple[str, SourceLine]]:
         """Yield each function's linkage name, or else name, and where it is declared.
@@ -223,6 +231,8 @@ class Program:
 
     def _report(self, path: str, cause: str) -> None:
         remedy = "put the recorded build in the workspace, or record again"
+        if path.endswith(".o"):  # No recording names an object.
+            remedy = "build it again without -flto, or run `hotlens compile` on its source"
         problem = Problem(f"{os.path.basename(path)}: {cause}", remedy, file=path)
         if problem not in self.problems:
             self.problems.append(problem)

@@ -15,7 +15,9 @@ from hotlens.model.problems import HotlensError, UsageError, unforeseen
 from hotlens.render.common.plain import printable
 
 #: Each is the click command of that name in the module of that name, imported when it is run.
-_OWN = "record bisect calls cluster extract report pack merge export cache demo serve".split()
+_OWN = (
+    "record compile bisect calls cluster extract report pack merge export cache demo serve".split()
+)
 
 
 class _Commands(click.Group):

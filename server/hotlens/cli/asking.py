@@ -34,12 +34,23 @@ PARAMETERS: dict[str, list[Callable[[Any], Any]]] = {
         click.option(
             "--syntax", type=click.Choice(["intel", "att"]), default="intel", help="For x86."
         ),
-        click.option("--whole", is_flag=True, help="With FILE:LINE, list all of each function."),
+        click.option(
+            "--whole", is_flag=True, help="List all of each function that holds the code."
+        ),
         click.option("--dot", type=FILE, help="Write the control-flow graph as DOT."),
         click.option("--svg", type=FILE, help="Draw the control-flow graph as SVG."),
         click.option("--maxcnt", type=click.IntRange(min=1), hidden=True),
         click.option("--filter", multiple=True, hidden=True),
         click.option("--addr2line", hidden=True),
+    ],
+    "loops": [
+        click.argument("file", required=False, type=_PATH),
+        click.option(
+            "--top",
+            "-n",
+            type=click.IntRange(min=1),
+            help="Show this many loops [default: 10, or all in JSON].",
+        ),
     ],
     "functions": [
         metric_option,

@@ -2,20 +2,25 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from hotlens.binary.names import matches
 from hotlens.commands.request import Count, Output, Request
 from hotlens.formats.onednn import pair_recording
 from hotlens.model.answers import Snapshot
-from hotlens.model.listings import FlowGraph, Listing, Syntax
+from hotlens.model.listings import FlowGraph, Instruction, Listing, Origin, Syntax
+from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError, UsageError
-from hotlens.model.questions import CodeAtLine, CodeInFile, CodeNamed, Overview
+from hotlens.model.questions import CodeAtLine, CodeInFile, CodeNamed, Overview, WhyNoCode
 from hotlens.model.recordings import Recording
 from hotlens.render.code.blocks import basic_blocks, blocks_text, graph_dot
 from hotlens.render.code.documents import code_document
-from hotlens.render.code.listing import render_listing
+from hotlens.render.code.listing import Today, render_listing
 from hotlens.render.common.graphviz import svg_of
 from hotlens.workspace.edits import origin_follower
 from hotlens.workspace.explain import explain
@@ -57,11 +62,17 @@ def code(
         )
     else:
         question = CodeNamed(
-            request.snapshot().recordings, request.selection.filter, syntax, target
+            request.recordings_with_code(), request.selection.filter, syntax, target
         )
         listings, is_named = request.workspace.answer(question), True
         if not listings:
             raise HotlensError(f"no function or kernel is called {target}; see `hotlens functions`")
+        if not (whole or dot or svg):
+            listings = [part for listing in listings for part in _inlined(listing, target, root)]
+    for note in dict.fromkeys(
+        n for x in listings if not x.recording and request.as_json for n in x.notes
+    ):
+        request.warn(note)
     if dot or svg:
         _write_graph(request, listings, graph_dot(listings, root), dot, svg)
     if request.as_json:
@@ -122,24 +133,65 @@ def _recordings(request: Request, target: str, dump: str | None) -> list[Recordi
 
 
 def _at_line(request: Request, file: str, line: int, syntax: Syntax, whole: bool) -> list[Listing]:
-    snapshot = request.snapshot()
-    question = CodeAtLine(snapshot.recordings, request.selection.filter, syntax, file, line)
-    listings = request.workspace.answer(question)
+    workspace, recordings = request.workspace, request.recordings_with_code()
+    listings = workspace.answer(
+        CodeAtLine(recordings, request.selection.filter, syntax, file, line)
+    )
     if not listings:
+        snapshot = workspace.answer(Overview(request.selection))
         explanation = explain(snapshot, file)
         is_shown = explanation.reason == "shown"
         causes = _without_code(request, snapshot, file) if is_shown else explanation.problems
-        where = f"{request.workspace.relative(file)}:{line}"
-        raise HotlensError("\n".join([f"{where} has no recorded instructions", *map(str, causes)]))
-    for listing in () if whole else listings:
-        follow, listing.gaps, listing.flow = origin_follower(listing.sources), [], FlowGraph()
-        listing.instructions = [
-            instruction
-            for instruction in listing.instructions
-            for origins in [[o for o in instruction.frames if o.file == file]]
-            if any((match := follow(o)) and match.line == line for o in origins)
+        built = [] if is_shown else workspace.answer(WhyNoCode(file))
+        where = (
+            f"{workspace.relative(file)}:{line} has no{' recorded' * bool(recordings)} instructions"
+        )
+        raise HotlensError("\n".join([where, *map(str, causes if recordings else ()), *built]))
+
+    def is_wanted(today: Today, origin: Origin) -> bool:
+        return origin.file == file and bool((match := today(origin)) and match.line == line)
+
+    root = str(workspace.root)
+    return (
+        listings
+        if whole
+        else [
+            copy
+            for listing in listings
+            for copy in _copies(listing, partial(is_wanted, origin_follower(listing.sources)), root)
         ]
-    return listings
+    )
+
+
+def _inlined(listing: Listing, name: str, root: str) -> list[Listing]:
+    """Reduce a function's listing to the copies of another that were inlined into it."""
+    is_named = cache(partial(matches, name))
+    frames = (origin for each in listing.instructions for origin in each.frames[:-1])
+    if (
+        listing.kind == "jit"
+        or is_named(listing.name)
+        or not any(is_named(o.function) for o in frames)
+    ):
+        return [listing]
+    return _copies(listing, lambda origin: is_named(origin.function), root)
+
+
+def _copies(listing: Listing, is_wanted: Callable[[Origin], bool], root: str) -> list[Listing]:
+    """Keep the instructions of some lines, apart for each place of inlining, hottest first."""
+    groups: dict[tuple[Origin, ...], list[Instruction]] = defaultdict(list)
+    for instruction in listing.instructions:
+        if depths := [at for at, origin in enumerate(instruction.frames) if is_wanted(origin)]:
+            callers = instruction.frames[depths[-1] + 1 :] if listing.kind == "function" else ()
+            groups[callers].append(instruction)
+    today, copies = origin_follower(listing.sources), []
+    for callers, instructions in groups.items():
+        places = [f"{relative_to(root, o.file)}:{m.line}" for o in callers if (m := today(o))]
+        labels = listing.labels | ({"inlined at": " ← ".join(places)} if places else {})
+        copies.append(
+            replace(listing, instructions=instructions, gaps=[], flow=FlowGraph(), labels=labels)
+        )
+    copies.sort(key=lambda copy: -sum(sum(each.values[:1]) for each in copy.instructions))
+    return copies or [replace(listing, instructions=[], gaps=[], flow=FlowGraph())]
 
 
 def _without_code(request: Request, snapshot: Snapshot, file: str) -> list[str]:

@@ -121,6 +121,10 @@ class Request:
         self.failures += errors if self.selection.only else []
         return snapshot
 
+    def recordings_with_code(self) -> tuple[Recording, ...]:
+        """Read the recordings for a question that binaries can answer too, so none is needed."""
+        return self.snapshot().recordings if self.workspace.recordings() else ()
+
     def warn_of_filter(self, recordings: Sequence[ShownRecording]) -> None:
         names: dict[str, list[str]] = {}
         for shown in recordings:

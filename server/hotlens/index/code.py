@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 from hotlens.binary import names
@@ -14,8 +15,14 @@ class CodeSource(Protocol):
     def at_lines(self, is_file: Callable[[str], bool], lines: Collection[int]) -> list[Code]:
         """Return the code that holds some lines' instructions. The test gets recorded paths."""
 
+    def in_files(self, is_file: Callable[[str], bool]) -> list[Code]:
+        """Return the code that holds instructions of some files."""
+
     def named(self, name: str) -> list[Code]:
         """Return the functions and kernels that a symbol or a demangled name stands for."""
+
+    def inlining(self, name: str) -> list[Code]:
+        """Return the code that a function was inlined into."""
 
 
 @dataclass
@@ -29,6 +36,18 @@ class RecordedCode:
             code
             for code in self.codes
             if any(x.line in lines and is_file(x.file) for stack in code.stacks for x in stack)
+        ]
+
+    def in_files(self, is_file: Callable[[str], bool]) -> list[Code]:
+        return [c for c in self.codes if any(is_file(x.file) for stack in c.stacks for x in stack)]
+
+    def inlining(self, name: str) -> list[Code]:
+        is_named = cache(lambda function: names.matches(name, function))
+        return [
+            code
+            for code in self.codes
+            if code.kind != "jit"
+            and any(is_named(x.function) for stack in code.stacks for x in stack[:-1])
         ]
 
     def named(self, name: str) -> list[Code]:
@@ -49,6 +68,21 @@ class CompiledCode:
     def at_lines(self, is_file: Callable[[str], bool], lines: Collection[int]) -> list[Code]:
         symbols = (s for line in lines for s in self._program.symbols_at_line(is_file, line))
         return self._program.codes(list(dict.fromkeys(symbols)))
+
+    def in_files(self, is_file: Callable[[str], bool]) -> list[Code]:
+        codes = self._program.codes(self._program.symbols_in_files(is_file))
+        return RecordedCode(codes).in_files(is_file)
+
+    def inlining(self, name: str) -> list[Code]:
+        declared = self._program.declarations()
+        files = {
+            line.file for symbol, line in declared if names.matches(name, line.function, symbol)
+        }
+        return RecordedCode(self.in_files(files.__contains__)).inlining(name) if files else []
+
+    def checksums(self) -> dict[str, str]:
+        """Return the MD5, by path, of the sources of the code that was asked for, where known."""
+        return self._program.checksums()
 
     def named(self, name: str) -> list[Code]:
         program = self._program

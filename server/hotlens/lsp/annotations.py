@@ -13,6 +13,7 @@ from urllib.parse import quote
 from lsprotocol import types
 
 from hotlens.lsp import listings
+from hotlens.lsp.generated import generated
 from hotlens.lsp.session import Annotations, Document, Session
 from hotlens.model.answers import ShownRecording
 from hotlens.render.lines.hints import hint
@@ -71,6 +72,7 @@ async def code_lenses(session: Session, params: types.CodeLensParams) -> list[Js
     document = session.document(params.text_document.uri)
     if not session.settings.lenses or not (found := session.visible_annotations(document)):
         return []
+    known = await generated(session, found)
     if found.lenses is None:
         found.lenses = lenses(found.index, found.display)
     maps = {id(s): line_map(s, document.file, document.text) for s in found.index.snapshot.shown}
@@ -83,12 +85,16 @@ async def code_lenses(session: Session, params: types.CodeLensParams) -> list[Js
         arguments: list[object] = [document.uri]
         if target:
             arguments.append(to.line - 1 if (to := follow(target)) else line)
-        start = {"line": line, "character": 0}
-        command = {"title": title, "command": f"hotlens.{action}", "arguments": arguments}
-        placed.setdefault(
-            (line, title), {"range": {"start": start, "end": start}, "command": command}
-        )
+        placed.setdefault((line, title), _lens(line, title, action, arguments))
+    for line, title, name, about in known.lenses(document):
+        placed.setdefault((line, title), _lens(line, title, name, [document.uri, about]))
     return list(placed.values())
+
+
+def _lens(line: int, title: str, action: str, arguments: list[object]) -> Json:
+    start = {"line": line, "character": 0}
+    command = {"title": title, "command": f"hotlens.{action}", "arguments": arguments}
+    return {"range": {"start": start, "end": start}, "command": command}
 
 
 async def hover(session: Session, params: types.HoverParams) -> types.Hover | None:
@@ -96,7 +102,7 @@ async def hover(session: Session, params: types.HoverParams) -> types.Hover | No
     return types.Hover(contents=markup) if markup else None
 
 
-def code_actions(session: Session, params: types.CodeActionParams) -> list[types.CodeAction]:
+async def code_actions(session: Session, params: types.CodeActionParams) -> list[types.CodeAction]:
     uri, line = session.last_place = params.text_document.uri, params.range.start.line
     # An answer to an automatic request would put a light bulb on every line that has code.
     if params.context.only or params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
@@ -105,6 +111,7 @@ def code_actions(session: Session, params: types.CodeActionParams) -> list[types
     if not (found := session.annotations(document)):
         return []
     copies = found.line(document, line).n_copies
+    copies = copies or bool((await generated(session, found)).instructions(document, line))
     actions = {"showCode": "Show instructions"} if copies else {}
     actions |= {"chooseCode": "Choose a copy of the instructions…"} if copies > 1 else {}
     actions |= {} if session.editor.is_extended else _ACTIONS
@@ -140,7 +147,9 @@ async def _markup(session: Session, uri: str, line: int) -> types.MarkupContent 
     elif found := session.visible_annotations(document):
         session.last_place = uri, line
         await found.watched.add_details([view := found.line(document, line)])
-        text = _hover(session, found, document, line, view)
+        known, link = await generated(session, found), _Targets(session, uri, line).code(0)
+        blocks = [*known.hover(document, line, link), _hover(session, found, document, line, view)]
+        text = "\n\n".join(filter(None, blocks))
     return types.MarkupContent(kind=types.MarkupKind.Markdown, value=text) if text else None
 
 

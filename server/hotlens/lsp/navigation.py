@@ -10,7 +10,7 @@ from hotlens.lsp.session import Annotations, Document, Session
 from hotlens.model.answers import Copy, ShownRecording
 from hotlens.model.paths import relative_to
 from hotlens.model.problems import HotlensError
-from hotlens.model.questions import CodeAtLine, CodeByIndex, CodeNamed
+from hotlens.model.questions import CodeAtLine, CodeByIndex, CodeNamed, WhyNoCode
 from hotlens.render.common import heat
 from hotlens.render.lines import rankings
 from hotlens.render.lines.hints import SEPARATOR
@@ -27,8 +27,8 @@ async def show_code(
     session: Session, uri: str | None = None, line: int | None = None, copy: int | str = 0
 ) -> Place:
     """``copy`` counts from the hottest, or is a name."""
-    document, line = _place(session, uri, line)
-    found = await _annotations(session, document)
+    document, line = place_of(session, uri, line)
+    found = await annotations_of(session, document)
     watched, snapshot = found.watched, found.index.snapshot
     manner = snapshot.selection.filter, watched.choices.syntax
     if copies := await _copies(found, document, line):
@@ -40,15 +40,20 @@ async def show_code(
         question = CodeAtLine(snapshot.recordings, *manner, document.file, line + 1, document.text)
         unsampled = await watched.worker.answer(question)
         if not unsampled:
-            why = "" if found.index.shown else f": {_causes(watched, document)}"
+            causes = (
+                [] if found.index.shown else await watched.worker.answer(WhyNoCode(document.file))
+            )
+            if causes and snapshot.statuses:
+                causes.insert(0, _causes(watched, document))
+            why = f": {'. '.join(causes)}" if causes else ""
             raise HotlensError(f"no instructions are known for line {line + 1}{why}")
         listing = unsampled[_position(copy, [each.name for each in unsampled])]
     return await listings.open_listing(session, watched.root, listing, (document, line))
 
 
 async def choose_code(session: Session, uri: str | None = None, line: int | None = None) -> Place:
-    document, line = _place(session, uri, line)
-    found = await _annotations(session, document)
+    document, line = place_of(session, uri, line)
+    found = await annotations_of(session, document)
     options = [
         Option(n, name_of(copy.name), SEPARATOR.join(describe_copy(found.display.column(s), copy)))
         for n, (s, copy) in enumerate(await _copies(found, document, line))
@@ -81,7 +86,7 @@ async def show_line(session: Session, recording: str, file: str, line: int) -> P
 
 
 async def next_hot_line(session: Session, uri: str | None = None, line: int | None = None) -> Place:
-    document, line = _place(session, uri, line)
+    document, line = place_of(session, uri, line)
     hot = await _hot_lines(session, document)
     return _go(session, document.uri, next((n for n in hot if n > line), hot[0]))
 
@@ -89,7 +94,7 @@ async def next_hot_line(session: Session, uri: str | None = None, line: int | No
 async def previous_hot_line(
     session: Session, uri: str | None = None, line: int | None = None
 ) -> Place:
-    document, line = _place(session, uri, line)
+    document, line = place_of(session, uri, line)
     hot = await _hot_lines(session, document)
     return _go(session, document.uri, next((n for n in reversed(hot) if n < line), hot[-1]))
 
@@ -116,14 +121,14 @@ async def show_changes(session: Session, uri: str | None = None) -> Place:
 
 
 async def show_findings(session: Session, uri: str | None = None, line: int | None = None) -> None:
-    document, line = _place(session, uri, line)
-    notes = (await _annotations(session, document)).notes(document, line)
+    document, line = place_of(session, uri, line)
+    notes = (await annotations_of(session, document)).notes(document, line)
     session.editor.tell("\n".join(note.sentence for note in notes) or "this line has no finding")
 
 
 async def explain(session: Session, uri: str | None = None, line: int | None = None) -> object:
     """Say where a file's numbers come from, or why it has none."""
-    document, _ = _place(session, uri, line)
+    document, _ = place_of(session, uri, line)
     watched = session.folder_of(document.file) or session.active()
     if not watched.is_ready.is_set():
         reason, message = "indexing", "the recordings are still being read"
@@ -145,14 +150,14 @@ def whereabouts(session: Session, watched: WatchedFolder, row: rankings.Ranked) 
     return SEPARATOR.join(filter(None, [relative_to(watched.root, row.file) + line, row.note]))
 
 
-def _place(session: Session, uri: str | None, line: int | None) -> tuple[Document, int]:
+def place_of(session: Session, uri: str | None, line: int | None) -> tuple[Document, int]:
     last_uri, last_line = session.last_place or (None, 0)
     if not (uri := uri or last_uri):
         raise HotlensError("open a source file first")
     return session.document(uri), (last_line if uri == last_uri else 0) if line is None else line
 
 
-async def _annotations(session: Session, document: Document) -> Annotations:
+async def annotations_of(session: Session, document: Document) -> Annotations:
     if watched := session.folder_of(document.file):
         await watched.is_ready.wait()
     if not (found := session.annotations(document)):
@@ -184,7 +189,7 @@ async def _hot_lines(session: Session, document: Document) -> list[int]:
     if listings.is_listing(document.uri):
         shares = {n: row.share for n, row in enumerate(listings.key_of(document.uri).rows)}
     else:
-        found = await _annotations(session, document)
+        found = await annotations_of(session, document)
         by_line = rankings.line_shares(found.index, document.text, found.display)
         shares = {line - 1: share for line, share in by_line.items()}
     hot = [n for n, share in shares.items() if heat.level(share)]

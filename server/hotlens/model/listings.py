@@ -34,6 +34,8 @@ class Instruction(Struct, frozen=True, kw_only=True):
     target: int | None = None
     #: The PTX statement that a GPU instruction was compiled from.
     ptx: str = ""
+    #: The unit's previous compilation did not have it.
+    is_new: bool = False
 
 
 class Block(Struct, frozen=True):
@@ -97,4 +99,18 @@ class Listing(Struct, kw_only=True):
     flow: FlowGraph
     #: The versions of the files that ``frames`` name.
     sources: dict[str, str] = {}
+    notes: list[str] = []
+    #: How many instructions only the unit's previous compilation had; None if there was none.
+    n_removed: int | None = None
+
+
+class GeneratedLines(Struct, frozen=True):
+    """Where a file has code in a build."""
+
+    #: The version of the file that the lines refer to.
+    text: str = ""
+    #: By line, its instructions, with those of the calls that were inlined at it.
+    instructions: dict[int, int] = {}
+    #: By the line that defines a function, inlined or not, its line with the most instructions.
+    functions: dict[int, int] = {}
     notes: list[str] = []

@@ -7,7 +7,8 @@ from msgspec import Struct
 from hotlens.model.answers import Comparison, Filter, LineDetail, Selection, Snapshot, Summary
 from hotlens.model.flames import FlameGraph
 from hotlens.model.kernels import Kernels, Ranking
-from hotlens.model.listings import Listing, Syntax
+from hotlens.model.listings import GeneratedLines, Listing, Syntax
+from hotlens.model.loops import Loops
 from hotlens.model.metrics import Metric
 from hotlens.model.recordings import Recording
 from hotlens.model.task_answers import SPEEDUP, TaskCharts, TaskGraph, TaskReport
@@ -72,6 +73,12 @@ class CodeInFile(AboutCode, frozen=True):
     path: str
 
 
+class CompiledUnit(AboutCode, frozen=True):
+    """A file's functions as ``hotlens compile`` last left them."""
+
+    file: str
+
+
 class CodeByIndex(AboutCode, frozen=True):
     """The code of the first recording that a ``Copy`` names."""
 
@@ -82,6 +89,28 @@ class HottestCode(AboutCode, frozen=True):
     """So many of each recording's hottest functions and kernels."""
 
     count: int
+
+
+class LinesWithCode(Question[GeneratedLines], frozen=True):
+    """Which lines of a file have instructions in the workspace's builds."""
+
+    file: str
+
+
+class WhyNoCode(Question[list[str]], frozen=True):
+    """What keeps the workspace's builds from having a file's instructions, if anything does."""
+
+    file: str
+
+
+class FindLoops(Question[list[Loops]], frozen=True):
+    """The loops of these recordings, or else of the workspace's builds."""
+
+    recordings: tuple[Recording, ...]
+    filter: Filter
+    file: str | None = None
+    #: If set, only measured loops with at least this share of their own.
+    least_share: float = 0.0
 
 
 class AboutRecording(Question[Answer], frozen=True):

@@ -66,14 +66,14 @@ def parse_source(file: str, text: str) -> ParsedSource:
     data = text.encode(errors="replace")
     hollow = hollowed(data)
     parsed = ParsedSource(macro_uses=macro_uses(hollow))
-    root = _parser().parse(as_written(hollow)).root_node
+    root = cpp_parser().parse(as_written(hollow)).root_node
     if root.has_error and hollow != data:  # How the parser recovers depends on the bodies too.
-        root = _parser().parse(as_written(data)).root_node
+        root = cpp_parser().parse(as_written(data)).root_node
     _walk(root, file, parsed)
     if root.has_error:
         parsed.definitions = [its for its in parsed.definitions if its.last_line or its.is_implicit]
         for version in simplified(text.split("\n")):
-            _walk(_parser().parse(version).root_node, file, parsed)
+            _walk(cpp_parser().parse(version).root_node, file, parsed)
         parsed.definitions = _merged(parsed.definitions)
     return parsed
 
@@ -103,7 +103,7 @@ def _walk(root: "Node", file: str, parsed: ParsedSource) -> None:
 
 
 @cache
-def _parser() -> "Parser":
+def cpp_parser() -> "Parser":
     import tree_sitter_cpp
     from tree_sitter import Language, Parser
 

@@ -1,20 +1,23 @@
 """Questions about code. The recordings are asked first, then their binaries, then any others."""
 
 import os
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import PureWindowsPath
+from functools import partial
+from itertools import chain
 
+from msgspec.structs import replace
+
+from hotlens.analysis.code.changes import mark_changes
 from hotlens.analysis.code.listing import list_code
 from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
+from hotlens.binary.mentions import may_mention
+from hotlens.index.cache import file_signature
 from hotlens.index.code import CodeSource, CompiledCode, RecordedCode
-from hotlens.index.place import place
 from hotlens.model.code import Code
-from hotlens.model.facts import Facts
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress
-from hotlens.model.listings import Listing
-from hotlens.model.placement import Files
+from hotlens.model.listings import GeneratedLines, Listing
 from hotlens.model.problems import HotlensError
 from hotlens.model.questions import (
     AboutCode,
@@ -22,12 +25,16 @@ from hotlens.model.questions import (
     CodeByIndex,
     CodeInFile,
     CodeNamed,
+    CompiledUnit,
     HottestCode,
+    LinesWithCode,
     Summarise,
+    WhyNoCode,
 )
-from hotlens.model.recordings import FoundBinary, Recording, SourceVersion
+from hotlens.model.recordings import FoundBinary, Recording
 from hotlens.source.matching import match_lines
 from hotlens.source.text import read_source
+from hotlens.workspace.builds import Build, builds, compiled_builds, last_word, why_no_code
 from hotlens.workspace.core import Workspace
 
 
@@ -43,14 +50,10 @@ def at_line(workspace: Workspace, question: CodeAtLine) -> list[Listing]:
         lines = {n for text in texts for n in match_lines(text, today).backward(question.line)}
         return source.at_lines(paths.__contains__, lines) if lines else []
 
-    def from_binary(source: CodeSource, binary: str) -> list[Code]:
-        @cache
-        def is_file(path: str) -> bool:
-            is_namesake = PureWindowsPath(path).name == os.path.basename(file)
-            return is_namesake and _files(workspace, binary, [path]).mapped.get(path) == file
-
-        lines = match_lines(read_source(file) or "", today).backward(question.line)
-        return [] if _is_newer(file, binary) else source.at_lines(is_file, lines)
+    def from_build(build: Build) -> list[Code]:
+        text = build.text_of(file) or read_source(file) or ""
+        lines = match_lines(text, today).backward(question.line)
+        return build.source.at_lines(build.is_file(file), lines)
 
     def cost(listing: Listing) -> tuple[int, int]:
         lines = match_lines(listing.sources.get(file, ""), today).backward(question.line)
@@ -61,20 +64,90 @@ def at_line(workspace: Workspace, question: CodeAtLine) -> list[Listing]:
         ]
         return -sum(sum(instruction.values[:1]) for instruction in own), -len(own)
 
-    found = _from_recordings(workspace, question, recordings, from_recording, cost)
-    return found if recordings else _from_binaries(workspace, question, from_binary)
+    def placed(tiers: Iterable[list[Build]]) -> list[Listing]:
+        found = _from_builds(workspace, question, tiers, from_build)
+        return sorted((listing for listing in found if cost(listing)[1]), key=cost)
+
+    name = os.path.basename(file)
+    found = placed([_compiled_since(workspace, recordings, name)]) if recordings else []
+    found = found or _from_recordings(workspace, question, recordings, from_recording, cost, name)
+    if found or any(workspace.entry(r).sources[file].text == today for r in recordings):
+        return found or placed([compiled_builds(workspace, name)])
+    return placed(builds(workspace, name))
 
 
 def named(workspace: Workspace, question: CodeNamed) -> list[Listing]:
-    def find(source: CodeSource, _: object) -> list[Code]:
-        return source.named(question.name)
+    name, word, recordings = question.name, last_word(question.name), question.recordings
+
+    def find(source: CodeSource, _: object = None) -> list[Code]:
+        return source.named(name) or source.inlining(name)
 
     def size(listing: Listing) -> tuple[int, int]:
         costs = (sum(instruction.values[:1]) for instruction in listing.instructions)
         return -sum(costs), -len(listing.instructions)
 
-    found = _from_recordings(workspace, question, question.recordings, find, size)
-    return found or _from_binaries(workspace, question, find)
+    def built(tiers: Iterable[list[Build]]) -> list[Listing]:
+        return _from_builds(workspace, question, tiers, lambda build: find(build.source))
+
+    return (
+        (built([_compiled_since(workspace, recordings, word)]) if recordings else [])
+        or _from_recordings(workspace, question, recordings, find, size, word)
+        or built(builds(workspace, word))
+    )
+
+
+def compiled_unit(workspace: Workspace, question: CompiledUnit) -> list[Listing]:
+    file = question.file
+    tiers = ([build] for build in compiled_builds(workspace, os.path.basename(file)))
+    return _from_builds(workspace, question, tiers, lambda b: b.source.in_files(b.is_file(file)))
+
+
+def lines_with_code(workspace: Workspace, question: LinesWithCode) -> GeneratedLines:
+    file = question.file
+    for build in chain.from_iterable(builds(workspace, os.path.basename(file))):
+        key = "lines with code", file_signature(build.found.path), file, file_signature(file)
+        found = workspace.indexer.cache.get(key, GeneratedLines, partial(_lines_in, build, file))
+        if found.instructions:
+            return found
+    return GeneratedLines()
+
+
+def why_none(workspace: Workspace, question: WhyNoCode) -> list[str]:
+    return why_no_code(workspace, question.file)
+
+
+def _lines_in(build: Build, file: str) -> GeneratedLines:
+    selected = build.select(build.source.in_files(build.is_file(file)))
+    files = selected.placement.files
+    paths = {path for path, to in files.mapped.items() if to == file} - files.withheld
+    counts, functions = Counter[int](), defaultdict[int, Counter[int]](Counter)
+    for code in selected.facts.codes:
+        for origin, count in Counter(code.origins).items():
+            stack = code.stacks[origin] if origin >= 0 else ()
+            for line, head in {
+                (x.line, x.function_line) for x in stack if x.file in paths and x.line
+            }:
+                counts[line] += count
+                functions[head][line] += count
+    largest = {head: lines.most_common(1)[0][0] for head, lines in functions.items() if head}
+    text = next((selected.facts.sources[path].text for path in paths), None)
+    return GeneratedLines(text or "", dict(counts), largest, build.notes)
+
+
+def _compiled_since(
+    workspace: Workspace, recordings: Sequence[Recording], word: str
+) -> list[Build]:
+    """Return the units that were compiled after an edit which the recordings do not have."""
+    return [
+        build
+        for build in compiled_builds(workspace, word)
+        if build.compiled and all(build.date > recording.date for recording in recordings)
+        if any(
+            (version := workspace.entry(recording).sources.get(file)) and version.text != text
+            for file, text in build.compiled.texts.items()
+            for recording in recordings
+        )
+    ]
 
 
 def in_file(workspace: Workspace, question: CodeInFile) -> list[Listing]:
@@ -119,14 +192,14 @@ def _from_recordings(
     recordings: Sequence[Recording],
     find: Callable[[CodeSource, SelectedFacts], list[Code]],
     rank: Callable[[Listing], tuple[int, int]],
+    word: str,
 ) -> list[Listing]:
-    for sources_of in (_recorded, _unchanged_binaries):
+    for sources_of in (_recorded, unchanged_binaries):
         listings = []
         for recording in recordings:
             selected = workspace.select(recording, question.filter)
-            codes = [
-                c for s in sources_of(workspace, recording, selected) for c in find(s, selected)
-            ]
+            sources = sources_of(workspace, recording, selected, word)
+            codes = [code for source in sources for code in find(source, selected)]
             listings += sorted(
                 _list(workspace, question, selected, recording.path, codes), key=rank
             )
@@ -135,46 +208,60 @@ def _from_recordings(
     return []
 
 
-def _recorded(_: Workspace, __: Recording, selected: SelectedFacts) -> Iterator[CodeSource]:
+def _recorded(
+    _: Workspace, __: Recording, selected: SelectedFacts, ___: str
+) -> Iterator[CodeSource]:
     yield RecordedCode([code for _, code in selected.facts.selected_codes()])
 
 
-def _unchanged_binaries(
-    workspace: Workspace, recording: Recording, selected: SelectedFacts
+def unchanged_binaries(
+    workspace: Workspace, recording: Recording, selected: SelectedFacts, word: str
 ) -> Iterator[CodeSource]:
+    """Yield those of a recording's binaries that may hold a file's or function's name."""
     finder = workspace.indexer.environment.finder(recording.path)
     frames = (f.address if isinstance(f, KnownAddress) else f for f in selected.facts.frames)
     for module in dict.fromkeys(f.module for f in frames if isinstance(f, FileOffset | ElfAddress)):
         found = finder.find(module)[0]
-        if found and (found.is_verified or os.path.getmtime(found.path) <= recording.date):
+        is_same = found and (found.is_verified or os.path.getmtime(found.path) <= recording.date)
+        if found and is_same and may_mention(found.debug_path or found.path, word):
             yield CompiledCode(found)
 
 
-def _from_binaries(
-    workspace: Workspace, question: AboutCode, find: Callable[[CodeSource, str], list[Code]]
+def _from_builds(
+    workspace: Workspace,
+    question: AboutCode,
+    tiers: Iterable[list[Build]],
+    find: Callable[[Build], list[Code]],
 ) -> list[Listing]:
-    """Ask the workspace's programs and libraries or, if they have nothing, its object files."""
-    inventory, listings = workspace.indexer.environment.inventory, list[Listing]()
-    for binaries in (inventory.binaries, inventory.objects(workspace.root)):
-        for binary in () if listings else binaries:
-            codes = find(CompiledCode(FoundBinary(binary, binary, False)), binary)
-            facts = Facts(codes=[code for code in codes if code.data])
-            files = _files(workspace, binary, facts.lines_by_file())
-            facts.sources = {p: SourceVersion(text=read_source(f)) for p, f in files.mapped.items()}
-            selected = SelectedFacts(facts, place(facts, files), facts)
-            listings += _list(workspace, question, selected, "", facts.codes)
+    """List the code of the first tier that has any."""
+    for tier in tiers:
+        if found := [x for b in tier for x in _of_build(workspace, question, b, find(b))]:
+            return found
+    return []
+
+
+def _of_build(
+    workspace: Workspace, question: AboutCode, build: Build, codes: list[Code]
+) -> list[Listing]:
+    if not codes:
+        return []
+    selected = build.select(codes)
+    listings = _list(workspace, question, selected, "", selected.facts.codes)
+    previous = build.compiled.previous if build.compiled else ""
+    earlier = CompiledCode(FoundBinary(previous, previous, False)) if previous else None
+    for listing, code in zip(listings, selected.facts.codes, strict=True):
+        listing.notes += build.notes
+        if build.compiled:
+            listing.module = ""
+            listing.labels = {"compiled from": workspace.relative(build.compiled.unit)}
+        if earlier:
+            same = [c for c in earlier.named(code.symbol or code.name) if c.symbol == code.symbol]
+            before = (
+                list_code(selected, replace(c, stacks=[], origins=[]), -1, question.syntax)
+                for c in same
+            )
+            mark_changes(listing, next(before, None))
     return listings
-
-
-def _files(workspace: Workspace, binary: str, paths: Iterable[str]) -> Files:
-    """A binary comes with no snapshot, so the lines of a source that is newer are withheld."""
-    mapping = workspace.indexer.environment.mapper.map({path: [] for path in paths}, binary, {})
-    newer = {path for path, file in mapping.files.items() if _is_newer(file, binary)}
-    return Files(mapping.files, newer | mapping.ambiguous.keys())
-
-
-def _is_newer(file: str, binary: str) -> bool:
-    return os.path.getmtime(file) > os.path.getmtime(binary)
 
 
 def _where(

@@ -23,6 +23,7 @@ def code_document(root: str, listings: Iterable[Listing]) -> Document:
                 "address": listing.address,
                 "labels": listing.labels,
                 "notes": listing.notes,
+                "removed": listing.n_removed,
                 "entry": listing.address,
                 "exits": exits_of(listing, blocks) if blocks else None,
             }
@@ -41,6 +42,7 @@ def code_document(root: str, listings: Iterable[Listing]) -> Document:
             }
             | _costs(listing.metrics, instruction.values)
             | ({"ptx": instruction.ptx} if instruction.ptx else {})
+            | ({} if listing.n_removed is None else {"is_new": instruction.is_new})
             for instruction in listing.instructions
         ]
         document["data"] += [

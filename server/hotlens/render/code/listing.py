@@ -95,8 +95,14 @@ class _Writer:
             )
         lines = [listing.name, " · ".join(filter(None, facts))]
         places = (relative_to(self._root, path) for path in (listing.module, listing.recording))
-        lines.append(" · ".join(dict.fromkeys(filter(None, places))))
+        lines += filter(None, [" · ".join(dict.fromkeys(filter(None, places)))])
         lines += [f"{name}: {value}" for name, value in listing.labels.items()]
+        if listing.n_removed is not None:
+            n_new = sum(instruction.is_new for instruction in listing.instructions)
+            lines.append(
+                f"since the compilation before: {n_new:,} new here (+), "
+                f"{listing.n_removed:,} gone from the function"
+            )
         yield from (Row(printable(f"; {line}"), "heading") for line in [*lines, *listing.notes])
         yield Row("", "heading")
 
@@ -149,7 +155,8 @@ class _Writer:
             text = f"{text:<44} ; {printable(instruction.ptx)}"
         bars = ("│" * self._depths[index]).ljust(self._indent)
         cost, share = self._cost(instruction.values)
-        text = f"{cost}{instruction.offset:6x}  {bars}{' ' if bars else ''}{text}"
+        mark = "+" if instruction.is_new else " "
+        text = f"{cost}{instruction.offset:6x}{mark} {bars}{' ' if bars else ''}{text}"
         return Row(text, "instruction", instruction, instruction.frames, share=share)
 
     def _data(self, gap: Gap) -> Iterator[Row]:

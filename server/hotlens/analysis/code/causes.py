@@ -1,0 +1,303 @@
+"""What holds a loop back, as far as its instructions and their samples show it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from hotlens.analysis.code.iteration import ARITHMETIC, ISSUED, Chain, Iteration, divider_cycles
+from hotlens.binary.operations import FLAGS, Operation
+from hotlens.model.loops import Cause
+
+#: So many general and vector registers in use mean that the compiler had no more.
+_CROWDED = {"x86-64": (12, 14), "aarch64": (24, 28)}
+#: The share of a loop's cost that makes one instruction its cause.
+_MUCH = 0.3
+#: A chain is named when it takes this many times as long as the instructions need to issue, and
+#: fewer than so many of its length run side by side.
+_CHAIN_RATIO, _ENOUGH_CHAINS = 1.6, 4
+_MATH = re.compile(
+    r"_*(a?(sin|cos|tan)h?|atan2|sincos|exp(2|m1)?|log(2|10|1p)?|pow|cbrt|erfc?)f?\b"
+)
+_LIBRARY = re.compile(
+    r"_*(mem|str|[mc]alloc|realloc|free\b|operator (new|delete)|f(put|get|write))"
+)
+
+
+@dataclass
+class Evidence:
+    iteration: Iteration
+    architecture: str
+    is_jit: bool
+    vector_bits: int
+    #: By instruction, the cost at it or in what it calls; empty with too few samples to judge by.
+    costs: Mapping[int, int]
+    #: Whether the costs include those of calls, and how much of them lies in callees' own loops.
+    has_callees: bool = False
+    share_in_other_loops: float = 0.0
+
+    def share(self, indexes: set[int]) -> float | None:
+        whole = sum(self.costs.values())
+        return sum(self.costs.get(at, 0) for at in indexes) / whole if whole else None
+
+
+def causes_of(evidence: Evidence, *, is_outer: bool) -> list[Cause]:
+    iteration = evidence.iteration
+    if not evidence.is_jit and _is_unoptimized(iteration):
+        return [Cause("unoptimized", count=len(frame_accesses(iteration)))]
+    if is_outer:  # Most of what its registers carry passes through the loops within it.
+        return [*_call(evidence), *_division(evidence, is_outer=True)] if evidence.costs else []
+    if iteration.least(lambda each: each.kind == "call") or any(_call(evidence)):
+        return [*_call(evidence)]
+    if iteration.of_kind("opaque"):
+        return [*_division(evidence)]
+    found = [*_chain(evidence), *_division(evidence), *_gather(evidence), *_spills(evidence)]
+    is_serial = any(cause.kind in ("chase", "recurrence", "integer") for cause in found)
+    return found if is_serial or evidence.vector_bits else [*found, *_scalar(evidence)]
+
+
+def frame_accesses(iteration: Iteration) -> list[Operation]:
+    return [each for each in iteration.operations.values() if iteration.is_in_frame(each)]
+
+
+def spills_of(iteration: Iteration, architecture: str) -> list[Operation]:
+    """Return the frame's accesses that are for lack of registers. Variables live there too."""
+    every = iteration.operations.values()
+    used = {r for each in every for r in (*each.reads, *each.writes, *each.address_registers)}
+    n_vectors = sum(register.startswith("v") for register in used)
+    n_general = sum(register[0] in "rx" and not register.startswith("rip") for register in used)
+    general, vector = _CROWDED[architecture]
+
+    def is_crowded(operation: Operation) -> bool:
+        is_vector = any(r.startswith("v") for r in (*operation.reads, *operation.writes))
+        return n_vectors >= vector if is_vector else n_general >= general
+
+    return [] if _is_unoptimized(iteration) else list(filter(is_crowded, frame_accesses(iteration)))
+
+
+def _is_unoptimized(iteration: Iteration) -> bool:
+    """No register carries a value to the next iteration, and the frame does."""
+    accesses = frame_accesses(iteration)
+    stored = {each.address for each in accesses if each.is_store}
+    is_reloaded = any(each.is_load and each.address in stored for each in accesses)
+    loads = Counter(each.address for each in accesses if each.is_load)
+    return is_reloaded and max(loads.values()) > 1 and iteration.live <= iteration.frame
+
+
+def _call(evidence: Evidence) -> Iterator[Cause]:
+    iteration = evidence.iteration
+    calls = iteration.of_kind("call")
+    # The time is then in the callee's loops, which have verdicts of their own.
+    if not calls or evidence.share_in_other_loops > 0.5:
+        return
+    share = None
+    if evidence.costs and evidence.has_callees:
+        at = max(calls, key=lambda at: evidence.costs.get(at, 0))
+        same = {other for other, each in calls.items() if each.callee == calls[at].callee}
+        if (share := evidence.share(same if calls[at].callee else {at}) or 0) < _MUCH:
+            # A tiny callee's samples skid to its caller.
+            is_tiny = at in iteration.certain and len(iteration.operations) <= 16
+            if not is_tiny:
+                return
+    elif certain := [at for at in calls if at in iteration.certain]:
+        at = certain[0]
+    else:
+        return
+    callee = calls[at].callee.removesuffix("@plt")
+    if re.fullmatch(r"\.?[+-]?0x[0-9a-f]+", callee):
+        kind, callee = "unknown", ""
+    elif _MATH.match(callee) or _LIBRARY.match(callee):
+        kind = "math" if _MATH.match(callee) else "library"
+    else:
+        kind = "direct" if callee else "indirect"
+    yield Cause("call", kind, callee, len(calls), share=share)
+
+
+def _division(evidence: Evidence, *, is_outer: bool = False) -> Iterator[Cause]:
+    iteration = evidence.iteration
+    if not (divisions := iteration.of_kind("divide", "root")):
+        return
+    # A sample lands on the instruction after the slow one.
+    share = evidence.share({at + skid for at in divisions for skid in (0, 1)})
+    cycles = iteration.least(divider_cycles)
+    is_limit = not is_outer and cycles >= 0.75 * iteration.least(lambda each: 1 / ISSUED)
+    if not (is_limit or (share or 0) >= _MUCH):
+        return
+    at = max(
+        divisions, key=lambda at: (evidence.costs.get(at + 1, 0), divisions[at].kind == "root")
+    )
+    division = divisions[at]
+    if division.kind == "root":
+        kind = "root"
+    elif not division.is_float:
+        kind = "integer" if _has_fixed_divisor(iteration, division) else "varying integer"
+    else:
+        kind = "float" if _has_fixed_divisor(iteration, division) else "varying float"
+    count = round(cycles / divider_cycles(division)) or len(divisions)
+    yield Cause("division", kind, division.mnemonic, count, share=share)
+
+
+def _has_fixed_divisor(iteration: Iteration, division: Operation) -> bool:
+    def is_fixed(register: str) -> bool:
+        """It may be loaded anew each time, from one place."""
+        writers = (each for each in iteration.operations.values() if register in each.writes)
+        return all(
+            each.kind == "move"
+            and iteration.written.isdisjoint((*each.reads, *each.address_registers))
+            for each in writers
+            if each.kind != "call"
+        )
+
+    if division.address or not division.reads:
+        return all(map(is_fixed, division.address_registers)) and bool(division.address)
+    return is_fixed(division.reads[0 if "rax" in division.writes else -1])
+
+
+def _chain(evidence: Evidence) -> Iterator[Cause]:
+    iteration = evidence.iteration
+    if not iteration.chains or (chain := iteration.chains[0]).cycles < 4:
+        return
+    n_alike = sum(other.cycles >= 0.75 * chain.cycles for other in iteration.chains)
+    if n_alike >= _ENOUGH_CHAINS or chain.cycles < _CHAIN_RATIO * iteration.throughput:
+        return
+    members = [iteration.operations[at] for at in chain.members]
+    work = [each for each in members if each.kind in ARITHMETIC]
+    # How many vectors a compiler keeps in flight is not the source's to say.
+    if evidence.vector_bits and not evidence.is_jit and any(each.bits for each in work):
+        return
+    # Recent cores forward an integer from a store to its load at no cost.
+    if chain.is_through_memory and not any(each.is_float for each in work):
+        return
+    shown = [each for each in members if each.kind != "move" or each.address] or members
+    mnemonics = ", ".join(dict.fromkeys(each.mnemonic for each in shown))
+    kind = _chain_kind(iteration, chain, work)
+    yield Cause("dependency-chain", kind, mnemonics, len(shown), round(chain.cycles))
+
+
+def _chain_kind(iteration: Iteration, chain: Chain, work: list[Operation]) -> str:
+    if chain.has_hop:
+        return "recurrence" if work else "chase"
+    kinds = {each.kind for each in work}
+    is_sum = kinds <= {"add", "fma"} and all(map(_accumulates, work))
+    if not (is_sum or kinds in ({"multiply"}, {"extreme"})):
+        return "recurrence"
+    # In a reduction, nothing but the next step uses a partial result.
+    holders: set[str] = set()
+    for at, each in [*iteration.operations.items()] * 2:
+        is_used = not holders.isdisjoint(each.reads)
+        is_kept = each.is_store and at not in iteration.strides
+        if at in chain.members:
+            if each.is_store and not is_kept:
+                return "recurrence"
+            holders.update(set(each.writes) - {FLAGS})
+        elif is_used and each.kind == "move" and not each.is_store:
+            holders.update(each.writes)
+        elif is_used and not is_kept and each.kind != "shuffle":
+            return "recurrence"
+        else:
+            holders.difference_update(each.writes)
+    if chain.is_through_memory:
+        return "memory"
+    return "reduction" if all(each.is_float for each in work) else "recurrence"
+
+
+def _accumulates(operation: Operation) -> bool:
+    """Tell a fused multiply-add that adds to its result from one that multiplies it."""
+    if operation.kind != "fma":
+        return True
+    if re.match(r"fn?m(add|sub)$", operation.mnemonic):
+        return operation.reads[-1:] == operation.writes
+    return not re.search("132|213", operation.mnemonic)
+
+
+def _gather(evidence: Evidence) -> Iterator[Cause]:
+    iteration = evidence.iteration
+    if found := iteration.of_kind("gather", "scatter"):
+        first = next(iter(found.values()))
+        if len(iteration.operations) <= 40 * len(found):
+            yield Cause("gather", first.kind, first.mnemonic, len(found))
+    elif evidence.vector_bits:
+        indirect = (iteration.operations[at] for at in iteration.from_data[1])
+        lanes = [e for e in indirect if e.is_load and e.address and e.address.size < 16]
+        if len(lanes) >= max(2, len(iteration.operations) / 8):
+            yield Cause("gather", "by lane", count=len(lanes))
+
+
+def _spills(evidence: Evidence) -> Iterator[Cause]:
+    iteration = evidence.iteration
+    spills = spills_of(iteration, evidence.architecture)
+    # A value that is only reloaded costs little, and a rare path nothing.
+    n_stores = iteration.least(lambda each: each.is_store and each in spills)
+    n_certain = iteration.least(spills.__contains__)
+    if n_stores >= 2 and n_certain >= max(4, 0.12 * iteration.least(lambda each: 1)):
+        yield Cause("spills", count=len(spills))
+
+
+def _scalar(evidence: Evidence) -> Iterator[Cause]:
+    """Name only a loop that walks arrays and does the same to each element."""
+    iteration = evidence.iteration
+    every, (users, indirect) = iteration.operations, iteration.from_data
+    work = [each for at, each in iteration.of_kind(*ARITHMETIC).items() if at in users]
+    floats = [each for each in work if each.is_float and each.kind != "logic"]
+    branches = [at for at, each in every.items() if _is_branch(each) and at in users]
+    if not (iteration.strides and work) or any(every[at].is_store for at in indirect):
+        return
+    if not floats and (branches or indirect or evidence.is_jit or len(every) > 60):
+        return
+    if any(each.kind == "divide" and not each.is_float for each in work):
+        return
+    kinds = {_serial_kind(iteration, chain) for chain in iteration.chains}
+    if "recurrence" in kinds or len(branches) > max(2, len(floats) / 2):
+        return
+    if any(each.callee.startswith("sqrt") for each in iteration.of_kind("call").values()):
+        kind = "errno"
+    elif iteration.of_kind("call"):
+        return
+    elif not users.isdisjoint(iteration.exits):
+        kind = "exit"
+    elif _is_strided(iteration):
+        kind = "stride"
+    else:
+        kind = "reduction" if "reduction" in kinds else "branch" if branches else "plain"
+    subject = Counter(each.mnemonic for each in floats or work).most_common(1)[0][0]
+    yield Cause("scalar", kind, subject)
+
+
+def _serial_kind(iteration: Iteration, chain: Chain) -> str:
+    """Say what a chain means for vectorising: nothing, if it is a counter or an integer sum."""
+    members = [iteration.operations[at] for at in chain.members]
+    work = [each for each in members if each.kind in ARITHMETIC]
+    if any(each.is_float for each in work) or chain.has_hop:
+        kind = _chain_kind(iteration, chain, work)
+        return "reduction" if kind in ("reduction", "memory") else "recurrence"
+    if iteration.from_data[0].isdisjoint(chain.members):
+        is_counter = all(each.kind == "add" for each in work)
+        return "" if is_counter else "recurrence"
+    mnemonics = {"add" if each.kind == "add" else each.mnemonic for each in work}
+    is_choice = all(name.startswith(("cmov", "csel")) for name in mnemonics)
+    is_sum = len(mnemonics) == 1 and _is_private(iteration, chain)
+    return "" if is_choice or is_sum else "recurrence"
+
+
+def _is_private(iteration: Iteration, chain: Chain) -> bool:
+    """Tell whether only the chain uses what it carries from one iteration to the next."""
+    carried = {r for at in chain.members for r in iteration.operations[at].writes} & iteration.live
+    others = (each for at, each in iteration.operations.items() if at not in chain.members)
+    return all(carried.isdisjoint((*each.reads, *each.address_registers)) for each in others)
+
+
+def _is_branch(operation: Operation) -> bool:
+    return operation.kind == "control" and not operation.writes and bool(operation.reads)
+
+
+def _is_strided(iteration: Iteration) -> bool:
+    """Tell whether some stream of accesses skips most of the memory that it passes."""
+    every = iteration.operations
+    leaping = {r for e in every.values() if e.kind == "add" and not e.step for r in e.writes}
+    covered: dict[tuple[int, object], dict[int, int]] = defaultdict(dict)
+    for at, stride in iteration.strides.items():
+        if stride and (address := every[at].address):
+            covered[abs(stride), address[:3]][address.displacement] = address.size
+        elif leaping.intersection(every[at].address_registers, iteration.live):
+            return True
+    return any(key[0] >= max(32, 4 * sum(sizes.values())) for key, sizes in covered.items())

@@ -1,0 +1,197 @@
+"""A loop's verdict in words. ``benchmarks/loops.py`` times the remedies."""
+
+from hotlens.model.loops import Cause, Loops, MachineLoop
+from hotlens.model.metrics import counted, format_number, format_share
+from hotlens.source.text import C_SUFFIXES
+
+_ROLES = {
+    "main": "main body",
+    "remainder": "remainder",
+    "fallback": "scalar fallback",
+    "outer": "outer",
+}
+_INLINE = (
+    "if it is small, let it be inlined (define it in this file or a header, or build with -flto)"
+)
+_SIMD = "`#pragma omp simd` with -fopenmp-simd"
+#: By cause and kind: the evidence, and the remedy.
+_WORDS: dict[tuple[str, str], tuple[str, str]] = {
+    ("unoptimized", ""): (
+        "It was compiled without optimisation, so its variables live on the stack",
+        "build with -O2 -g (in CMake, RelWithDebInfo) and measure again",
+    ),
+    ("remainder", ""): (
+        "{share} of its time is spent outside its {count}-bit body, in set-up and left-overs",
+        "give it longer runs, or pad them to a multiple of the body's step",
+    ),
+    ("cache-misses", ""): (
+        "It has {share} of the recorded {subject} ({number})",
+        "walk memory in order, or work on blocks that fit the cache",
+    ),
+    ("mispredictions", ""): (
+        "It has {share} of the recorded {subject} ({number})",
+        "compute both outcomes and select one, or sort the data",
+    ),
+    ("call", "direct"): ("It calls `{subject}`{in_call}", _INLINE),
+    ("call", "unknown"): ("It calls a function{in_call}", _INLINE),
+    ("call", "indirect"): (
+        "It calls through a pointer{in_call}",
+        "if the target is always the same, choose it outside the loop so that it can be inlined",
+    ),
+    ("call", "math"): (
+        "It calls `{subject}`{in_call}",
+        "compute it outside the loop, or with plain arithmetic where the arguments allow",
+    ),
+    ("call", "library"): (
+        "It calls `{subject}`{in_call}",
+        "where you can, do that once outside the loop",
+    ),
+    ("division", "float"): (
+        "It waits for {divisions} by a value that does not change",
+        "multiply by the reciprocal, if the last bit may differ",
+    ),
+    ("division", "varying float"): (
+        "It waits for {divisions}",
+        "if there are several, put them over one denominator",
+    ),
+    ("division", "integer"): (
+        "It waits for {divisions} by a value that does not change",
+        "make the divisor a compile-time constant, or a power of two and shift or mask",
+    ),
+    ("division", "varying integer"): (
+        "It waits for {divisions}",
+        "if the values fit a double exactly, divide them as doubles",
+    ),
+    ("division", "root"): (
+        "It waits for the divider to take a root (`{subject}`{at_it})",
+        "where a root is only compared, compare the squares",
+    ),
+    ("dependency-chain", "reduction"): (
+        "Each step of a reduction waits for the one before ({chain})",
+        f"keep four partial results, or allow that with a `reduction` clause on {_SIMD}; "
+        "either changes the rounding",
+    ),
+    ("dependency-chain", "memory"): (
+        "Each iteration reloads the result that the last one stored ({chain})",
+        "accumulate in a local variable and store it after the loop",
+    ),
+    ("dependency-chain", "chase"): (
+        "Each load waits for the one before to give its address ({chain}, more on a cache miss)",
+        "keep the elements in an array, or follow several chains in one loop",
+    ),
+    ("dependency-chain", "recurrence"): (
+        "Each iteration needs the result of the one before ({chain})",
+        "if there are independent sequences, advance several of them in one loop",
+    ),
+    ("gather", "gather"): (
+        "It fetches vectors lane by lane, with {gathers}",
+        "store the data in the order in which it is used",
+    ),
+    ("gather", "scatter"): (
+        "It stores vectors lane by lane, with {gathers}",
+        "store the data in the order in which it is used",
+    ),
+    ("gather", "by lane"): (
+        "It fills vectors lane by lane, with {count} indexed loads an iteration",
+        "store the data in the order in which it is used",
+    ),
+    ("spills", ""): (
+        "It has more live values than registers, so {count} of its {instructions} instructions "
+        "go to the stack",
+        "split it into loops that each keep fewer values, or unroll it less",
+    ),
+    ("scalar", "plain"): (
+        "{scalar}",
+        f"build with -O3 and `restrict` pointers or, if iterations are independent, use {_SIMD}",
+    ),
+    ("scalar", "reduction"): (
+        "{scalar}, as a floating-point reduction must keep its order",
+        f"allow another order with a `reduction` clause on {_SIMD}",
+    ),
+    ("scalar", "branch"): (
+        "{scalar}, and branches on each",
+        "compute both outcomes and select one, with -O3 -fno-trapping-math",
+    ),
+    ("scalar", "exit"): (
+        "{scalar}, as each can end the loop",
+        "test a block of elements without leaving, and leave between blocks",
+    ),
+    ("scalar", "stride"): (
+        "{scalar}, and those are far apart in memory",
+        "make them adjacent: swap the loops, or give the field an array of its own",
+    ),
+    ("scalar", "errno"): ("{scalar}, as `sqrt` may set errno", "build with -O3 -fno-math-errno"),
+    ("scalar", "fallback"): (
+        "This scalar copy ran in place of the vector one",
+        "the compiler's checks choose it for short runs and for arrays that overlap, so give it "
+        "long runs and a separate output",
+    ),
+}
+#: For other languages, and for emitted code, in place of the remedies that name C's flags.
+_GENERAL = {
+    "unoptimized": "build it with optimisation and measure again",
+    "scalar": "if its iterations are independent, process several elements with one instruction",
+    "dependency-chain": "keep four partial results, which changes the rounding",
+    "call": "if it is small, let it be inlined",
+}
+
+
+def verdict(loop: MachineLoop, cause: Cause) -> tuple[str, str]:
+    """Return the evidence and the remedy. Backticks set code apart."""
+    evidence, remedy = _WORDS[cause.name, cause.kind]
+    if (loop.is_jit or not loop.file.endswith(C_SUFFIXES)) and " -" in remedy:
+        remedy = _GENERAL[cause.name]
+    share = "" if cause.share is None else format_share(cause.share, 1)
+    is_much = (cause.share or 0) >= 0.3
+    at_it = f", {share} of its time" if is_much else ""
+    subject = cause.subject.replace("`", "'")
+    evidence = evidence.format(
+        subject=subject,
+        count=cause.count,
+        number=format_number(cause.count),
+        share=share,
+        instructions=loop.instructions,
+        at_it=at_it,
+        in_call=f", which takes {share} of its time" if is_much else " in every iteration",
+        divisions=f"{counted(cause.count, 'division')} (`{subject}`{at_it})",
+        chain=f"`{subject}`, about {cause.cycles} cycles an iteration",
+        gathers=f"{cause.count} `{subject}` an iteration",
+        scalar=f"It works on one element at a time (`{subject}`)",
+    )
+    if cause.name == "scalar":
+        reasons = [each.message for each in loop.remarks if each.topic == "not vectorized"]
+        evidence += "".join(f'; the compiler says "{r}"'.replace("`", "'") for r in reasons[:1])
+    return evidence, remedy
+
+
+def sentence(loop: MachineLoop, cause: Cause) -> str:
+    return "{}: {}.".format(*verdict(loop, cause))
+
+
+def facts_of(loop: MachineLoop) -> list[str]:
+    counts = {"instruction": loop.instructions, "load": loop.loads, "store": loop.stores}
+    counts |= {"spill": loop.spills} if loop.spills else {}
+    each = ", ".join(counted(count, noun) for noun, count in counts.items())
+    return [_ROLES[loop.role], width_of(loop), f"{each} an iteration"]
+
+
+def width_of(loop: MachineLoop) -> str:
+    return f"{loop.vector_bits}-bit vectors" if loop.vector_bits else "scalar"
+
+
+def share_of(loops: Loops, loop: MachineLoop) -> str:
+    """Spell its own share, and that with the loops within it where this is more."""
+    own, total = loops.share(loop.self), loops.share(loop.total)
+    if own is None or total is None:
+        return ""
+    spelt = format_share(own, 1), format_share(total, 1)
+    return spelt[0] if spelt[0] == spelt[1] else "{} ({} with inner loops)".format(*spelt)
+
+
+def estimate_of(loop: MachineLoop) -> str:
+    if not (estimate := loop.estimate):
+        return ""
+    return (
+        f"Estimate by llvm-mca for {estimate.cpu}, with all loads in cache: {estimate.cycles:g} "
+        f"cycles an iteration, limited by {estimate.bottleneck}."
+    )

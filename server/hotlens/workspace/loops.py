@@ -1,0 +1,143 @@
+"""Questions about loops: the analysis, with the compiler's remarks and llvm-mca's estimates."""
+
+import os
+from functools import partial
+
+from hotlens.analysis.attribution import attribute
+from hotlens.analysis.code.loops import find_loops
+from hotlens.analysis.code.remarks import explaining
+from hotlens.analysis.selected import SelectedFacts
+from hotlens.binary.mca import estimates, find_mca
+from hotlens.index.cache import file_signature
+from hotlens.index.code import CodeSource
+from hotlens.index.remarks import Remarks
+from hotlens.model.code import Code
+from hotlens.model.columns import Ragged
+from hotlens.model.loops import Estimate, Loops, MachineLoop
+from hotlens.model.problems import Problem
+from hotlens.model.questions import FindLoops
+from hotlens.model.recordings import Recording
+from hotlens.source.matching import match_lines
+from hotlens.workspace.builds import Build, builds
+from hotlens.workspace.code import unchanged_binaries
+from hotlens.workspace.core import Workspace, explained
+
+_MOST_ESTIMATES = 100
+#: llvm-mca is slow on longer loops.
+_LONGEST_ESTIMATED = 600
+
+
+def loops(workspace: Workspace, question: FindLoops) -> list[Loops]:
+    found = [_of_recording(workspace, question, each) for each in question.recordings]
+    found = [each for each in found if each.loops]
+    if any(each.metrics for each in found):  # A profile has a dump's kernels too.
+        sampled = {loop.code for each in found if each.metrics for loop in each.loops}
+        for each in found:
+            each.loops = [x for x in each.loops if each.metrics or x.code not in sampled]
+    if not found and not question.least_share and (question.file or not question.recordings):
+        found = _of_builds(workspace, question.file)
+    remarks = Remarks(workspace.indexer.environment, workspace.indexer.cache)
+    for each in found:
+        _add_remarks(each, remarks)
+        _add_estimates(workspace, each.loops)
+    if found:
+        found[0].problems += remarks.problems
+    return [each for each in found if each.loops]
+
+
+def _of_recording(workspace: Workspace, question: FindLoops, recording: Recording) -> Loops:
+    entry, file = workspace.entry(recording), question.file
+    if file and file not in entry.sources:
+        return Loops()
+
+    def compute() -> Loops:
+        selected = workspace.select(recording, question.filter)
+        codes = _worth_reading(selected, question.least_share)
+        if file and not question.least_share:
+            codes += [(-1, code) for code in _unsampled(workspace, recording, selected, file)]
+        return find_loops(selected, codes)
+
+    with explained(workspace.relative(recording.path)):
+        key = "loops", entry.version, question.filter, question.least_share or file
+        found = workspace.indexer.cache.get(key, Loops, compute)
+    found.recording = recording.path
+    if question.least_share:
+        found.loops = [x for x in found.loops if (found.share(x.self) or 0) >= question.least_share]
+    elif found.metrics and not file:
+        found.loops = [loop for loop in found.loops if any(loop.total)]
+    found.loops = [loop for loop in found.loops if file in (None, loop.file)]
+    return found
+
+
+def _worth_reading(selected: SelectedFacts, least_share: float) -> list[tuple[int, Code]]:
+    """A loop costs no more than all that runs at or under its code."""
+    costs, codes, placement = selected.costs, selected.facts.selected_codes(), selected.placement
+    if not least_share:
+        return codes
+    if not (codes and costs.metrics and costs.metrics[0].has_share):
+        return []
+    has_code = placement.code >= 0
+    table = Ragged.from_lengths(has_code.astype(int), placement.code[has_code])
+    total = attribute(costs, table, placement.code, len(selected.facts.codes)).total[:, 0]
+    least = max(least_share * costs.wholes()[0], 1)
+    return [(index, code) for index, code in codes if total[index] >= least]
+
+
+def _unsampled(
+    workspace: Workspace, recording: Recording, selected: SelectedFacts, file: str
+) -> list[Code]:
+    files = selected.placement.files
+    is_file = (
+        {path for path, to in files.mapped.items() if to == file} - files.withheld
+    ).__contains__
+    known = {(code.address, code.name) for code in selected.facts.codes}
+    sources: list[CodeSource] = list(
+        unchanged_binaries(workspace, recording, selected, os.path.basename(file))
+    )
+    codes = (code for source in sources for code in source.in_files(is_file))
+    return [code for code in codes if (code.address, code.name) not in known]
+
+
+def _of_builds(workspace: Workspace, file: str | None) -> list[Loops]:
+    for tier in builds(workspace, os.path.basename(file or "")):
+        found = [each for build in tier if (each := _of_build(build, file)).loops]
+        if found:
+            return found
+    return []
+
+
+def _of_build(build: Build, file: str | None) -> Loops:
+    codes = build.source.in_files(build.is_file(file) if file else bool)
+    selected = build.select(codes)
+    found = find_loops(selected, [(-1, code) for code in selected.facts.codes])
+    found.loops = [loop for loop in found.loops if file in (None, loop.file)]
+    found.problems = [Problem(note, severity="note") for note in build.notes]
+    return found
+
+
+def _add_remarks(found: Loops, remarks: Remarks) -> None:
+    groups: dict[tuple[str, str, str], list[MachineLoop]] = {}
+    for loop in found.loops:
+        if not loop.is_jit:
+            unit = loop.inlined_at[-1][0] if loop.inlined_at else loop.file
+            groups.setdefault((loop.file, loop.module, unit), []).append(loop)
+    for (file, module, unit), group in groups.items():
+        said, text = remarks.on(file, module, {unit})
+        if said:
+            matched = match_lines(text, found.sources.get(file, ""))
+            for loop in group:
+                loop.remarks = explaining(loop, said, matched.forward)
+
+
+def _add_estimates(workspace: Workspace, every: list[MachineLoop]) -> None:
+    wanted = [loop for loop in every if 0 < len(loop.straight_body) <= _LONGEST_ESTIMATED]
+    if not (wanted and (program := find_mca(workspace.root))):
+        return
+    for architecture in {loop.architecture for loop in wanted}:
+        group = [loop for loop in wanted if loop.architecture == architecture][:_MOST_ESTIMATES]
+        bodies = [loop.straight_body for loop in group]
+        key = "mca", file_signature(program), architecture, bodies
+        compute = partial(estimates, program, architecture, bodies)
+        answers = workspace.indexer.cache.get(key, list[Estimate | None], compute)
+        for loop, estimate in zip(group, answers, strict=True):
+            loop.estimate = estimate

@@ -1,0 +1,539 @@
+/* Loops with a known cause, each followed by its cured twin.
+   A comment on a loop's statement gives the cause, and the builds that have it if not all do. */
+#include "loops.h"
+
+LOOP(sum) {
+    float s = 0;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        s += d->x[i];
+    return s;
+}
+
+LOOP(sum_cured) {
+    float s = 0;
+    SIMD(reduction(+ : s))
+    for (int i = 0; i < n; i++) /* cured */
+        s += d->x[i];
+    return s;
+}
+
+LOOP(dot) {
+    float s = 0;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        s += d->x[i] * d->y[i];
+    return s;
+}
+
+LOOP(dot_cured) {
+    float s = 0;
+    SIMD(reduction(+ : s))
+    for (int i = 0; i < n; i++) /* cured */
+        s += d->x[i] * d->y[i];
+    return s;
+}
+
+LOOP(dot_double) {
+    double s = 0;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        s += d->p[i] * d->q[i];
+    return s;
+}
+
+LOOP(dot_double_cured) {
+    double s = 0;
+    SIMD(reduction(+ : s))
+    for (int i = 0; i < n; i++) /* cured */
+        s += d->p[i] * d->q[i];
+    return s;
+}
+
+LOOP(product) {
+    float s = 1;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        s *= d->y[i];
+    return s;
+}
+
+LOOP(product_cured) {
+    float s = 1;
+    SIMD(reduction(* : s))
+    for (int i = 0; i < n; i++) /* cured */
+        s *= d->y[i];
+    return s;
+}
+
+LOOP(distance) {
+    float s = 0;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        s += (d->x[i] - d->y[i]) * (d->x[i] - d->y[i]);
+    return s;
+}
+
+LOOP(distance_cured) {
+    float s = 0;
+    SIMD(reduction(+ : s))
+    for (int i = 0; i < n; i++) /* cured */
+        s += (d->x[i] - d->y[i]) * (d->x[i] - d->y[i]);
+    return s;
+}
+
+LOOP(four_sums) {
+    double s = 0;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        s += d->p[i];
+    return s;
+}
+
+LOOP(four_sums_cured) {
+    double a = 0, b = 0, c = 0, e = 0;
+    for (int i = 0; i < n; i += 4) { /* cured */
+        a += d->p[i], b += d->p[i + 1], c += d->p[i + 2], e += d->p[i + 3];
+    }
+    return a + b + c + e;
+}
+
+LOOP(list) {
+    long s = 0;
+    for (struct node *p = d->head; p; p = p->next) /* has dependency-chain */
+        s += p->value;
+    return s;
+}
+
+LOOP(list_cured) {
+    long s = 0;
+    for (int i = 0; i < n; i++) /* cured */
+        s += d->wide[i];
+    return s;
+}
+
+LOOP(hops) {
+    int at = 0;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        at = d->index[at];
+    return at;
+}
+
+LOOP(hops_cured) {
+    int a = 0, b = 1, c = 2, e = 3;
+    for (int i = 0; i < n; i += 4) { /* cured */
+        a = d->index[a], b = d->index[b], c = d->index[c], e = d->index[e];
+    }
+    return a + b + c + e;
+}
+
+LOOP(hash) {
+    uint64_t h = 1;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        h = (h ^ d->wide[i]) * 1099511628211;
+    return h;
+}
+
+LOOP(hash_cured) {
+    uint64_t a = 1, b = 2, c = 3, e = 4;
+    for (int i = 0; i < n; i += 4) { /* cured */
+        a = (a ^ d->wide[i + 0]) * 1099511628211;
+        b = (b ^ d->wide[i + 1]) * 1099511628211;
+        c = (c ^ d->wide[i + 2]) * 1099511628211;
+        e = (e ^ d->wide[i + 3]) * 1099511628211;
+    }
+    return a ^ b ^ c ^ e;
+}
+
+LOOP(horner) {
+    double s = 0, x = d->factor;
+    for (int i = 0; i < n; i++) /* has dependency-chain */
+        s = s * x + d->p[i];
+    return s;
+}
+
+LOOP(horner_cured) {
+    double a = 0, b = 0, c = 0, e = 0, x = d->factor, y = x * x * x * x;
+    for (int i = 0; i < n; i += 4) { /* cured */
+        a = a * y + d->p[i], b = b * y + d->p[i + 1];
+        c = c * y + d->p[i + 2], e = e * y + d->p[i + 3];
+    }
+    return ((a * x + b) * x + c) * x + e;
+}
+
+LOOP(scale) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->z[i] = d->x[i] / d->scale;
+    return 0;
+}
+
+LOOP(scale_cured) {
+    float inverse = 1 / d->scale;
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = d->x[i] * inverse;
+    return 0;
+}
+
+LOOP(scale_double) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->r[i] = d->p[i] / d->factor;
+    return 0;
+}
+
+LOOP(scale_double_cured) {
+    double inverse = 1 / d->factor;
+    for (int i = 0; i < n; i++) /* cured */
+        d->r[i] = d->p[i] * inverse;
+    return 0;
+}
+
+LOOP(thirds) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->r[i] = d->p[i] / 3;
+    return 0;
+}
+
+LOOP(thirds_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->r[i] = d->p[i] * (1.0 / 3);
+    return 0;
+}
+
+LOOP(modulo) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->j[i] = d->u[i] % d->modulus;
+    return 0;
+}
+
+LOOP(modulo_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->j[i] = d->u[i] & (d->modulus - 1);
+    return 0;
+}
+
+LOOP(quotient) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->j[i] = d->i[i] / d->modulus;
+    return 0;
+}
+
+LOOP(quotient_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->j[i] = d->i[i] / 16;
+    return 0;
+}
+
+LOOP(wide_modulo) {
+    uint64_t s = 0;
+    for (int i = 0; i < n; i++) /* has division */
+        s += d->wide[i] % d->divisor;
+    return s;
+}
+
+LOOP(wide_modulo_cured) {
+    uint64_t s = 0;
+    for (int i = 0; i < n; i++) /* cured */
+        s += d->wide[i] % 1000;
+    return s;
+}
+
+LOOP(within) {
+    int count = 0;
+    for (int i = 0; i < n; i++) /* has division */
+        count += sqrt(d->p[i]) < d->factor;
+    return count;
+}
+
+LOOP(within_cured) {
+    int count = 0;
+    for (int i = 0; i < n; i++) /* cured */
+        count += d->p[i] < d->factor * d->factor;
+    return count;
+}
+
+LOOP(helper) {
+    for (int i = 0; i < n; i++) /* has call */
+        d->z[i] = elsewhere(d->x[i]);
+    return 0;
+}
+
+LOOP(helper_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = here(d->x[i]);
+    return 0;
+}
+
+LOOP(mixer) {
+    for (int i = 0; i < n; i++) /* has call */
+        d->j[i] = mix_elsewhere(d->i[i]);
+    return 0;
+}
+
+LOOP(mixer_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->j[i] = mix_here(d->i[i]);
+    return 0;
+}
+
+LOOP(pointer) {
+    for (int i = 0; i < n; i++) /* has call */
+        d->z[i] = d->function(d->x[i]);
+    return 0;
+}
+
+LOOP(pointer_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = here(d->x[i]);
+    return 0;
+}
+
+LOOP(square) {
+    for (int i = 0; i < n; i++) /* has call */
+        d->r[i] = pow(d->p[i], 3);
+    return 0;
+}
+
+LOOP(square_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->r[i] = d->p[i] * d->p[i] * d->p[i];
+    return 0;
+}
+
+LOOP(length) {
+    for (size_t i = 0; i < strlen(d->text); i++) /* has call */
+        d->text[i] |= 1;
+    return 0;
+}
+
+LOOP(length_cured) {
+    size_t size = strlen(d->text);
+    for (size_t i = 0; i < size; i++) /* cured */
+        d->text[i] |= 1;
+    return 0;
+}
+
+LOOP(axpy) {
+    for (int i = 0; i < n; i++) /* has scalar: gcc-O2 arm-O2 */
+        d->z[i] = d->scale * d->x[i] + d->y[i];
+    return 0;
+}
+
+LOOP(axpy_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = d->scale * d->x[i] + d->y[i];
+    return 0;
+}
+
+LOOP(add) {
+    for (int i = 0; i < n; i++) /* has scalar: gcc-O2 arm-O2 */
+        d->j[i] = d->i[i] + d->index[i];
+    return 0;
+}
+
+LOOP(add_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->j[i] = d->i[i] + d->index[i];
+    return 0;
+}
+
+LOOP(count) {
+    int s = 0;
+    for (int i = 0; i < n; i++) /* has scalar: gcc-O2 arm-O2 */
+        s += d->i[i];
+    return s;
+}
+
+LOOP(count_cured) {
+    int s = 0;
+    SIMD(reduction(+ : s))
+    for (int i = 0; i < n; i++) /* cured */
+        s += d->i[i];
+    return s;
+}
+
+LOOP(stencil) {
+    for (int i = 0; i < n; i++) /* has scalar: gcc-O2 arm-O2 */
+        d->z[i] = d->x[i] + d->x[i + 1] * 2;
+    return 0;
+}
+
+LOOP(stencil_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = d->x[i] + d->x[i + 1] * 2;
+    return 0;
+}
+
+LOOP(norm) {
+    float s = 0;
+    for (int i = 0; i < n; i++) /* has scalar */
+        s += d->x[i] * d->x[i];
+    return s;
+}
+
+LOOP(norm_cured) {
+    float s = 0;
+    SIMD(reduction(+ : s))
+    for (int i = 0; i < n; i++) /* cured */
+        s += d->x[i] * d->x[i];
+    return s;
+}
+
+LOOP(fields) {
+    for (int i = 0; i < n; i++) /* has scalar: gcc-O2 arm-O2 */
+        d->particles[i].x *= d->scale;
+    return 0;
+}
+
+LOOP(fields_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] *= d->scale;
+    return 0;
+}
+
+LOOP(search) {
+    for (int i = 0; i < n; i++) /* has scalar */
+        if (d->x[i] * d->y[i] < 0)
+            return 1;
+    return 0;
+}
+
+LOOP(search_cured) {
+    int found = 0;
+    SIMD(reduction(| : found))
+    for (int i = 0; i < n; i++) /* cured */
+        found |= d->x[i] * d->y[i] < 0;
+    return found;
+}
+
+#define EIGHT(f, k) f(k##0) f(k##1) f(k##2) f(k##3) f(k##4) f(k##5) f(k##6) f(k##7)
+#define FORTY(f) EIGHT(f, 1) EIGHT(f, 2) EIGHT(f, 3) EIGHT(f, 4) EIGHT(f, 5)
+#define ADD(k) s += a##k;
+#define WORD(k) uint64_t a##k = k;
+#define STIR(k) a##k = (a##k << (k % 7 + 1) | a##k >> (63 - k % 7)) + v;
+typedef float four __attribute__((vector_size(16), aligned(4)));
+#define FOUR(k) four a##k = {k};
+#define GROW(k) a##k = a##k * v + v;
+
+LOOP(words) {
+    uint64_t s = 0;
+    FORTY(WORD)
+    for (int i = 0; i < n; i++) { /* has spills */
+        uint64_t v = d->wide[i];
+        FORTY(STIR)
+    }
+    FORTY(ADD)
+    return s;
+}
+
+LOOP(words_cured) {
+    uint64_t s = 0;
+    EIGHT(WORD, 1)
+    for (int i = 0; i < n; i++) { /* cured */
+        uint64_t v = d->wide[i];
+        EIGHT(STIR, 1)
+    }
+    EIGHT(ADD, 1)
+    EIGHT(WORD, 2)
+    for (int i = 0; i < n; i++) { /* cured */
+        uint64_t v = d->wide[i];
+        EIGHT(STIR, 2)
+    }
+    EIGHT(ADD, 2)
+    EIGHT(WORD, 3)
+    for (int i = 0; i < n; i++) { /* cured */
+        uint64_t v = d->wide[i];
+        EIGHT(STIR, 3)
+    }
+    EIGHT(ADD, 3)
+    EIGHT(WORD, 4)
+    for (int i = 0; i < n; i++) { /* cured */
+        uint64_t v = d->wide[i];
+        EIGHT(STIR, 4)
+    }
+    EIGHT(ADD, 4)
+    EIGHT(WORD, 5)
+    for (int i = 0; i < n; i++) { /* cured */
+        uint64_t v = d->wide[i];
+        EIGHT(STIR, 5)
+    }
+    EIGHT(ADD, 5)
+    return s;
+}
+
+LOOP(vectors) {
+    four s = {0};
+    FORTY(FOUR)
+    for (int i = 0; i < n; i++) { /* has spills */
+        four v = *(four *)&d->x[i];
+        FORTY(GROW)
+    }
+    FORTY(ADD)
+    return s[0] + s[1] + s[2] + s[3];
+}
+
+LOOP(vectors_cured) {
+    four s = {0};
+    EIGHT(FOUR, 1)
+    for (int i = 0; i < n; i++) { /* cured */
+        four v = *(four *)&d->x[i];
+        EIGHT(GROW, 1)
+    }
+    EIGHT(ADD, 1)
+    EIGHT(FOUR, 2)
+    for (int i = 0; i < n; i++) { /* cured */
+        four v = *(four *)&d->x[i];
+        EIGHT(GROW, 2)
+    }
+    EIGHT(ADD, 2)
+    EIGHT(FOUR, 3)
+    for (int i = 0; i < n; i++) { /* cured */
+        four v = *(four *)&d->x[i];
+        EIGHT(GROW, 3)
+    }
+    EIGHT(ADD, 3)
+    EIGHT(FOUR, 4)
+    for (int i = 0; i < n; i++) { /* cured */
+        four v = *(four *)&d->x[i];
+        EIGHT(GROW, 4)
+    }
+    EIGHT(ADD, 4)
+    EIGHT(FOUR, 5)
+    for (int i = 0; i < n; i++) { /* cured */
+        four v = *(four *)&d->x[i];
+        EIGHT(GROW, 5)
+    }
+    EIGHT(ADD, 5)
+    return s[0] + s[1] + s[2] + s[3];
+}
+
+#ifdef __x86_64__
+#define WITH_GATHERS __attribute__((target("arch=skylake")))
+#else
+#define WITH_GATHERS
+#endif
+
+WITH_GATHERS LOOP(lookup) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* has gather: gcc-O2 gcc-O3 clang-O2 clang-O3 */
+        d->z[i] = d->x[d->index[i]] * d->y[i];
+    return 0;
+}
+
+WITH_GATHERS LOOP(lookup_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = d->x[i] * d->y[i];
+    return 0;
+}
+
+WITH_GATHERS LOOP(table) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* has gather: gcc-O2 gcc-O3 clang-O2 clang-O3 */
+        d->j[i] = d->i[d->index[i]] + 1;
+    return 0;
+}
+
+WITH_GATHERS LOOP(table_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->j[i] = d->i[i] + 1;
+    return 0;
+}

@@ -1,0 +1,27 @@
+/* Every loop takes the same arguments, so that one driver can time them all. */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { N = 1024 };
+struct node { struct node *next; long value; };
+struct particle { float x, others[15]; };
+struct data {
+    float x[N], y[N], z[N], scale;
+    double p[N], q[N], r[N], factor;
+    int i[N], j[N], index[N], modulus;
+    unsigned u[N];
+    uint64_t wide[N], divisor;
+    struct node *head;
+    struct particle particles[N];
+    float (*function)(float);
+    char text[N];
+};
+#define LOOP(name) __attribute__((noinline)) double name(struct data *restrict d, int n)
+#define PRAGMA(text) _Pragma(#text)
+#define SIMD(...) PRAGMA(omp simd __VA_ARGS__)
+
+float elsewhere(float x);
+int mix_elsewhere(int x);
+static inline float here(float x) { return x * 3 + 1; }
+static inline int mix_here(int x) { return x ^ x >> 3; }
