@@ -88,6 +88,7 @@ class Workspace:
                 convert(shared, SharedOptions, strict=False),
                 True,
                 logging.getLogger("hotlens").warning,
+                command=command,
             )
             bound = signature(function).bind(request, *map(_plain, arguments), **given).arguments
             for name in list(bound)[1:]:

@@ -64,7 +64,7 @@ def workspace_options(command: Callable[..., Output | None]) -> Callable[..., No
     def run(as_json: bool, **arguments: Any) -> None:
         shared = {name: arguments.pop(name) for name in SharedOptions.__struct_fields__}
         with progress_line() as progress:
-            request = Request(SharedOptions(**shared), as_json, warn, progress)
+            request = Request(SharedOptions(**shared), as_json, warn, progress, command.__name__)
             output = command(request, **arguments)
             if isinstance(output, dict):
                 print_json(output)

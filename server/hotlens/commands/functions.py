@@ -1,5 +1,6 @@
 """``hotlens functions``."""
 
+from collections import Counter
 from typing import Annotated
 
 from msgspec import Meta, structs
@@ -8,6 +9,7 @@ from hotlens.analysis.lines.coverage import Goal, has_sizes
 from hotlens.commands.request import DEFAULT_TOP, Count, Output, Request, Size
 from hotlens.model.answers import Snapshot
 from hotlens.model.metrics import counted, format_share
+from hotlens.render.code.inlined import inlined_rows, inlined_text
 from hotlens.render.lines.documents import functions_document
 from hotlens.render.lines.tables import functions_text
 from hotlens.workspace.tables import columns_named, hottest_functions
@@ -36,8 +38,16 @@ def functions(
             snapshot, metric, goal.choose
         )
     if request.as_json:
-        return functions_document(snapshot, metric, lambda _, __, found: found[:top])
-    return functions_text(snapshot, metric, lambda _, __, found: found[: top or DEFAULT_TOP])
+        rows = functions_document(snapshot, metric, lambda _, __, found: found[:top])["functions"]
+        counts = Counter((row["recording"], row["metric"], row["unit"]) for row in rows)
+        for row in inlined_rows(snapshot, metric):
+            counts[key := (row["recording"], row["metric"], row["unit"])] += 1
+            rows += [row] if not top or counts[key] <= top else []
+        return {"functions": rows}
+    return [
+        *functions_text(snapshot, metric, lambda _, __, found: found[: top or DEFAULT_TOP]),
+        *inlined_text(snapshot, metric, top or DEFAULT_TOP),
+    ]
 
 
 def _check_goal(request: Request, snapshot: Snapshot, metric: str | None, goal: Goal) -> None:

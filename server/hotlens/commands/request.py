@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Struct, structs
 
 from hotlens.commands.output import output_file
+from hotlens.formats import format_of
+from hotlens.formats._input import read_head
 from hotlens.index.lookup import Progress
 from hotlens.model.answers import Filter, Selection, ShownRecording, Snapshot
 from hotlens.model.problems import HotlensError
@@ -22,6 +24,8 @@ from hotlens.workspace.tables import check_metric
 
 DEFAULT_TOP = 20
 _MOST_WARNINGS = 5
+#: The commands whose ``--only`` may name a program, a library or an object.
+_READ_BUILDS = ("code", "loops")
 
 Output = Document | Iterable[str]
 Count = Annotated[int, Meta(ge=1)]
@@ -46,6 +50,7 @@ class Request:
         as_json: bool,
         warn: Callable[[str], None],
         progress: Progress | None = None,
+        command: str = "",
     ) -> None:
         filter = Filter(
             thread=options.thread, start=options.from_, end=options.to, kernel=options.kernel
@@ -58,8 +63,10 @@ class Request:
         self.failures: list[str] = []
         self.has_failed = False
         self._files_read: Sequence[str] = ()
-        if options.only:
-            self.select(*options.only)
+        builds = [p for p in options.only if command in _READ_BUILDS and _is_build(self.path(p))]
+        self.workspace.setup = setup._replace(builds=tuple(map(self.path, builds)))
+        if recordings := [path for path in options.only if path not in builds]:
+            self.select(*recordings)
 
     def path(self, spelt: str) -> str:
         """Resolve a path that the user typed: from the current folder, else from the root."""
@@ -123,6 +130,8 @@ class Request:
 
     def recordings_with_code(self) -> tuple[Recording, ...]:
         """Read the recordings for a question that binaries can answer too, so none is needed."""
+        if self.workspace.setup.builds and not self.selection.only:
+            return ()
         return self.snapshot().recordings if self.workspace.recordings() else ()
 
     def warn_of_filter(self, recordings: Sequence[ShownRecording]) -> None:
@@ -163,3 +172,12 @@ class Request:
             for status in snapshot.statuses
             if status.recording in self.workspace.failures
         ]
+
+
+def _is_build(path: str) -> bool:
+    """A program that holds GPU kernels is a recording."""
+    with suppress(OSError, HotlensError):
+        if os.path.isfile(path):
+            head = read_head(Path(path))
+            return head.data.startswith((b"\x7fELF", b"BC\xc0\xde")) and not format_of(head)
+    return False

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from hotlens.model.kernels import GpuSummary, Work
+from hotlens.model.resources import Resources
 from hotlens.model.task_answers import Histogram, TaskLine, TaskReport
 
 
@@ -49,6 +50,17 @@ class GpuCounters(_OnLine):
     is_divergent: bool
 
 
+class KernelResources(_OnLine):
+    """What the GPU kernels that are defined on a line take, by their variants or names."""
+
+    kernels: list[tuple[str, Resources]]
+
+
+class GpuSpills(_OnLine):
+    #: By kernel, the line's instructions that spill or refill registers, and all of its own.
+    kernels: list[tuple[str, int, int]]
+
+
 class Behaviour(Struct, array_like=True):
     weight: float
     calls: int
@@ -66,4 +78,13 @@ class CallBehaviours(_OnLine):
     histogram: Histogram | None
 
 
-Finding = RecordedRemark | CallDurations | TasksOfLine | KernelWork | GpuCounters | CallBehaviours
+Finding = (
+    RecordedRemark
+    | CallDurations
+    | TasksOfLine
+    | KernelWork
+    | GpuCounters
+    | CallBehaviours
+    | KernelResources
+    | GpuSpills
+)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from hotlens.model.primitives import PrimitiveLog, Refusal
+from hotlens.model.resources import Resources
 
 #: The names of counters. Instructions count once per warp; ``THREADS`` once per thread.
 WARPS, THREADS, SAMPLES = "warps", "threads", "samples"
@@ -115,6 +116,7 @@ class Kernel(Struct, kw_only=True):
     architecture: str = ""
     #: What it did in a GPU run.
     measured: GpuKernel | None = None
+    resources: Resources | None = None
 
 
 class Kernels(Struct):

@@ -110,7 +110,8 @@ def builds(workspace: Workspace, word: str) -> Iterator[list[Build]]:
     """
     environment = workspace.indexer.environment
     linked: dict[str, Build] = {}
-    for path in sorted(environment.inventory.binaries, key=modified, reverse=True):
+    named = workspace.setup.builds
+    for path in sorted(named or environment.inventory.binaries, key=modified, reverse=True):
         identity = environment.identities.get(path, read_identity)
         if not (identity and identity.has_code) or (identity.build_id or path) in linked:
             continue
@@ -120,6 +121,9 @@ def builds(workspace: Workspace, word: str) -> Iterator[list[Build]]:
         if found and may_mention(found.debug_path or found.path, word):
             linked[identity.build_id or path] = Build(workspace, found)
     environment.identities.save()
+    if named:
+        yield list(linked.values())
+        return
     compiled = compiled_builds(workspace, word)
     latest = max((each.date for each in linked.values()), default=0)
     yield [each for each in compiled if each.date >= latest]
@@ -139,7 +143,7 @@ def why_no_code(workspace: Workspace, file: str) -> list[str]:
     if holders:
         return []
     stem, remedy = os.path.basename(file).partition(".")[0], f"run `hotlens compile {name}`"
-    for path in environment.inventory.objects(workspace.root):
+    for path in workspace.setup.builds or environment.inventory.objects(workspace.root):
         if os.path.basename(path).partition(".")[0] == stem and _is_bitcode(path):
             return [f"{workspace.relative(path)} is LTO bitcode, with no machine code; {remedy}"]
     return [f"no binary or object here has debug lines for it; build with -g, or {remedy}"]

@@ -62,6 +62,8 @@ class Setup(NamedTuple):
     others: tuple[str, ...] = ()
     sysroot: str = ""
     debuginfod: bool = False
+    #: If any are given, only these programs, libraries and objects are asked for code.
+    builds: tuple[str, ...] = ()
 
     def list_files(self, *, is_quick: bool = False) -> Inventory:
         root, others = Path(self.root).resolve(), [Path(path).resolve() for path in self.others]

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from hotlens.analysis.code.iteration import ARITHMETIC, ISSUED, Chain, Iteration, divider_cycles
 from hotlens.binary.operations import FLAGS, Operation
@@ -16,11 +16,15 @@ _MUCH = 0.3
 #: A chain is named when it takes this many times as long as the instructions need to issue, and
 #: fewer than so many of its length run side by side.
 _CHAIN_RATIO, _ENOUGH_CHAINS = 1.6, 4
+#: Inlining a function of more instructions saves little.
+_SMALL = 150
 _MATH = re.compile(
     r"_*(a?(sin|cos|tan)h?|atan2|sincos|exp(2|m1)?|log(2|10|1p)?|pow|cbrt|erfc?)f?\b"
 )
 _LIBRARY = re.compile(
-    r"_*(mem|str|[mc]alloc|realloc|free\b|operator (new|delete)|f(put|get|write))"
+    r"operator (new|delete)|std::.*(stream|_Rb_tree|_Hash)|pthread_|_*(mem(cpy|move|set|cmp|chr)"
+    r"|strn?(len|cmp|cpy|cat|r?chr|str|dup|to\w+)|([mc]|re)alloc|free|f?(put|get)[cs]|(put|get)char"
+    r"|[fp]?(write|read)|\w*(printf|scanf)|d?rand(om|48|_r)?|ato[ifl]|qsort|clock_gettime)(_chk)?\b"
 )
 
 
@@ -35,6 +39,8 @@ class Evidence:
     #: Whether the costs include those of calls, and how much of them lies in callees' own loops.
     has_callees: bool = False
     share_in_other_loops: float = 0.0
+    #: The instructions of each sampled function of the workspace, by its short name.
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     def share(self, indexes: set[int]) -> float | None:
         whole = sum(self.costs.values())
@@ -46,14 +52,19 @@ def causes_of(evidence: Evidence, *, is_outer: bool) -> list[Cause]:
     if not evidence.is_jit and _is_unoptimized(iteration):
         return [Cause("unoptimized", count=len(frame_accesses(iteration)))]
     if is_outer:  # Most of what its registers carry passes through the loops within it.
-        return [*_call(evidence), *_division(evidence, is_outer=True)] if evidence.costs else []
+        if not evidence.costs:
+            return []
+        return [*_call(evidence), *_division(evidence, is_outer=True), *_hot_chain(evidence)]
     if iteration.least(lambda each: each.kind == "call") or any(_call(evidence)):
         return [*_call(evidence)]
     if iteration.of_kind("opaque"):
         return [*_division(evidence)]
-    found = [*_chain(evidence), *_division(evidence), *_gather(evidence), *_spills(evidence)]
+    found = [*_division(evidence), *_gather(evidence), *_spills(evidence)]
+    found[:0] = [*_chain(evidence)] or _hot_chain(evidence)
     is_serial = any(cause.kind in ("chase", "recurrence", "integer") for cause in found)
-    return found if is_serial or evidence.vector_bits else [*found, *_scalar(evidence)]
+    if is_serial or evidence.vector_bits or _seldom_repeats(evidence):
+        return found
+    return [*found, *_scalar(evidence)]
 
 
 def frame_accesses(iteration: Iteration) -> list[Operation]:
@@ -110,6 +121,9 @@ def _call(evidence: Evidence) -> Iterator[Cause]:
         kind = "math" if _MATH.match(callee) else "library"
     else:
         kind = "direct" if callee else "indirect"
+    if kind == "direct" and (share or 0) >= _MUCH:
+        size = evidence.sizes.get(callee)
+        kind = "library" if size is None else "large" if size > _SMALL else kind
     yield Cause("call", kind, callee, len(calls), share=share)
 
 
@@ -171,12 +185,32 @@ def _chain(evidence: Evidence) -> Iterator[Cause]:
     shown = [each for each in members if each.kind != "move" or each.address] or members
     mnemonics = ", ".join(dict.fromkeys(each.mnemonic for each in shown))
     kind = _chain_kind(iteration, chain, work)
-    yield Cause("dependency-chain", kind, mnemonics, len(shown), round(chain.cycles))
+    if kind == "chase" or not _seldom_repeats(evidence):
+        yield Cause("dependency-chain", kind, mnemonics, len(shown), round(chain.cycles))
+
+
+def _hot_chain(evidence: Evidence) -> Iterator[Cause]:
+    """Look for a chain along the way round that has most of the samples."""
+    path = evidence.iteration.hottest_path(evidence.costs) if evidence.costs else None
+    is_hot = path and (evidence.share(set(path.operations)) or 0) >= 0.6
+    if path and is_hot and not path.of_kind("call", "opaque"):
+        yield from _chain(replace(evidence, iteration=path))
+
+
+def _seldom_repeats(evidence: Evidence) -> bool:
+    """Tell whether the samples stop at an early exit, as where a loop handles a rare case."""
+    iteration = evidence.iteration
+    order = list(iteration.operations)
+    for way_out in iteration.exits if evidence.costs else ():
+        rest = set(order[order.index(way_out) + 1 :])
+        if len(rest) >= 4 and (evidence.share(rest) or 0) < 0.15 * len(rest) / len(order):
+            return True
+    return False
 
 
 def _chain_kind(iteration: Iteration, chain: Chain, work: list[Operation]) -> str:
     if chain.has_hop:
-        return "recurrence" if work else "chase"
+        return "chase" if len(work) <= 1 else "recurrence"
     kinds = {each.kind for each in work}
     is_sum = kinds <= {"add", "fma"} and all(map(_accumulates, work))
     if not (is_sum or kinds in ({"multiply"}, {"extreme"})):
@@ -240,10 +274,15 @@ def _scalar(evidence: Evidence) -> Iterator[Cause]:
     work = [each for at, each in iteration.of_kind(*ARITHMETIC).items() if at in users]
     floats = [each for each in work if each.is_float and each.kind != "logic"]
     branches = [at for at, each in every.items() if _is_branch(each) and at in users]
+    if _is_search(iteration, branches):
+        yield Cause("scalar", "exit", "cmp")
+        return
     if not (iteration.strides and work) or any(every[at].is_store for at in indirect):
         return
     if not floats and (branches or indirect or evidence.is_jit or len(every) > 60):
         return
+    if not floats and None in iteration.strides.values() and not _is_strided(iteration):
+        return  # It computes its indexes.
     if any(each.kind == "divide" and not each.is_float for each in work):
         return
     kinds = {_serial_kind(iteration, chain) for chain in iteration.chains}
@@ -261,6 +300,16 @@ def _scalar(evidence: Evidence) -> Iterator[Cause]:
         kind = "reduction" if "reduction" in kinds else "branch" if branches else "plain"
     subject = Counter(each.mnemonic for each in floats or work).most_common(1)[0][0]
     yield Cause("scalar", kind, subject)
+
+
+def _is_search(iteration: Iteration, branches: list[int]) -> bool:
+    """Tell whether it does little but compare adjacent integers, until one ends it."""
+    every, (users, indirect) = iteration.operations, iteration.from_data
+    is_plain = all(every[at].kind in ("move", "control") and not every[at].bits for at in users)
+    is_walk = bool(iteration.strides) and None not in iteration.strides.values() and not indirect
+    has_exits = bool(branches) and set(branches) <= set(iteration.exits)
+    is_pure = not any(each.is_store or each.kind == "call" for each in every.values())
+    return is_plain and is_walk and has_exits and is_pure and not _is_strided(iteration)
 
 
 def _serial_kind(iteration: Iteration, chain: Chain) -> str:

@@ -5,7 +5,7 @@ Cycles are those of a typical recent core. They only decide which limit is far a
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -92,6 +92,25 @@ class Iteration:
                 for to in inside.intersection(self.flow.blocks[number].successors):
                     heapq.heappush(pending, (so_far, -1 if to == self.loop.header else to))
         return 0.0
+
+    def hottest_path(self, costs: Mapping[int, int]) -> "Iteration | None":
+        """Return the way round, past no inner loop, with the most cost and the least cold code."""
+        toll = 0.25 * sum(costs.values()) / len(self.operations)
+        header, ends = self.loop.header, []
+        best: dict[int, tuple[float, list[int]]] = {header: (0.0, [])}
+        for number in (number for number in self.blocks if number in best):
+            gain = best[number][0] + sum(costs.get(at, 0) - toll for at in self._indexes(number))
+            way = gain, [*best[number][1], number]
+            for to in self.flow.blocks[number].successors:
+                if to == header:
+                    ends.append(way)
+                else:
+                    best[to] = max(best.get(to, way), way)
+        if not ends:
+            return None
+        path = max(ends)[1]
+        operations = {at: self.operations[at] for n in path for at in self._indexes(n)}
+        return Iteration(self.flow, Loop(header, tuple(path), None), path, operations, self.frame)
 
     def of_kind(self, *kinds: str) -> dict[int, Operation]:
         return {at: each for at, each in self.operations.items() if each.kind in kinds}

@@ -13,6 +13,7 @@ from hotlens.analysis.code.iteration import ARITHMETIC, Iteration, in_running_or
 from hotlens.analysis.code.listing import list_code
 from hotlens.analysis.code.statements import Statement, statement_of
 from hotlens.analysis.selected import SelectedFacts
+from hotlens.binary.names import short_name
 from hotlens.binary.operations import READERS
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
@@ -62,10 +63,17 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
     own, total, by_instruction = _measure(selected, found, columns)
     has_callees = any(g.meaning == "stack" and (g.stacks.lengths() > 1).any() for g in costs.groups)
     counter = next((at for at, metric in enumerate(result.metrics) if metric.counts_samples), 0)
+    mapped = selected.placement.files.mapped
+    sizes = {
+        short_name(code.name): len(code.offsets)
+        for code in selected.facts.codes
+        if found and code.definition and code.definition.file in mapped
+    }
     for number, each in enumerate(found):
         evidence = Evidence(
             each.iteration, each.listing.architecture, each.listing.kind == "jit", each.bits, {}
         )
+        evidence.sizes = sizes
         if columns and own[number, counter] >= _ENOUGH_SAMPLES:
             evidence.costs, evidence.has_callees = by_instruction[number], has_callees
         if columns and total[number, 0] and each.role != "outer":

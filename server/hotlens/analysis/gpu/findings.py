@@ -1,4 +1,4 @@
-"""What a GPU run says about its kernels and lines: stalls, idle threads, scattered accesses."""
+"""Findings on GPU kernels and their lines: spills, stalls, idle threads, scattered accesses."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from hotlens.analysis.gpu.runs import combined, is_badly_coalesced, summarise_run
 from hotlens.analysis.selected import SelectedFacts
-from hotlens.model.findings import Finding, GpuCounters, KernelWork
+from hotlens.model.findings import Finding, GpuCounters, GpuSpills, KernelResources, KernelWork
 from hotlens.model.kernels import IDEAL_SECTORS, SECTORS, SPLITS, WARPS, GpuKernel
 from hotlens.model.launches import GpuRun
 from hotlens.model.placement import Place
+from hotlens.model.resources import Resources
 
 #: Kept beside the counters: the executions of the branches that split.
 _BRANCHES = "branches"
@@ -19,6 +20,32 @@ _OFTEN = 0.1
 
 
 def gpu_findings(selected: SelectedFacts) -> Iterator[tuple[str, Finding]]:
+    yield from _of_run(selected)
+    yield from _of_resources(selected)
+
+
+def _of_resources(selected: SelectedFacts) -> Iterator[tuple[str, Finding]]:
+    files = selected.placement.files
+    defined: dict[Place, list[tuple[str, Resources]]] = defaultdict(list)
+    spilling: dict[Place, list[tuple[str, int, int]]] = defaultdict(list)
+    for _, code in selected.facts.selected_codes():
+        if not (resources := code.resources):
+            continue
+        name = " ".join(filter(None, [code.name, code.labels.get("variant")]))
+        for place in files.places([code.definition] if code.definition else []):
+            defined[place].append((name, resources))
+        marked, spills, counts = set(resources.spills), Counter[Place](), Counter[Place]()
+        for at, offset in enumerate(code.offsets if marked else ()):
+            for place in files.places(code.stack_of(at))[:1]:
+                counts[place] += 1
+                spills[place] += offset in marked
+        for place, count in (+spills).items():
+            spilling[place].append((name, count, counts[place]))
+    yield from ((file, KernelResources(line, each)) for (file, line), each in defined.items())
+    yield from ((file, GpuSpills(line, each)) for (file, line), each in spilling.items())
+
+
+def _of_run(selected: SelectedFacts) -> Iterator[tuple[str, Finding]]:
     run, summary = selected.facts.gpu, summarise_run(selected, selected.facts.codes)
     if not (run and summary):
         return

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from hotlens.binary.cuda import sass
 from hotlens.binary.cuda.lines import LineSection, Sequence
+from hotlens.binary.cuda.resources import function_attributes, resources_of
 from hotlens.binary.dwarf.encoding import DAMAGE
 from hotlens.binary.elf import Elf, ElfError, ElfSymbol, is_cubin, text_at
 from hotlens.binary.names import demangle
@@ -96,7 +97,12 @@ class Cubin:
             ]
             code.ptx = ptx if any(ptx) else []
             code.definition = self._first_line(section, name)
+            code.resources = resources_of(self._elf, symbol, section, self._attributes)
             return code
+
+    @cached_property
+    def _attributes(self) -> dict[tuple[int, int], int]:
+        return function_attributes(self._elf)
 
     @cached_property
     def _symbols(self) -> list[ElfSymbol]:

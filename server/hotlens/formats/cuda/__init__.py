@@ -18,6 +18,7 @@ from hotlens.model.recordings import Recording
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
+_EM_AMDGPU = (224).to_bytes(2, "little")
 _LISTING = re.compile(r"^[ \t]*\.(target\s+sm_\d|headerflags\s.*EF_CUDA)", re.MULTILINE)
 
 
@@ -62,7 +63,18 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     return read_generated(recording, lookup)
 
 
+def _is_amds(head: Head) -> bool:
+    return head.data.startswith(b"\x7fELF") and head.data[18:20] == _EM_AMDGPU
+
+
+def _read_amds(recording: Recording, _: Lookup) -> "Facts":
+    from hotlens.formats.cuda.generated import read_foreign
+
+    return read_foreign(recording)
+
+
 FORMATS = [
+    Format("hsaco", "code", _is_amds, _read_amds, usual_names=("*.hsaco",)),
     Format("triton", "code", _is_tritons, _read, _group_triton),
     Format("cubin", "code", _is_cubin, _read, usual_names=("*.cubin",)),
     Format("fatbin", "code", _has_fatbin, _read),

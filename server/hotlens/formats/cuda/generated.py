@@ -1,7 +1,11 @@
 """Reading generated GPU code, as the subject of a recording."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from hotlens.binary.cuda import fatbin
 from hotlens.binary.cuda.cubin import Cubin, Stack
@@ -21,6 +25,14 @@ LINEINFO = "compile with `nvcc -lineinfo`; for Triton, unset TRITON_DISABLE_LINE
 #: Beyond this many, a file is a library: only its kernels that name workspace files are decoded.
 _FEW_KERNELS = 100
 _REBUILD = "build it again"
+
+
+class _Description(msgspec.Struct):
+    """What Triton writes beside a cubin."""
+
+    num_warps: int | None = None
+    num_stages: int | None = None
+    shared: int | None = None
 
 
 def read_generated(recording: Recording, lookup: Lookup) -> Facts:
@@ -154,4 +166,27 @@ def _read_triton(recording: Recording, sources: Sources, problems: list[Problem]
         for symbol in cubin.functions:
             code = cubin.code(symbol, stacks)
             code.module = str(path)
+            _add_description(code, path)
             yield code
+
+
+def _add_description(code: Code, cubin: Path) -> None:
+    """Triton's variants share a name. Their folder stands for their constants."""
+    try:
+        text = read_text(cubin.with_suffix(".json"), [])
+        description = msgspec.json.decode(text, type=_Description)
+    except (OSError, HotlensError, msgspec.DecodeError):
+        description = _Description()
+    options = {"num_warps": description.num_warps, "num_stages": description.num_stages}
+    spelt = (f"{name}={value}" for name, value in options.items() if value is not None)
+    code.labels["variant"] = " ".join([cubin.parent.name[:6], *spelt])
+    if code.resources:
+        code.resources = replace(code.resources, dynamic_shared=description.shared)
+
+
+def read_foreign(recording: Recording) -> Facts:
+    """Name the target of code that is not NVIDIA's."""
+    found = re.search(rb"amdhsa-\w*-(gfx[0-9a-f]+)", read_bytes(recording.path, []))
+    target = f"AMD {found[1].decode()}" if found else "an AMD GPU"
+    cause = f"its kernels are for {target}, and Hotlens reads only NVIDIA's machine code"
+    return Facts(problems=[Problem(cause, "`llvm-objdump -dl` lists them", file=recording.path)])

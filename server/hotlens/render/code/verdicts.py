@@ -1,5 +1,7 @@
 """A loop's verdict in words. ``benchmarks/loops.py`` times the remedies."""
 
+import re
+
 from hotlens.model.loops import Cause, Loops, MachineLoop
 from hotlens.model.metrics import counted, format_number, format_share
 from hotlens.source.text import C_SUFFIXES
@@ -44,7 +46,11 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ),
     ("call", "library"): (
         "It calls `{subject}`{in_call}",
-        "where you can, do that once outside the loop",
+        "where you can, call it once for many elements, or outside the loop",
+    ),
+    ("call", "large"): (
+        "It calls `{subject}`{in_call}",
+        "that is too large to gain from inlining, so call it less often, or see its own lines",
     ),
     ("division", "float"): (
         "It waits for {divisions} by a value that does not change",
@@ -77,7 +83,7 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ),
     ("dependency-chain", "chase"): (
         "Each load waits for the one before to give its address ({chain}, more on a cache miss)",
-        "keep the elements in an array, or follow several chains in one loop",
+        "keep the elements side by side in an array, or follow several chains in one loop",
     ),
     ("dependency-chain", "recurrence"): (
         "Each iteration needs the result of the one before ({chain})",
@@ -161,6 +167,8 @@ def verdict(loop: MachineLoop, cause: Cause) -> tuple[str, str]:
     if cause.name == "scalar":
         reasons = [each.message for each in loop.remarks if each.topic == "not vectorized"]
         evidence += "".join(f'; the compiler says "{r}"'.replace("`", "'") for r in reasons[:1])
+        if cause.kind == "plain" and re.search("not (beneficial|profitable)", "".join(reasons[:1])):
+            remedy = "vectors gain nothing with this layout, so give each field an array of its own"
     return evidence, remedy
 
 

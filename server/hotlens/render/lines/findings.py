@@ -7,6 +7,7 @@ from hotlens.model.answers import Unplaced
 from hotlens.render.calls import wording as calls
 from hotlens.render.common.amounts import waiting_label
 from hotlens.render.common.notes import Note
+from hotlens.render.gpu import resources
 from hotlens.render.gpu import wording as gpu
 from hotlens.render.tasks import wording as tasks
 
@@ -23,6 +24,10 @@ def worded(finding: findings.Finding) -> Iterable[Note]:
             return gpu.about_kernel(finding)
         case findings.GpuCounters():
             return gpu.about_line(finding)
+        case findings.KernelResources():
+            return resources.about_resources(finding)
+        case findings.GpuSpills():
+            return resources.about_spills(finding)
         case findings.CallBehaviours():
             return [calls.about_behaviours(finding)]
 

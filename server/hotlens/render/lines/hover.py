@@ -74,7 +74,9 @@ def describe_copy(column: Column, copy: Copy) -> list[str]:
     value = copy.values[column.at]
     parts = [column.spell(value)] if column.metric.role != "size" and value else []
     parts.append(format_value(copy.instructions, GENERATED.unit))
-    return parts + [copy.labels[key] for key in ("layer", "primitive") if key in copy.labels]
+    return parts + [
+        copy.labels[key] for key in ("layer", "primitive", "variant") if key in copy.labels
+    ]
 
 
 def _headline(line: LineView, targets: Targets) -> Iterator[str]:
