@@ -11,6 +11,7 @@ from hotlens.model.loops import Estimate
 
 _NAMES = ("llvm-mca", *(f"llvm-mca-{version}" for version in range(30, 13, -1)))
 _SECONDS = 20
+_MOST_ALONE = 20
 #: The triple, the model to fall back on, and how the assembler is told the syntax.
 _TARGETS = {
     "x86-64": ("x86_64", "skylake-avx512", ".intel_syntax noprefix"),
@@ -39,12 +40,12 @@ def estimates(
     """Model the bodies on this machine's processor or, if it cannot run them, on a common one."""
     triple, common, _ = _TARGETS[architecture]
     cpu = _host_cpu(program, triple) or common
-    if (found := _run(program, architecture, cpu, bodies)) is not None:
-        return list(found)
-    # One instruction that the model lacks fails them all.
-    cpus = dict.fromkeys((cpu, common))
-    alone = ((_run(program, architecture, each, [body]) for each in cpus) for body in bodies)
-    return [next((found[0] for found in tries if found), None) for tries in alone]
+    for model in dict.fromkeys((cpu, common)):
+        if (found := _run(program, architecture, model, bodies)) is not None:
+            return list(found)
+    # One instruction that it does not know fails them all.
+    alone = [_run(program, architecture, cpu, [body]) for body in bodies[:_MOST_ALONE]]
+    return [each[0] if each else None for each in alone] + [None] * (len(bodies) - len(alone))
 
 
 def _host_cpu(program: str, triple: str) -> str:

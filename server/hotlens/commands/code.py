@@ -142,7 +142,7 @@ def _at_line(request: Request, file: str, line: int, syntax: Syntax, whole: bool
         explanation = explain(snapshot, file)
         is_shown = explanation.reason == "shown"
         causes = _without_code(request, snapshot, file) if is_shown else explanation.problems
-        built = [] if is_shown else workspace.answer(WhyNoCode(file))
+        built = [] if is_shown and recordings else workspace.answer(WhyNoCode(file))
         where = (
             f"{workspace.relative(file)}:{line} has no{' recorded' * bool(recordings)} instructions"
         )

@@ -19,8 +19,9 @@ def loops(request: Request, file: str | None = None, top: Count | None = None) -
         request.warn(str(problem))
     if not found:
         causes = workspace.answer(WhyNoCode(source)) if source else []
-        what = "was sampled in the workspace's code" if recordings and not source else "was found"
-        request.warn(": ".join([f"no loop of x86-64 or AArch64 code {what}", *causes]))
+        if not source:
+            causes = ["it takes a program built with -g, or a profile of one by `hotlens record`"]
+        request.warn(": ".join(["no loop of x86-64 or AArch64 code was found", *causes]))
     if request.as_json:
         return loops_document(str(workspace.root), found, top)
     return loops_text(str(workspace.root), found, top or _DEFAULT_TOP)

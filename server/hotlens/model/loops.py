@@ -99,6 +99,8 @@ class Loops(Struct, kw_only=True):
     loops: list[MachineLoop] = []
     sources: dict[str, str] = {}
     problems: list[Problem] = []
+    #: Whether there was machine code to look for loops in.
+    has_code: bool = False
 
     def share(self, values: Values) -> float | None:
         return values[0] / self.wholes[0] if values and self.wholes[0] else None

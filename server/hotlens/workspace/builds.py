@@ -122,14 +122,15 @@ def builds(workspace: Workspace, word: str) -> Iterator[list[Build]]:
             linked[identity.build_id or path] = Build(workspace, found)
     environment.identities.save()
     if named:
-        yield list(linked.values())
+        objects = [path for path in named if not read_identity(path)]
+        yield [*linked.values(), *_objects(workspace, objects, word)]
         return
     compiled = compiled_builds(workspace, word)
     latest = max((each.date for each in linked.values()), default=0)
     yield [each for each in compiled if each.date >= latest]
     yield list(linked.values())
     objects = sorted(environment.inventory.objects(workspace.root), key=modified, reverse=True)
-    yield [Build(workspace, FoundBinary(o, o, False)) for o in objects if may_mention(o, word)]
+    yield _objects(workspace, objects, word)
     yield [each for each in compiled if each.date < latest]
 
 
@@ -147,6 +148,10 @@ def why_no_code(workspace: Workspace, file: str) -> list[str]:
         if os.path.basename(path).partition(".")[0] == stem and _is_bitcode(path):
             return [f"{workspace.relative(path)} is LTO bitcode, with no machine code; {remedy}"]
     return [f"no binary or object here has debug lines for it; build with -g, or {remedy}"]
+
+
+def _objects(workspace: Workspace, paths: list[str], word: str) -> list[Build]:
+    return [Build(workspace, FoundBinary(p, p, False)) for p in paths if may_mention(p, word)]
 
 
 def _is_bitcode(path: str) -> bool:

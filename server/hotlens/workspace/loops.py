@@ -29,12 +29,12 @@ _LONGEST_ESTIMATED = 600
 
 def loops(workspace: Workspace, question: FindLoops) -> list[Loops]:
     found = [_of_recording(workspace, question, each) for each in question.recordings]
+    has_code = any(each.has_code for each in found)
     found = [each for each in found if each.loops]
-    if any(each.metrics for each in found):  # A profile has a dump's kernels too.
-        sampled = {loop.code for each in found if each.metrics for loop in each.loops}
-        for each in found:
-            each.loops = [x for x in each.loops if each.metrics or x.code not in sampled]
-    if not found and not question.least_share and (question.file or not question.recordings):
+    if sampled := {loop.code for each in found if each.metrics for loop in each.loops}:
+        for each in (each for each in found if not each.metrics):  # A profile has dumps' kernels.
+            each.loops = [loop for loop in each.loops if question.file and loop.code not in sampled]
+    if not found and not question.least_share and (question.file or not has_code):
         found = _of_builds(workspace, question.file)
     remarks = Remarks(workspace.indexer.environment, workspace.indexer.cache)
     for each in found:

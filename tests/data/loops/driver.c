@@ -1,4 +1,4 @@
-/* driver NAME SIZE ROUNDS runs one loop, and prints the least CPU time of a round in ns. */
+/* driver NAME SIZE REPEATS runs one loop so often, and prints the least CPU time of 20 rounds. */
 #include "loops.h"
 #include <dlfcn.h>
 #include <stdio.h>
@@ -19,17 +19,17 @@ static double now(void) {
 
 int main(int argc, char **argv) {
     double (*loop)(struct data *, int) = dlsym(dlopen(0, RTLD_NOW), argv[1]), least = 1e30;
-    int size = atoi(argv[2]), rounds = atoi(argv[3]);
+    int size = atoi(argv[2]), repeats = atoi(argv[3]);
     for (int i = 0; i < N; i++) {
         d.x[i] = d.z[i] = d.particles[i].x = d.p[i] = 0.5, d.y[i] = d.q[i] = 1;
         d.i[i] = d.u[i] = d.wide[i] = i * 7919, d.index[i] = (i * 5 + 1) % N;
         d.text[i] = i < size ? 'a' : 0;
         nodes[i].next = i + 1 < size ? &nodes[i + 1] : 0;
     }
-    d.head = nodes, d.function = elsewhere;
-    for (int round = 0; round < rounds; round++) {
+    d.first = &d.y[N - 1], d.second = d.z, d.head = nodes, d.function = elsewhere;
+    for (int round = 0; round < 20; round++) {
         double start = now();
-        for (int i = 0; i < 100; i++)
+        for (int i = 0; i < repeats; i++)
             loop(&d, size);
         least = fmin(least, now() - start);
     }

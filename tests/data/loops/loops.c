@@ -403,20 +403,129 @@ LOOP(search_cured) {
     return found;
 }
 
+LOOP(find) {
+    for (int i = 0; i < n; i++) /* has scalar */
+        if (d->i[i] == -1)
+            return 1;
+    return 0;
+}
+
+LOOP(find_cured) {
+    int found = 0;
+    SIMD(reduction(| : found))
+    for (int i = 0; i < n; i++) /* cured */
+        found |= d->i[i] == -1;
+    return found;
+}
+
+LOOP(shares) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->r[i] = d->p[i] / d->q[i] / (d->p[i] + 1) / (d->q[i] + 1);
+    return 0;
+}
+
+/* It still divides, once. */
+LOOP(shares_cured) {
+    for (int i = 0; i < n; i++)
+        d->r[i] = d->p[i] / (d->q[i] * (d->p[i] + 1) * (d->q[i] + 1));
+    return 0;
+}
+
+LOOP(quotients) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->j[i] = d->i[i] / (d->index[i] + 1);
+    return 0;
+}
+
+/* It still divides, two at a time. */
+LOOP(quotients_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++)
+        d->j[i] = (double)d->i[i] / (d->index[i] + 1);
+    return 0;
+}
+
+LOOP(totals) {
+    float *total = d->first, *out = d->second;
+    for (int i = 0; i < n; i++) { /* has dependency-chain */
+        *total += d->x[i];
+        out[i] = 0;
+    }
+    return 0;
+}
+
+LOOP(totals_cured) {
+    float total = 0, *out = d->second;
+    SIMD(reduction(+ : total))
+    for (int i = 0; i < n; i++) { /* cured */
+        total += d->x[i];
+        out[i] = 0;
+    }
+    return *d->first = total;
+}
+
+/* Only recorded events show what holds these two back. */
+static int grid[N][N];
+
+LOOP(columns) {
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++)
+            grid[j][i] += j;
+    return grid[1][1];
+}
+
+LOOP(columns_cured) {
+    for (int j = 0; j < n; j++)
+        for (int i = 0; i < n; i++)
+            grid[j][i] += j;
+    return grid[1][1];
+}
+
+#define RANDOM() (d->state = d->state * 6364136223846793005 + 1) >> 63
+
+LOOP(coin) {
+    int count = 0;
+    for (int i = 0; i < n; i++)
+        if (RANDOM())
+            d->j[count++] = i;
+    return count;
+}
+
+LOOP(coin_cured) {
+    int count = 0;
+    for (int i = 0; i < n; i++)
+        d->j[count] = i, count += RANDOM();
+    return count;
+}
+
+/* Flags cure these two. */
+LOOP(roots) {
+    for (int i = 0; i < n; i++)
+        d->z[i] = sqrtf(d->x[i]);
+    return 0;
+}
+
+LOOP(clamp) {
+    for (int i = 0; i < n; i++)
+        d->z[i] = d->x[i] > 0 ? d->x[i] * 3 : d->x[i] - 1;
+    return 0;
+}
+
 #define EIGHT(f, k) f(k##0) f(k##1) f(k##2) f(k##3) f(k##4) f(k##5) f(k##6) f(k##7)
 #define FORTY(f) EIGHT(f, 1) EIGHT(f, 2) EIGHT(f, 3) EIGHT(f, 4) EIGHT(f, 5)
-#define ADD(k) s += a##k;
+#define ADD(k) s += a##k; __asm__ volatile("" : "+m"(s));
 #define WORD(k) uint64_t a##k = k;
-#define STIR(k) a##k = (a##k << (k % 7 + 1) | a##k >> (63 - k % 7)) + v;
-typedef float four __attribute__((vector_size(16), aligned(4)));
+/* The empty statement keeps the compiler from packing the words into vectors. */
+#define STIR(k) a##k += v[k]; __asm__("" : "+r"(a##k));
+typedef float four __attribute__((vector_size(16), aligned(16)));
 #define FOUR(k) four a##k = {k};
-#define GROW(k) a##k = a##k * v + v;
+#define GROW(k) a##k += v[k];
 
 LOOP(words) {
     uint64_t s = 0;
     FORTY(WORD)
     for (int i = 0; i < n; i++) { /* has spills */
-        uint64_t v = d->wide[i];
+        const uint64_t *v = &d->wide[i % 8 * 64];
         FORTY(STIR)
     }
     FORTY(ADD)
@@ -427,31 +536,31 @@ LOOP(words_cured) {
     uint64_t s = 0;
     EIGHT(WORD, 1)
     for (int i = 0; i < n; i++) { /* cured */
-        uint64_t v = d->wide[i];
+        const uint64_t *v = &d->wide[i % 8 * 64];
         EIGHT(STIR, 1)
     }
     EIGHT(ADD, 1)
     EIGHT(WORD, 2)
     for (int i = 0; i < n; i++) { /* cured */
-        uint64_t v = d->wide[i];
+        const uint64_t *v = &d->wide[i % 8 * 64];
         EIGHT(STIR, 2)
     }
     EIGHT(ADD, 2)
     EIGHT(WORD, 3)
     for (int i = 0; i < n; i++) { /* cured */
-        uint64_t v = d->wide[i];
+        const uint64_t *v = &d->wide[i % 8 * 64];
         EIGHT(STIR, 3)
     }
     EIGHT(ADD, 3)
     EIGHT(WORD, 4)
     for (int i = 0; i < n; i++) { /* cured */
-        uint64_t v = d->wide[i];
+        const uint64_t *v = &d->wide[i % 8 * 64];
         EIGHT(STIR, 4)
     }
     EIGHT(ADD, 4)
     EIGHT(WORD, 5)
     for (int i = 0; i < n; i++) { /* cured */
-        uint64_t v = d->wide[i];
+        const uint64_t *v = &d->wide[i % 8 * 64];
         EIGHT(STIR, 5)
     }
     EIGHT(ADD, 5)
@@ -462,7 +571,7 @@ LOOP(vectors) {
     four s = {0};
     FORTY(FOUR)
     for (int i = 0; i < n; i++) { /* has spills */
-        four v = *(four *)&d->x[i];
+        const four *v = (four *)&d->x[i % 4 * 256];
         FORTY(GROW)
     }
     FORTY(ADD)
@@ -473,31 +582,31 @@ LOOP(vectors_cured) {
     four s = {0};
     EIGHT(FOUR, 1)
     for (int i = 0; i < n; i++) { /* cured */
-        four v = *(four *)&d->x[i];
+        const four *v = (four *)&d->x[i % 4 * 256];
         EIGHT(GROW, 1)
     }
     EIGHT(ADD, 1)
     EIGHT(FOUR, 2)
     for (int i = 0; i < n; i++) { /* cured */
-        four v = *(four *)&d->x[i];
+        const four *v = (four *)&d->x[i % 4 * 256];
         EIGHT(GROW, 2)
     }
     EIGHT(ADD, 2)
     EIGHT(FOUR, 3)
     for (int i = 0; i < n; i++) { /* cured */
-        four v = *(four *)&d->x[i];
+        const four *v = (four *)&d->x[i % 4 * 256];
         EIGHT(GROW, 3)
     }
     EIGHT(ADD, 3)
     EIGHT(FOUR, 4)
     for (int i = 0; i < n; i++) { /* cured */
-        four v = *(four *)&d->x[i];
+        const four *v = (four *)&d->x[i % 4 * 256];
         EIGHT(GROW, 4)
     }
     EIGHT(ADD, 4)
     EIGHT(FOUR, 5)
     for (int i = 0; i < n; i++) { /* cured */
-        four v = *(four *)&d->x[i];
+        const four *v = (four *)&d->x[i % 4 * 256];
         EIGHT(GROW, 5)
     }
     EIGHT(ADD, 5)

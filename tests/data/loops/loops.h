@@ -7,11 +7,12 @@ enum { N = 1024 };
 struct node { struct node *next; long value; };
 struct particle { float x, others[15]; };
 struct data {
-    float x[N], y[N], z[N], scale;
+    _Alignas(64) float x[N], y[N], z[N];
+    float scale, *first, *second;
     double p[N], q[N], r[N], factor;
     int i[N], j[N], index[N], modulus;
     unsigned u[N];
-    uint64_t wide[N], divisor;
+    uint64_t wide[N], divisor, state;
     struct node *head;
     struct particle particles[N];
     float (*function)(float);

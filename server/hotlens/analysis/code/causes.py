@@ -11,6 +11,8 @@ from hotlens.model.loops import Cause
 
 #: So many general and vector registers in use mean that the compiler had no more.
 _CROWDED = {"x86-64": (12, 14), "aarch64": (24, 28)}
+#: A variable whose address is taken counts as this large.
+_OBJECT_BYTES = 64
 #: The share of a loop's cost that makes one instruction its cause.
 _MUCH = 0.3
 #: A chain is named when it takes this many times as long as the instructions need to issue, and
@@ -18,6 +20,8 @@ _MUCH = 0.3
 _CHAIN_RATIO, _ENOUGH_CHAINS = 1.6, 4
 #: Inlining a function of more instructions saves little.
 _SMALL = 150
+#: Nor does it where the callee takes so much of the time that the loop itself is nothing.
+_NEARLY_ALL = 0.9
 _MATH = re.compile(
     r"_*(a?(sin|cos|tan)h?|atan2|sincos|exp(2|m1)?|log(2|10|1p)?|pow|cbrt|erfc?)f?\b"
 )
@@ -83,7 +87,14 @@ def spills_of(iteration: Iteration, architecture: str) -> list[Operation]:
         is_vector = any(r.startswith("v") for r in (*operation.reads, *operation.writes))
         return n_vectors >= vector if is_vector else n_general >= general
 
-    return [] if _is_unoptimized(iteration) else list(filter(is_crowded, frame_accesses(iteration)))
+    def is_variable(operation: Operation) -> bool:
+        base, _, _, at, _ = operation.address or ("", "", 0, 0, 0)
+        return any(
+            base == its and 0 <= at - start < _OBJECT_BYTES for its, start in iteration.taken
+        )
+
+    accesses = [] if _is_unoptimized(iteration) else frame_accesses(iteration)
+    return [each for each in accesses if is_crowded(each) and not is_variable(each)]
 
 
 def _is_unoptimized(iteration: Iteration) -> bool:
@@ -121,9 +132,13 @@ def _call(evidence: Evidence) -> Iterator[Cause]:
         kind = "math" if _MATH.match(callee) else "library"
     else:
         kind = "direct" if callee else "indirect"
+    if evidence.is_jit and not callee:
+        return  # A runtime's own helper.
     if kind == "direct" and (share or 0) >= _MUCH:
         size = evidence.sizes.get(callee)
         kind = "library" if size is None else "large" if size > _SMALL else kind
+    if kind in ("direct", "indirect", "unknown") and (share or 0) >= _NEARLY_ALL:
+        kind = "large" if callee else "large indirect"
     yield Cause("call", kind, callee, len(calls), share=share)
 
 

@@ -51,6 +51,8 @@ class Iteration:
     operations: dict[int, Operation]
     #: The registers that address the function's frame.
     frame: frozenset[str]
+    #: The places in the frame whose address the function takes, by register and distance.
+    taken: frozenset[tuple[str, int]] = frozenset()
 
     @cached_property
     def exits(self) -> list[int]:

@@ -51,24 +51,29 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
     """``codes`` come with their indexes in the selection. Others, with -1, were not sampled."""
     found: list[_Found] = []
     sources: dict[str, str] = {}
+    mapped = selected.placement.files.mapped
     for index, code in codes:
         if code.architecture in READERS and code.offsets and code.data:
             listing = list_code(selected, code, index, "intel")
-            found += _loops_of(listing, index)
+            is_own = code.kind == "jit" or bool(code.definition and code.definition.file in mapped)
+            found += _loops_of(listing, index, is_own_code=is_own)
             sources |= listing.sources
     costs = selected.costs
     columns = [at for at, metric in enumerate(costs.metrics) if metric.has_share]
     result = Loops(sources=sources, metrics=[costs.metrics[at] for at in columns])
+    result.has_code = any(code.architecture in READERS for _, code in codes)
     result.wholes = tuple(costs.wholes()[columns].tolist())
     own, total, by_instruction = _measure(selected, found, columns)
     has_callees = any(g.meaning == "stack" and (g.stacks.lengths() > 1).any() for g in costs.groups)
     counter = next((at for at, metric in enumerate(result.metrics) if metric.counts_samples), 0)
-    mapped = selected.placement.files.mapped
     sizes = {
         short_name(code.name): len(code.offsets)
         for code in selected.facts.codes
         if found and code.definition and code.definition.file in mapped
     }
+    in_children: dict[_Found | None, int] = defaultdict(int)
+    for number, each in enumerate(found if columns else ()):
+        in_children[each.parent] += total[number, 0]
     for number, each in enumerate(found):
         evidence = Evidence(
             each.iteration, each.listing.architecture, each.listing.kind == "jit", each.bits, {}
@@ -76,8 +81,8 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
         evidence.sizes = sizes
         if columns and own[number, counter] >= _ENOUGH_SAMPLES:
             evidence.costs, evidence.has_callees = by_instruction[number], has_callees
-        if columns and total[number, 0] and each.role != "outer":
-            evidence.share_in_other_loops = 1 - own[number, 0] / total[number, 0]
+        if columns and (direct := total[number, 0] - in_children[each]) > 0:
+            evidence.share_in_other_loops = 1 - own[number, 0] / direct
         loop = _described(each, evidence)
         loop.self, loop.total = tuple(own[number].tolist()), tuple(total[number].tolist())
         loop.causes[:0] = _events(result, loop)
@@ -86,18 +91,23 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
     return result
 
 
-def _loops_of(listing: Listing, index: int) -> list[_Found]:
+def _loops_of(listing: Listing, index: int, *, is_own_code: bool) -> list[_Found]:
     flow, read, found = listing.flow, READERS[listing.architecture], list[_Found]()
     pointers = (_FRAME_POINTERS.get(each.text) for each in listing.instructions[:32])
     frame = frozenset({"rsp", "sp", *filter(None, pointers)})
+    texts = (each.text for each in listing.instructions if flow.loops)
+    steps = (read(text).step for text in texts if any(name in text for name in frame))
+    taken = frozenset(
+        step[1:] for step in steps if step and step[1] in frame and step[0] not in frame
+    )
     innermost = {block: n for n, loop in enumerate(flow.loops) for block in loop.blocks}
     for number, loop in enumerate(flow.loops):
         blocks = in_running_order(flow, loop, [n for n in loop.blocks if innermost[n] == number])
         indexes = [at for n in blocks for at in range(flow.blocks[n].start, flow.blocks[n].stop)]
         operations = {at: read(listing.instructions[at].text) for at in indexes}
-        iteration = Iteration(flow, loop, blocks, operations, frame)
+        iteration = Iteration(flow, loop, blocks, operations, frame, taken)
         parent = None if loop.parent is None else found[loop.parent]
-        statement = statement_of(listing, iteration)
+        statement = statement_of(listing, iteration, is_own_code=is_own_code)
         found.append(_Found(listing, index, iteration, statement, parent, vector_bits(iteration)))
         found[-1].charged = set(indexes)
         if parent:

@@ -27,7 +27,7 @@ class Statement(NamedTuple):
         return is_within and tuple(frames[depth + 1 :]) == self.inlined_at
 
 
-def statement_of(listing: Listing, iteration: Iteration) -> Statement | None:
+def statement_of(listing: Listing, iteration: Iteration, *, is_own_code: bool) -> Statement | None:
     """Take the innermost statement around the branches that steer the loop, or else their line."""
     instructions = listing.instructions
     body = [instructions[at] for at in iteration.operations if instructions[at].frames]
@@ -44,6 +44,8 @@ def statement_of(listing: Listing, iteration: Iteration) -> Statement | None:
             break
         if 2 * sum(map(statement.holds, body)) >= len(body):
             return statement
+    if not is_own_code:
+        return None  # It is a library's loop, which calls back a little of the workspace.
     lines = [_line_of(branch) for branch in branches]
     return max(lines, key=lambda line: (lines.count(line), -len(line.inlined_at)))
 

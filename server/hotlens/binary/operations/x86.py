@@ -62,7 +62,7 @@ def operation_of(text: str) -> Operation:
     text, _, named = _PREFIXES.sub("", text).partition("  # ")
     mnemonic, _, rest = text.partition(" ")
     if mnemonic == "call":
-        callee = named or ("" if "[" in rest or rest in _REGISTERS else rest)
+        callee = named or ("" if " ptr " in rest or rest in _REGISTERS else rest)
         return Operation(mnemonic, "call", writes=_CLOBBERED, callee=callee)
     plain = mnemonic.removeprefix("v")
     kind: Kind = next((kind for kind, pattern in _KINDS if re.match(pattern, plain)), "logic")

@@ -46,7 +46,11 @@ def loops_text(root: str, found: Sequence[Loops], top: int) -> Iterator[str]:
     for loops in found:
         rows = _rows(loops)
         source = relative_to(root, loops.recording or loops.loops[0].module)
-        note = f"by {loops.metrics[0].label}, less inner loops" if loops.metrics else "not measured"
+        note = (
+            f"by {loops.metrics[0].label}, less the loops within and under each"
+            if loops.metrics
+            else "not measured"
+        )
         yield from title(source, note)
         for row in rows[:top]:
             yield from _text(root, row)

@@ -15,6 +15,7 @@ _ROLES = {
 _INLINE = (
     "if it is small, let it be inlined (define it in this file or a header, or build with -flto)"
 )
+_HEAVY = "the work is in the callee and not in the call, so call it less often, or see its lines"
 _SIMD = "`#pragma omp simd` with -fopenmp-simd"
 #: By cause and kind: the evidence, and the remedy.
 _WORDS: dict[tuple[str, str], tuple[str, str]] = {
@@ -50,8 +51,9 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ),
     ("call", "large"): (
         "It calls `{subject}`{in_call}",
-        "that is too large to gain from inlining, so call it less often, or see its own lines",
+        _HEAVY,
     ),
+    ("call", "large indirect"): ("It calls through a pointer{in_call}", _HEAVY),
     ("division", "float"): (
         "It waits for {divisions} by a value that does not change",
         "multiply by the reciprocal, if the last bit may differ",
@@ -193,7 +195,7 @@ def share_of(loops: Loops, loop: MachineLoop) -> str:
     if own is None or total is None:
         return ""
     spelt = format_share(own, 1), format_share(total, 1)
-    return spelt[0] if spelt[0] == spelt[1] else "{} ({} with inner loops)".format(*spelt)
+    return spelt[0] if spelt[0] == spelt[1] else "{} ({} in all)".format(*spelt)
 
 
 def estimate_of(loop: MachineLoop) -> str:
