@@ -19,12 +19,12 @@ FILE, LINE = "gold/stringpool.cc", 486
 
 
 def in_server(workspace):
-    """Return the seconds of the first request for the listing, and the median of later ones."""
+    """Return the seconds of the first request for a listing, and the median for other lines."""
     client, seconds = Client(workspace), []
     client.open(FILE)
-    for _ in range(10):
+    for line in (482, 486, 487, 488, 490) * 2:
         start = time.perf_counter()
-        assert client.command("showCode", client.uri(FILE), LINE - 1)
+        assert client.command("showCode", client.uri(FILE), line - 1)
         seconds.append(time.perf_counter() - start)
     client.stop()
     return seconds[0], statistics.median(seconds[1:])

@@ -34,7 +34,7 @@ def test_a_kernels_resources_and_its_spills_on_their_lines(tmp_path):
 
 
 def test_tritons_variants_are_told_apart(workspace):
-    kernels = hotlens.open(workspace("triton-kernel")).kernels()["kernels"]
+    kernels = hotlens.open(workspace("triton-kernel"), only="triton-cache").kernels()["kernels"]
     variants = {each["variant"].split()[0] for each in kernels if each["name"] == "capped_softmax"}
     assert variants == {"DLLWZF", "5UWHFM"} and not any(each["spills"] for each in kernels)
 

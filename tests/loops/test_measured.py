@@ -39,7 +39,18 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("measured")
     (root / "a.c").write_text(SOURCE)
     subprocess.run([program("clang-19"), "-O2", "-g", "a.c", "-o", "a"], cwd=root, check=True)
-    record = [program("perf"), "record", "-o", "perf.data",  "-N", "-e", "cpu-clock:u", "-F", "2000", "./a"]
+    record = [
+        program("perf"),
+        "record",
+        "-o",
+        "perf.data",
+        "-N",
+        "-e",
+        "cpu-clock:u",
+        "-F",
+        "2000",
+        "./a",
+    ]
     if subprocess.run(record, cwd=root, capture_output=True).returncode:
         pytest.skip("perf may not record here")
     return root
@@ -86,7 +97,9 @@ def test_an_inlined_function_is_listed_and_not_counted_twice(root):
     lines = hotlens.open(root).lines(metric="samples")["lines"]
     (squares,) = [row for row in rows if row["name"] == "squares"]
     assert squares["inlined_self"] == sum(x["self"] for x in lines if 3 <= x["line"] <= 8) > 0
-    script = subprocess.check_output(["perf", "script", "-i", "perf.data", "-F", "ip"], cwd=root, text=True)
+    script = subprocess.check_output(
+        ["perf", "script", "-i", "perf.data", "-F", "ip"], cwd=root, text=True
+    )
     assert sum(row["self"] for row in rows) == len(script.split())
     assert "squares" in subprocess.check_output([*HOTLENS, "functions"], cwd=root, text=True)
 

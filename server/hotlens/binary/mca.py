@@ -5,13 +5,14 @@ import re
 import shutil
 import subprocess
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from hotlens.model.loops import Estimate
 
 _NAMES = ("llvm-mca", *(f"llvm-mca-{version}" for version in range(30, 13, -1)))
 _SECONDS = 20
-_MOST_ALONE = 20
+_MOST_RUNS = 24
 #: The triple, the model to fall back on, and how the assembler is told the syntax.
 _TARGETS = {
     "x86-64": ("x86_64", "skylake-avx512", ".intel_syntax noprefix"),
@@ -39,13 +40,17 @@ def estimates(
 ) -> list[Estimate | None]:
     """Model the bodies on this machine's processor or, if it cannot run them, on a common one."""
     triple, common, _ = _TARGETS[architecture]
-    cpu = _host_cpu(program, triple) or common
-    for model in dict.fromkeys((cpu, common)):
-        if (found := _run(program, architecture, model, bodies)) is not None:
-            return list(found)
-    # One instruction that it does not know fails them all.
-    alone = [_run(program, architecture, cpu, [body]) for body in bodies[:_MOST_ALONE]]
-    return [each[0] if each else None for each in alone] + [None] * (len(bodies) - len(alone))
+    models, n_runs = dict.fromkeys((_host_cpu(program, triple) or common, common)), count()
+
+    def of(part: Sequence[list[str]]) -> list[Estimate | None]:
+        """One instruction that a model does not know fails a whole run."""
+        for model in models:
+            if next(n_runs) < _MOST_RUNS and (found := _run(program, architecture, model, part)):
+                return list(found)
+        half = len(part) // 2
+        return of(part[:half]) + of(part[half:]) if half else [None] * len(part)
+
+    return of(bodies)
 
 
 def _host_cpu(program: str, triple: str) -> str:
@@ -69,15 +74,17 @@ def _run(
     regions = report.split("Iterations:")[1:]
     counts = [re.search(r"(?s)(\d+).*?Total Cycles: +(\d+)", region) for region in regions]
     found = [
-        Estimate(round(int(count[2]) / int(count[1]), 1), _bottleneck(region), cpu)
-        for count, region in zip(counts, regions, strict=True)
-        if count
+        Estimate(round(int(total[2]) / int(total[1]), 1), _bottleneck(region), cpu)
+        for total, region in zip(counts, regions, strict=True)
+        if total
     ]
     return found if len(found) == len(bodies) else None
 
 
 def _for_assembler(text: str) -> str:
     text = text.partition("  # ")[0]
+    if "gather" in text or "scatter" in text:  # LLVM sizes the vector, and iced one lane.
+        return re.sub(r"\w+ ptr ", "", text)
     if "nop" in text:
         return "nop"
     if branch := re.match(r"(j\w+|b|b\.\w+|cbn?z \w+,|tbn?z \w+, \S+,|adrp? \w+,) ", text):

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Protocol
 
 from hotlens.binary import names
 from hotlens.binary.program import Program
+from hotlens.index.cache import file_signature
 from hotlens.model.code import Code
 from hotlens.model.recordings import FoundBinary
+
+_KEPT_BINARIES, _KEPT_ANSWERS = 4, 8
 
 
 class CodeSource(Protocol):
@@ -64,6 +67,13 @@ class CompiledCode:
 
     def __init__(self, found: FoundBinary) -> None:
         self._program = Program(found)
+        self._remembered: dict[object, list[Code]] = {}
+
+    def remembered(self, key: object, find: Callable[[], list[Code]]) -> list[Code]:
+        """Keep the latest answers, which take seconds to find in a large binary."""
+        found = self._remembered.pop(key) if key in self._remembered else find()
+        self._remembered = dict([*self._remembered.items(), (key, found)][-_KEPT_ANSWERS:])
+        return found
 
     def at_lines(self, is_file: Callable[[str], bool], lines: Collection[int]) -> list[Code]:
         symbols = (s for line in lines for s in self._program.symbols_at_line(is_file, line))
@@ -91,3 +101,13 @@ class CompiledCode:
         ]
         by_address = {symbol.address: symbol for symbol in (*symbols, *program.symbols_named(name))}
         return program.codes(list(by_address.values()))
+
+
+def opened(found: FoundBinary) -> CompiledCode:
+    """Return the same object for as long as the files do not change."""
+    return _opened(found, file_signature(found.path), file_signature(found.debug_path or ""))
+
+
+@lru_cache(maxsize=_KEPT_BINARIES)
+def _opened(found: FoundBinary, *signatures: tuple[int, ...]) -> CompiledCode:
+    return CompiledCode(found)

@@ -13,7 +13,7 @@ from hotlens.binary.elf import read_identity
 from hotlens.binary.mentions import may_mention
 from hotlens.binary.names import short_name
 from hotlens.index.cache import file_signature
-from hotlens.index.code import CompiledCode
+from hotlens.index.code import CompiledCode, opened
 from hotlens.index.compiled import Compiled, compiled_units
 from hotlens.index.dates import modified
 from hotlens.index.place import place
@@ -38,7 +38,7 @@ class Build:
 
     @cached_property
     def source(self) -> CompiledCode:
-        return CompiledCode(self.found)
+        return opened(self.found)
 
     @property
     def date(self) -> float:
@@ -54,6 +54,9 @@ class Build:
             return is_namesake and mapper.map([path], self.found.path, {}).files.get(path) == file
 
         return test
+
+    def codes_of(self, file: str) -> list[Code]:
+        return self.source.remembered(file, lambda: self.source.in_files(self.is_file(file)))
 
     def text_of(self, file: str) -> str | None:
         """Return the text that it was built from; None if that is lost.
@@ -138,7 +141,7 @@ def why_no_code(workspace: Workspace, file: str) -> list[str]:
     """Say what keeps the workspace's builds from having a file's code."""
     name, environment = workspace.relative(file), workspace.indexer.environment
     holders = [build for tier in builds(workspace, os.path.basename(file)) for build in tier]
-    holders = [build for build in holders if build.source.in_files(build.is_file(file))]
+    holders = [build for build in holders if build.codes_of(file)]
     if stale := [each for each in holders if each.text_of(file) != read_source(file)]:
         return [f"{stale[0].older_than(file)}; {REBUILD.format(name)}"]
     if holders:

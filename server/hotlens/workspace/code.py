@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -14,7 +14,7 @@ from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
 from hotlens.binary.mentions import may_mention
 from hotlens.index.cache import file_signature
-from hotlens.index.code import CodeSource, CompiledCode, RecordedCode
+from hotlens.index.code import CodeSource, CompiledCode, RecordedCode, opened
 from hotlens.model.code import Code
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress
 from hotlens.model.listings import GeneratedLines, Listing
@@ -43,17 +43,29 @@ def at_line(workspace: Workspace, question: CodeAtLine) -> list[Listing]:
     today = (read_source(file) or "") if question.text is None else question.text
     recordings = [r for r in question.recordings if file in workspace.entry(r).sources]
 
+    def holding(
+        source: CodeSource, is_file: Callable[[str], bool], lines: Collection[int]
+    ) -> list[Code]:
+        find = partial(source.at_lines, is_file, lines)
+        if not isinstance(source, CompiledCode):
+            return find()
+        # An editor goes on to other lines. A header's code may be most of the binary.
+        if question.text is None or ".h" in os.path.splitext(file)[1]:
+            return source.remembered((file, frozenset(lines)), find)
+        every = source.remembered(file, partial(source.in_files, is_file))
+        return RecordedCode(every).at_lines(is_file, lines)
+
     def from_recording(source: CodeSource, selected: SelectedFacts) -> list[Code]:
         files = selected.placement.files
         paths = {path for path, to in files.mapped.items() if to == file} - files.withheld
         texts = {selected.facts.sources[path].text or "" for path in paths}
         lines = {n for text in texts for n in match_lines(text, today).backward(question.line)}
-        return source.at_lines(paths.__contains__, lines) if lines else []
+        return holding(source, paths.__contains__, lines) if lines else []
 
     def from_build(build: Build) -> list[Code]:
         text = build.text_of(file) or read_source(file) or ""
         lines = match_lines(text, today).backward(question.line)
-        return build.source.at_lines(build.is_file(file), lines)
+        return holding(build.source, build.is_file(file), lines)
 
     def cost(listing: Listing) -> tuple[int, int]:
         lines = match_lines(listing.sources.get(file, ""), today).backward(question.line)
@@ -99,7 +111,7 @@ def named(workspace: Workspace, question: CodeNamed) -> list[Listing]:
 def compiled_unit(workspace: Workspace, question: CompiledUnit) -> list[Listing]:
     file = question.file
     tiers = ([build] for build in compiled_builds(workspace, os.path.basename(file)))
-    return _from_builds(workspace, question, tiers, lambda b: b.source.in_files(b.is_file(file)))
+    return _from_builds(workspace, question, tiers, lambda build: build.codes_of(file))
 
 
 def lines_with_code(workspace: Workspace, question: LinesWithCode) -> GeneratedLines:
@@ -117,7 +129,7 @@ def why_none(workspace: Workspace, question: WhyNoCode) -> list[str]:
 
 
 def _lines_in(build: Build, file: str) -> GeneratedLines:
-    selected = build.select(build.source.in_files(build.is_file(file)))
+    selected = build.select(build.codes_of(file))
     files = selected.placement.files
     paths = {path for path, to in files.mapped.items() if to == file} - files.withheld
     counts, functions = Counter[int](), defaultdict[int, Counter[int]](Counter)
@@ -224,7 +236,7 @@ def unchanged_binaries(
         found = finder.find(module)[0]
         is_same = found and (found.is_verified or os.path.getmtime(found.path) <= recording.date)
         if found and is_same and may_mention(found.debug_path or found.path, word):
-            yield CompiledCode(found)
+            yield opened(found)
 
 
 def _from_builds(

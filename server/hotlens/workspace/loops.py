@@ -107,7 +107,7 @@ def _of_builds(workspace: Workspace, file: str | None) -> list[Loops]:
 
 
 def _of_build(build: Build, file: str | None) -> Loops:
-    codes = build.source.in_files(build.is_file(file) if file else bool)
+    codes = build.codes_of(file) if file else build.source.in_files(bool)
     selected = build.select(codes)
     found = find_loops(selected, [(-1, code) for code in selected.facts.codes])
     found.loops = [loop for loop in found.loops if file in (None, loop.file)]

@@ -66,7 +66,8 @@ def causes_of(evidence: Evidence, *, is_outer: bool) -> list[Cause]:
     found = [*_division(evidence), *_gather(evidence), *_spills(evidence)]
     found[:0] = [*_chain(evidence)] or _hot_chain(evidence)
     is_serial = any(cause.kind in ("chase", "recurrence", "integer") for cause in found)
-    if is_serial or evidence.vector_bits or _seldom_repeats(evidence):
+    is_packed = evidence.vector_bits or iteration.of_kind("gather", "scatter")
+    if is_serial or is_packed or _seldom_repeats(evidence):
         return found
     return [*found, *_scalar(evidence)]
 
@@ -162,7 +163,9 @@ def _division(evidence: Evidence, *, is_outer: bool = False) -> Iterator[Cause]:
         kind = "integer" if _has_fixed_divisor(iteration, division) else "varying integer"
     else:
         kind = "float" if _has_fixed_divisor(iteration, division) else "varying float"
-    count = round(cycles / divider_cycles(division)) or len(divisions)
+    count = min(round(cycles / divider_cycles(division)) or len(divisions), len(divisions))
+    if kind in ("integer", "float"):
+        count = min(count, sum(_has_fixed_divisor(iteration, each) for each in divisions.values()))
     yield Cause("division", kind, division.mnemonic, count, share=share)
 
 
@@ -226,8 +229,11 @@ def _seldom_repeats(evidence: Evidence) -> bool:
 def _chain_kind(iteration: Iteration, chain: Chain, work: list[Operation]) -> str:
     if chain.has_hop:
         return "chase" if len(work) <= 1 else "recurrence"
-    kinds = {each.kind for each in work}
-    is_sum = kinds <= {"add", "fma"} and all(map(_accumulates, work))
+    kinds, members = (
+        {each.kind for each in work},
+        [iteration.operations[at] for at in chain.members],
+    )
+    is_sum = kinds <= {"add", "fma"} and all(map(_accumulates, members, [members[-1], *members]))
     if not (is_sum or kinds in ({"multiply"}, {"extreme"})):
         return "recurrence"
     # In a reduction, nothing but the next step uses a partial result.
@@ -250,13 +256,16 @@ def _chain_kind(iteration: Iteration, chain: Chain, work: list[Operation]) -> st
     return "reduction" if all(each.is_float for each in work) else "recurrence"
 
 
-def _accumulates(operation: Operation) -> bool:
-    """Tell a fused multiply-add that adds to its result from one that multiplies it."""
+def _accumulates(operation: Operation, before: Operation) -> bool:
+    """Tell a fused multiply-add that adds to the chain's value from one that multiplies it."""
     if operation.kind != "fma":
         return True
-    if re.match(r"fn?m(add|sub)$", operation.mnemonic):
-        return operation.reads[-1:] == operation.writes
-    return not re.search("132|213", operation.mnemonic)
+    reads, name = operation.reads, operation.mnemonic
+    if "132" in name:
+        factors = reads[::2]
+    else:
+        factors = reads[:2] if re.search("213|^fn?m(add?|su?b)$", name) else reads[1:]
+    return set(factors).isdisjoint(before.writes)
 
 
 def _gather(evidence: Evidence) -> Iterator[Cause]:

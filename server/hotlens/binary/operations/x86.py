@@ -48,7 +48,7 @@ _WRITE_ONLY = re.compile(
     r"mov(?![hl]+p)|lea|set|cvt|pop|[lt]zcnt|bs[fr]|pmov|pshuf[dlh]|sqrt|round|rcp|rsqrt|pabs"
     r"|p?extr|lddqu|bls|bzhi|bextr|pdep|pext|andn$|(sh[lr]|sar|ror)x|k"
 )
-_ACCUMULATING = re.compile(r"v(fn?m|pdp|dpbf|pternlog|perm[it]2|p?gather)|tdp")
+_ACCUMULATING = re.compile(r"v(fn?m|pdp|dpbf|pternlog|perm[it]2)|tdp")
 _READ_ONLY = re.compile(r"(cmp|test|bt|push|v?u?comis.|v?ptest|v?testp.|k(or)?test.)$|j|prefetch")
 _SETS_FLAGS = re.compile(
     r"(add|sub|adc|sbb|inc|dec|neg|andn?|x?or|sh[lr]d?|sa[lr]|ro[lr]|i?mul|cmp|test|bt.?|bs[fr]"
@@ -111,6 +111,7 @@ def _registers(
         return ("rdx", *filter(None, others[1:])), (first, others[0]), False
     if mnemonic.startswith(("v", "t")) and mnemonic != "tzcnt":
         is_merged = bool(masks and first.startswith("v")) and "{z}" not in text
+        is_merged = is_merged and "gather" not in mnemonic
         uses_first = is_merged or bool(_ACCUMULATING.match(mnemonic))
     else:
         uses_first = not (_WRITE_ONLY.match(mnemonic) or (mnemonic == "imul" and len(others) == 2))
