@@ -1,11 +1,13 @@
 """Loops, copies and inlined functions under a profile."""
 
+import json
+import shutil
 import subprocess
 
 import pytest
 
 import hotlens
-from tests.support import HOTLENS, program
+from tests.support import HOTLENS, document_of, program
 
 SOURCE = """float x[4096], y[4096], sink;
 volatile int few = 7, many = 4096;
@@ -104,18 +106,37 @@ def test_an_inlined_function_is_listed_and_not_counted_twice(root):
     assert "squares" in subprocess.check_output([*HOTLENS, "functions"], cwd=root, text=True)
 
 
+def test_a_compiled_edit_takes_the_recordings_place(root, tmp_path):
+    copy = shutil.copytree(root, tmp_path / "copy")
+    entry = {"directory": str(copy), "file": "a.c", "command": "clang-19 -O2 -c a.c"}
+    (copy / "compile_commands.json").write_text(json.dumps([entry]))
+    document_of(["compile", copy / "a.c", "--root", copy, "--json"])
+    assert hotlens.open(copy).loops("a.c")["loops"][0]["total"]
+    (copy / "a.c").write_text(SOURCE.replace("a[i] /= n", "a[i] += n"))
+    document_of(["compile", copy / "a.c", "--root", copy, "--json"])
+    loops = hotlens.open(copy).loops("a.c")["loops"]
+    assert not any(each["total"] or "division" in each["causes"] for each in loops)
+    assert any(each["is_new"] for each in hotlens.open(copy).code("a.c:15")["instructions"])
+
+
 def test_misses_are_named_only_from_recorded_events(tmp_path):
     source = """int grid[512][1024];
 int main(void) {
     for (int i = 0; i < 256; i++)
         for (int j = 0; j < 512; j++)
             grid[j][i] += j;
+    unsigned long state = 1;
+    for (int i = 0; i < 100000; i++)
+        if ((state = state * 6364136223846793005 + 1) >> 63)
+            *(volatile int *)grid = i;
 }
 """
     (tmp_path / "a.c").write_text(source)
     subprocess.run([program("gcc"), "-O1", "-g", "a.c", "-o", "a"], cwd=tmp_path, check=True)
     assert not any("cache-misses" in x["causes"] for x in hotlens.open(tmp_path).loops()["loops"])
     options = ["--tool=callgrind", "--dump-instr=yes", "--cache-sim=yes", "--LL=65536,8,64"]
+    options.append("--branch-sim=yes")
     subprocess.run([program("valgrind"), *options, "./a"], cwd=tmp_path, capture_output=True)
-    hottest = hotlens.open(tmp_path).loops()["loops"][0]
-    assert (hottest["line"], hottest["causes"][0]) == (4, "cache-misses")
+    loops = hotlens.open(tmp_path).loops()["loops"]
+    named = {(x["line"], cause) for x in loops for cause in x["causes"] if "mis" in cause}
+    assert named == {(4, "cache-misses"), (7, "mispredictions")}

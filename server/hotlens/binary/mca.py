@@ -83,8 +83,8 @@ def _run(
 
 def _for_assembler(text: str) -> str:
     text = text.partition("  # ")[0]
-    if "gather" in text or "scatter" in text:  # LLVM sizes the vector, and iced one lane.
-        return re.sub(r"\w+ ptr ", "", text)
+    if "gather" in text or "scatter" in text:  # LLVM spells their size and mask otherwise.
+        return re.sub(r",(k\d),", r"{\1},", re.sub(r"\w+ ptr ", "", text))
     if "nop" in text:
         return "nop"
     if branch := re.match(r"(j\w+|b|b\.\w+|cbn?z \w+,|tbn?z \w+, \S+,|adrp? \w+,) ", text):

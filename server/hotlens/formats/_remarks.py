@@ -15,11 +15,11 @@ CLANG, GCC = ".opt.yaml", ".opt-record.json.gz"
 #: A remark, after the path of its file as the compiler was given it.
 Placed = tuple[str, CompilerRemark]
 
-_HEAD = re.compile(r"!(\w+)\s+Pass: +(loop-vectorize|inline|regalloc)\s+Name: +(\w+)")
+_HEAD = re.compile(r"!(\w+).*\s+Pass:\s+(loop-vectorize|inline|regalloc)\b.*\s+Name:\s+(\w+)")
 _SCALAR = r"""('(?:[^']|'')*'|"(?:[^"\\]|\\.)*"|[^\s'"][^\n]*?)"""
-_PLACE = re.compile(rf"(?m)^DebugLoc: +\{{ File: {_SCALAR},\s+Line: (\d+)")
-_ARGUMENT = re.compile(rf"(?m)^ +- (\w+): +{_SCALAR}[ \t]*$")
-_FUNCTION = re.compile(rf"(?m)^Function: +{_SCALAR}[ \t]*$")
+_PLACE = re.compile(rf"(?m)^DebugLoc:\s+\{{ File: {_SCALAR},\s+Line: (\d+)")
+_ARGUMENT = re.compile(rf"(?m)^[ \t]+- (\w+):\s+{_SCALAR}[ \t]*$")
+_FUNCTION = re.compile(rf"(?m)^Function:\s+{_SCALAR}[ \t]*$")
 _UNEXPLAINING = ("MissedDetails", "Interleaving", "Interleaved")
 #: gcc tries one vector size after another, and reports why the last and smallest failed.
 _LAST_TRY = re.compile(r"no vectype for stmt|unsupported data-type|unsupported use in stmt")

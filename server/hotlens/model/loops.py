@@ -94,6 +94,8 @@ class Loops(Struct, kw_only=True):
 
     #: Empty for a binary.
     recording: str = ""
+    #: The unit, if it was compiled on request.
+    compiled_from: str = ""
     metrics: list[Metric] = []
     wholes: Values = ()
     loops: list[MachineLoop] = []

@@ -81,7 +81,7 @@ def at_line(workspace: Workspace, question: CodeAtLine) -> list[Listing]:
         return sorted((listing for listing in found if cost(listing)[1]), key=cost)
 
     name = os.path.basename(file)
-    found = placed([_compiled_since(workspace, recordings, name)]) if recordings else []
+    found = placed([compiled_since(workspace, recordings, name)]) if recordings else []
     found = found or _from_recordings(workspace, question, recordings, from_recording, cost, name)
     if found or any(workspace.entry(r).sources[file].text == today for r in recordings):
         return found or placed([compiled_builds(workspace, name)])
@@ -102,7 +102,7 @@ def named(workspace: Workspace, question: CodeNamed) -> list[Listing]:
         return _from_builds(workspace, question, tiers, lambda build: find(build.source))
 
     return (
-        (built([_compiled_since(workspace, recordings, word)]) if recordings else [])
+        (built([compiled_since(workspace, recordings, word)]) if recordings else [])
         or _from_recordings(workspace, question, recordings, find, size, word)
         or built(builds(workspace, word))
     )
@@ -146,9 +146,7 @@ def _lines_in(build: Build, file: str) -> GeneratedLines:
     return GeneratedLines(text or "", dict(counts), largest, build.notes)
 
 
-def _compiled_since(
-    workspace: Workspace, recordings: Sequence[Recording], word: str
-) -> list[Build]:
+def compiled_since(workspace: Workspace, recordings: Sequence[Recording], word: str) -> list[Build]:
     """Return the units that were compiled after an edit which the recordings do not have."""
     return [
         build

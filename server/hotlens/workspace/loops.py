@@ -19,7 +19,7 @@ from hotlens.model.questions import FindLoops
 from hotlens.model.recordings import Recording
 from hotlens.source.matching import match_lines
 from hotlens.workspace.builds import Build, builds
-from hotlens.workspace.code import unchanged_binaries
+from hotlens.workspace.code import compiled_since, unchanged_binaries
 from hotlens.workspace.core import Workspace, explained
 
 _MOST_ESTIMATES = 100
@@ -28,7 +28,9 @@ _LONGEST_ESTIMATED = 600
 
 
 def loops(workspace: Workspace, question: FindLoops) -> list[Loops]:
-    found = [_of_recording(workspace, question, each) for each in question.recordings]
+    found = _since_edit(workspace, question) or [
+        _of_recording(workspace, question, each) for each in question.recordings
+    ]
     has_code = any(each.has_code for each in found)
     found = [each for each in found if each.loops]
     if sampled := {loop.code for each in found if each.metrics for loop in each.loops}:
@@ -43,6 +45,14 @@ def loops(workspace: Workspace, question: FindLoops) -> list[Loops]:
     if found:
         found[0].problems += remarks.problems
     return [each for each in found if each.loops]
+
+
+def _since_edit(workspace: Workspace, question: FindLoops) -> list[Loops]:
+    """A file that was edited and compiled after its recording has new loops."""
+    if not question.file or question.least_share:
+        return []
+    newer = compiled_since(workspace, question.recordings, os.path.basename(question.file))
+    return [each for build in newer if (each := _of_build(build, question.file)).loops]
 
 
 def _of_recording(workspace: Workspace, question: FindLoops, recording: Recording) -> Loops:
@@ -111,6 +121,7 @@ def _of_build(build: Build, file: str | None) -> Loops:
     selected = build.select(codes)
     found = find_loops(selected, [(-1, code) for code in selected.facts.codes])
     found.loops = [loop for loop in found.loops if file in (None, loop.file)]
+    found.compiled_from = build.workspace.relative(build.compiled.unit) if build.compiled else ""
     found.problems = [Problem(note, severity="note") for note in build.notes]
     return found
 

@@ -46,6 +46,7 @@ def loops_text(root: str, found: Sequence[Loops], top: int) -> Iterator[str]:
     for loops in found:
         rows = _rows(loops)
         source = relative_to(root, loops.recording or loops.loops[0].module)
+        source = loops.compiled_from or source
         note = (
             f"by {loops.metrics[0].label}, less the loops within and under each"
             if loops.metrics
