@@ -34,8 +34,12 @@ ANSWERERS: dict[type, str] = {
     questions.CodeAtLine: "workspace.code:at_line",
     questions.CodeNamed: "workspace.code:named",
     questions.CodeInFile: "workspace.code:in_file",
+    questions.CompiledUnit: "workspace.code:compiled_unit",
     questions.CodeByIndex: "workspace.code:by_index",
     questions.HottestCode: "workspace.code:hottest",
+    questions.LinesWithCode: "workspace.code:lines_with_code",
+    questions.WhyNoCode: "workspace.code:why_none",
+    questions.FindLoops: "workspace.loops:loops",
     questions.Summarise: "analysis.lines.summary:summarise",
     questions.Details: "analysis.lines.details:line_details",
     questions.Flames: "analysis.lines.flame:flame_graph",
@@ -58,6 +62,8 @@ class Setup(NamedTuple):
     others: tuple[str, ...] = ()
     sysroot: str = ""
     debuginfod: bool = False
+    #: If any are given, only these programs, libraries and objects are asked for code.
+    builds: tuple[str, ...] = ()
 
     def list_files(self, *, is_quick: bool = False) -> Inventory:
         root, others = Path(self.root).resolve(), [Path(path).resolve() for path in self.others]
