@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 #: Where runtimes write their maps, whatever TMPDIR says.
 RUNTIME_FOLDER = "/tmp"
 _NAME = r"(?i)perf-(\d+)\.map"
-_LINE = r"[ \t]*(?:0[xX])?([0-9a-fA-F]{1,16})[ \t]+(?:0[xX])?([0-9a-fA-F]{1,8})(?:[ \t]+(.*))?\n"
+_LINE = (
+    r"[ \t]*(?:0[xX])?([0-9a-fA-F]{1,16})[ \t]+"
+    r"(?:0[xX])?0{0,8}([0-9a-fA-F]{1,8})(?:[ \t]+(.*))?\n"
+)
 #: What a second writer leaves inside a line: a hole, or the start of a line of its own.
 _SPLICE = r"\0|[0-9a-f]{12} [0-9a-f]+ "
 

@@ -1,9 +1,10 @@
 """The first stage of indexing: a recording's files, and those of its JIT, as facts."""
 
 from hotlens.formats import all_formats
+from hotlens.formats._runtimes import prepared
 from hotlens.index.discovery import UNKNOWN, why_unknown
 from hotlens.model.facts import Facts
-from hotlens.model.frames import ProcessAddress
+from hotlens.model.frames import ElfAddress, FileOffset, Frame, ProcessAddress
 from hotlens.model.problems import HotlensError
 from hotlens.model.readers import Lookup
 from hotlens.model.recordings import Recording
@@ -14,8 +15,18 @@ def read(recording: Recording, lookup: Lookup) -> Facts:
         raise HotlensError(why_unknown(recording.path))
     lookup.progress("reading")
     facts = all_formats()[recording.format].read(recording, lookup)
-    if not facts.sites and any(isinstance(frame, ProcessAddress) for frame in facts.frames):
-        from hotlens.index.jit import bind_jit_frames
+    if not facts.sites and facts.samples:
+        has_addresses = any(map(_is_generated, facts.frames))
+        if has_addresses or facts.run.is_monotonic:
+            pids = prepared.pids_near(recording.path)
+            if has_addresses or pids & facts.run.threads.keys():
+                from hotlens.index.jit import bind_jit_frames
 
-        bind_jit_frames(facts, lookup)
+                bind_jit_frames(facts, lookup, pids)
     return facts
+
+
+def _is_generated(frame: Frame) -> bool:
+    if isinstance(frame, FileOffset | ElfAddress):
+        return "jitted-" in frame.module.path
+    return isinstance(frame, ProcessAddress)

@@ -49,8 +49,9 @@ class Code(Struct, kw_only=True, omit_defaults=True):
     def is_kernel_named(self, pattern: str) -> bool:
         """Match a name or a glob pattern with its own names, its primitive's and its layers'."""
         names = [self.name, self.name.rpartition(".")[0], self.name.partition("(")[0], self.symbol]
-        names += [self.labels.get(label, "") for label in ("layer", "primitive", "implementation")]
-        names += map(str.strip, self.labels.get("other_layers", "").split(","))
+        if self.labels.get("owner") != "guess":
+            names += [self.labels.get(key, "") for key in ("layer", "primitive", "implementation")]
+            names += map(str.strip, self.labels.get("other_layers", "").split(","))
         return any(name == pattern or fnmatchcase(name, pattern) for name in names if name)
 
     def instruction_at(self, offset: int) -> int | None:

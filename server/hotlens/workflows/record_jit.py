@@ -1,18 +1,24 @@
-"""Recording a program together with the code that oneDNN, OpenVINO or Node generates in it."""
+"""Recording a program together with the code that is generated in it."""
 
 import os
 import re
 import shutil
 import sys
+import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, TextIO, cast
 
+from hotlens.formats._runtimes import Setting, cpython, julia, prepared, switches
 from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name
 from hotlens.formats.perfmap import RUNTIME_FOLDER
+from hotlens.model.problems import HotlensError
+from hotlens.workflows.agents.building import jvm_agent
+from hotlens.workflows.agents.collecting import collect
+from hotlens.workflows.agents.tracing import EmitterTracer
 from hotlens.workflows.destination import Recorded, making_way, reserved_path, stamp, unused_path
 from hotlens.workflows.record import Sampling, find_recorder
 
@@ -20,6 +26,7 @@ EXEC_WARNING = (
     "oneDNN's `exec` lines slow the run, and make OpenVINO's current wheel fail or return "
     "wrong numbers"
 )
+_AGENTS = Path(__file__).with_name("agents")
 _LOG_STARTS = (b"onednn_verbose,", b"dnnl_verbose,", b"[ oneDNN ] ", b"[ DEBUG ] ")
 _LOG_START = re.compile(b"|".join(map(re.escape, _LOG_STARTS)))
 
@@ -31,29 +38,45 @@ def record_jit(
     stdout: IO[str] | None = None,
     *,
     log_executions: bool = False,
+    emitters: Collection[int] = (),
 ) -> Recorded:
-    """Profile a command, and gather its dumps, log, jitdumps and maps in one new folder."""
+    """Profile a command, and gather its dumps, log, jitdumps and maps in one new folder.
+
+    ``emitters`` are the numbers of the only kernels to trace, however long that takes.
+    """
     # Generated code has no call-frame information, and the stacks of its hosts are deep.
-    recorder = find_recorder(command, replace(sampling, call_graph=sampling.call_graph or "fp"))
+    if not (sampling.call_graph or (command and cpython.is_run_by(shutil.which(command[0]) or ""))):
+        sampling = replace(sampling, call_graph="fp")
+    # Called by its path, perf puts its own folder first on PATH, and runs the system's node.
+    recorder = replace(find_recorder(command, sampling), perf="perf")
     profile, folder = _destination(output)
-    shown = cast(TextIO, stdout or sys.stdout).buffer
+    shown, log = cast(TextIO, stdout or sys.stdout).buffer, folder / "run.log"
     # File times are coarser than the clock.
     start = time.time() - 1
-    with making_way(profile) as earlier, _gathering_dumps(folder):
-        status = recorder.run(
-            profile,
-            command,
-            {**os.environ, **_switches(folder, log_executions)},
-            lambda pieces: _divert_log(pieces, folder / "run.log", shown),
-        )
-    notes = list(recorder.notes)
+    with tempfile.TemporaryDirectory(prefix="hotlens-") as name:
+        scratch, tracer = Path(name), EmitterTracer(Path(name), emitters)
+        with (
+            making_way(profile) as earlier,
+            _gathering_dumps(folder),
+            tracer.answering() as tracing,
+        ):
+            status = recorder.run(
+                profile,
+                julia.with_hook(command, _AGENTS / "hook.jl"),
+                _environment(command, folder, scratch, log_executions) | tracing,
+                lambda pieces: _divert_log(pieces, log, shown),
+            )
+        notes = [*recorder.notes, *collect(scratch, folder, log)]
+        tracer.collect(folder)
     if sampling.pid:
         _copy_from_running(sampling.pid, folder)
         notes.append("a running process writes JIT files only if it was started with the switches")
     else:
-        _gather_side_files(recorder.pids(profile), start, folder)
+        _gather_side_files(pids := recorder.pids(profile), start, folder)
     if not any(path.is_file() and path != profile for path in folder.rglob("*")):
-        notes.append("the program announced no generated code")
+        notes += ["the program announced no generated code", *tracer.notes]
+    if not sampling.pid:
+        prepared.write(folder, pids)
     return Recorded(path=profile, folder=folder, status=status, earlier=earlier, notes=notes)
 
 
@@ -66,20 +89,23 @@ def _destination(output: Path | None) -> tuple[Path, Path]:
     return output.absolute() / "perf.data", output.absolute()
 
 
-def _switches(folder: Path, log_executions: bool) -> dict[str, str]:
-    return {
-        "ONEDNN_JIT_DUMP": "1",
-        # A perf map (2) and a jitdump (4).
-        "ONEDNN_JIT_PROFILE": "6",
-        "ONEDNN_VERBOSE": "profile_create,dispatch" + (",profile_exec" if log_executions else ""),
-        "ONEDNN_VERBOSE_TIMESTAMP": "1",
-        # Debug builds name each layer from these functions; "-" would log every inference too.
-        "OV_CPU_DEBUG_LOG": os.environ.get(
-            "OV_CPU_DEBUG_LOG", "CreatePrimitives;CreatePrimitivesAndExecConstants"
-        ),
-        "JITDUMPDIR": str(folder),
-        "NODE_OPTIONS": f"{os.environ.get('NODE_OPTIONS', '')} --perf-prof".lstrip(),
-    }
+def _environment(
+    command: Sequence[str], folder: Path, scratch: Path, log_executions: bool
+) -> dict[str, str]:
+    (hooks := scratch / "python").mkdir()
+    shutil.copyfile(_AGENTS / "hooks.py", hooks / "sitecustomize.py")
+    agent = None
+    with suppress(HotlensError, OSError):  # A JVM then writes a map, and `status` says why.
+        agent = jvm_agent(command)
+    setting = Setting(
+        environment=os.environ,
+        folder=folder,
+        scratch=scratch,
+        python_hooks=hooks,
+        jvm_agent=agent,
+        log_executions=log_executions,
+    )
+    return {**os.environ, **switches(setting), "HOTLENS_SCRATCH": str(scratch)}
 
 
 @contextmanager

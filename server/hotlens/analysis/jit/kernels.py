@@ -1,6 +1,6 @@
 """Generated kernels, and the primitives and layers that own them, ranked by their cost."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
@@ -20,12 +20,15 @@ def kernels_of(selected: SelectedFacts, codes: Sequence[Code]) -> Kernels:
         return Kernels([_measured(kernel, codes) for kernel in run.kernels], gpu=run)
     costs, found = selected.costs, Kernels([], log=selected.facts.log)
     samples: Counter[int] = Counter()
+    by_offset: dict[int, Counter[int]] = defaultdict(Counter)
     for column in [i for i, metric in enumerate(costs.metrics) if metric.counts_samples][:1]:
         found.event, found.samples = costs.metrics[column].name, int(costs.wholes()[column])
         for site, value in zip(
             selected.facts.sites, costs.at_leaves()[:, column].tolist(), strict=False
         ):
             samples[site.code] += value
+            if value and site.code >= 0:
+                by_offset[site.code][site.offset] += value
     kernels: dict[tuple[str, bytes], Kernel] = {}
     for index, code in selected.facts.selected_codes():
         if code.kind != "function":
@@ -33,6 +36,8 @@ def kernels_of(selected: SelectedFacts, codes: Sequence[Code]) -> Kernels:
             kernel = kernels[key] = kernels.get(key) or _describe(codes[index])
             if found.samples is not None:
                 kernel.samples = (kernel.samples or 0) + samples[index]
+                mix = Counter(kernel.sampled_opcodes) + _mix(codes[index], by_offset[index])
+                kernel.sampled_opcodes = dict(mix.most_common())
     found.kernels = list(kernels.values())
     return found
 
@@ -53,8 +58,9 @@ def rank(profile: Kernels, others: Sequence[Kernels], log: PrimitiveLog) -> Rank
     for kernel in ranked:
         for owner in _owners(kernel.labels, primitives, layers):
             owner.kernels.append(kernel.name)
-            owner.is_guess |= kernel.labels.get("owner") == "guess"
-            if kernel.samples is not None:
+            if kernel.labels.get("owner") == "guess":
+                owner.is_guess = True
+            elif kernel.samples is not None:
                 owner.samples = (owner.samples or 0) + kernel.samples
     for logged in log.primitives:
         for owner in _owners(logged.labels, primitives, layers):
@@ -109,6 +115,17 @@ def _describe(code: Code) -> Kernel:
         labels=code.labels,
         architecture=code.architecture,
     )
+
+
+def _mix(code: Code, samples: Counter[int]) -> Counter[str]:
+    """Add up samples by offset as samples by mnemonic."""
+    mix: Counter[str] = Counter()
+    found = [(at, n) for o, n in samples.items() if (at := code.instruction_at(o)) is not None]
+    for step, (_, count) in zip(
+        describe(code, indexes=(at for at, _ in found)), found, strict=True
+    ):
+        mix[step.mnemonic] += count
+    return mix
 
 
 def _owners(

@@ -5,7 +5,9 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import NamedTuple
 
+from hotlens.formats._runtimes import julia
 from hotlens.formats.jitdump import v8
+from hotlens.formats.jitdump.own import Stack
 from hotlens.formats.jitdump.records import Jitdump, Load
 from hotlens.model.frames import SourceLine
 from hotlens.model.metrics import counted
@@ -18,15 +20,14 @@ _SAME_FILE = b"\xff\0"
 
 
 class LineTable(NamedTuple):
-    """Each line holds from its offset to the next. None: the line is not certain."""
+    """Each stack holds from its offset to the next. It is empty where no line is certain."""
 
     offsets: list[int]
-    lines: list[SourceLine | None]
+    stacks: list[Stack]
 
-    def at(self, offset: int) -> tuple[SourceLine, ...]:
+    def at(self, offset: int) -> Stack:
         index = bisect_right(self.offsets, offset) - 1
-        line = self.lines[index] if index >= 0 else None
-        return (line,) if line else ()
+        return self.stacks[index] if index >= 0 else ()
 
 
 class LineTables:
@@ -44,18 +45,22 @@ class LineTables:
         )
 
     def of(self, load: Load) -> LineTable:
+        if origins := load.origins:
+            rows = {at: tuple(origins.lines[i] for i in stack) for at, stack in origins.rows}
+            return _table(rows, load)
         function = self._functions.get(load)
         entries = self._entries.get(load, [])
         lines: list[SourceLine | None]
-        if function is None:
+        if julia.is_its_name(load.name):
+            lines = [julia.line(e.file, e.line, load.name) if e.line else None for e in entries]
+        elif function is None:
             lines = [SourceLine(e.file, e.line, load.name) if e.line else None for e in entries]
         elif function.is_optimised:
             lines = self._scripts.lines(function, entries)
         else:
             return LineTable([], [])
-        table = {e.offset - self._shift: line for e, line in zip(entries, lines, strict=True)}
-        offsets = sorted(offset for offset in table if 0 <= offset < len(load.data))
-        return LineTable(offsets, [table[offset] for offset in offsets])
+        pairs = zip(entries, lines, strict=True)
+        return _table({e.offset - self._shift: (line,) if line else () for e, line in pairs}, load)
 
     def _read_entries(self) -> None:
         damaged = 0
@@ -119,3 +124,8 @@ class LineTables:
         cause = f"no line table starts at its code's start, so addresses were taken as {convention}"
         self._dump.problems.append(Problem(cause, severity="note"))
         return _SHIFT if is_llvm else 0
+
+
+def _table(rows: dict[int, Stack], load: Load) -> LineTable:
+    offsets = sorted(offset for offset in rows if 0 <= offset < len(load.data))
+    return LineTable(offsets, [rows[offset] for offset in offsets])

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from hotlens.formats._input import read_bytes, read_head
-from hotlens.formats.jitdump import BYTE_ORDERS
+from hotlens.formats.jitdump import BYTE_ORDERS, own
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 
@@ -25,6 +25,9 @@ class Load(Struct, eq=False, gc=False):
     data: bytes
     #: Its debug record from the entry count on; empty if it has none.
     debug: bytes
+    #: The number that moves and `perf inject` know it by.
+    index: int = 0
+    origins: own.Origins | None = None
 
 
 class Placement(Struct, gc=False):
@@ -50,6 +53,8 @@ class Jitdump(Struct, eq=False, kw_only=True):
     placements: list[Placement] = []
     #: When the runtime closed the file, if it did.
     end: int | None = None
+    #: (thread, start, end) of the times in which the process worked for Hotlens.
+    pauses: list[tuple[int, int, int]] = []
     problems: list[Problem] = []
 
 
@@ -97,6 +102,7 @@ def _read_records(dump: Jitdump, data: bytes, position: int) -> None:
         for fields in ("IIQ", "I12xQQQ", "16xQQ8xQ", "Q")
     )
     debug_records: dict[int, bytes] = {}
+    origins: dict[int, own.Origins | None] = {}
     by_index: dict[int, Load] = {}
     damaged = 0
     while position + _PREFIX_BYTES <= len(data):
@@ -110,7 +116,8 @@ def _read_records(dump: Jitdump, data: bytes, position: int) -> None:
             debug = debug_records.pop(address, b"")
             if code and code + length <= end:
                 name = data[position + _FIXED_BYTES : code - 1].decode(errors="replace")
-                load = Load(name, pid, time, address, data[code : code + length], debug)
+                load = Load(name, pid, time, address, data[code : code + length], debug, index)
+                load.origins = origins.pop(address, None)
                 by_index[index] = load
                 dump.loads.append(load)
                 dump.placements.append(Placement(time, address, load))
@@ -124,6 +131,11 @@ def _read_records(dump: Jitdump, data: bytes, position: int) -> None:
                 damaged += 1
         elif kind == _DEBUG_INFO and size >= _PREFIX_BYTES + 16:
             debug_records[word(data, body)[0]] = data[body + 8 : end]
+        elif kind == own.ORIGINS and size > _PREFIX_BYTES + 8:
+            found = origins[word(data, body)[0]] = own.read_origins(data[body + 8 : end])
+            damaged += found is None
+        elif kind == own.PAUSE and size >= _PREFIX_BYTES + 24:
+            dump.pauses.append(struct.unpack_from(dump.byte_order + "3Q", data, body))
         elif kind == _CLOSE:
             dump.end = time
         else:

@@ -15,8 +15,9 @@ from hotlens.formats._javascript import Script
 from hotlens.formats._profiles import path_of
 from hotlens.model.frames import SourceLine
 
+#: An ``o`` marks code that was entered from a running loop, since V8 14.
 _NAME = re.compile(
-    r"(?:JS|LazyCompile|Function|Script|Eval):([~^*+]?)'?(.*?):(\d{1,9})(?::(\d{1,9}))?"
+    r"(?:JS|LazyCompile|Function|Script|Eval):(?:o(?=[*+]))?([~^*+]?)'*(.*?):(\d{1,9})(?::(\d{1,9}))?"
 )
 _SCRIPT_START = re.compile(r" (?=/|file:|node:|[A-Za-z]:\\)")
 _RUNTIME = ("Builtin:", "BytecodeHandler:", "Stub:", "Handler:", "RegExp", "LoadIC:", "StoreIC:")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from hotlens.formats._input import make_recording
 from hotlens.formats._logs import QUOTING_SUFFIXES
-from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name
+from hotlens.formats.onednn.names import DUMP, LAYER_TIME, TRACES, kernel_name
 from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Recording
 
@@ -22,6 +22,7 @@ __all__ = ["FORMATS", "is_pair", "pair_recording"]
 _LOG_LINE = (
     r"(?:onednn|dnnl|mkldnn)_verbose,(?:[^,\n]*,){0,3}(?:info|exec|create)[,:]"
     r"|\[ oneDNN \] (?:dump_jit_code|dump_debug_traces): \w+_(?:dump|traces)_"
+    rf'|(?m:^){LAYER_TIME}\["'
 )
 
 
@@ -40,7 +41,7 @@ def _recognise(head: Head) -> bool:
     if kernel_name(head.path.name, DUMP) or kernel_name(head.path.name, TRACES):
         return True
     return (
-        ("_verbose," in head.text or "[ oneDNN ]" in head.text)
+        any(mark in head.text for mark in ("_verbose,", "[ oneDNN ]", LAYER_TIME))
         and head.path.suffix.lower() not in QUOTING_SUFFIXES
         and re.search(_LOG_LINE, head.text) is not None
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hotlens.binary.disassembly import decode, guess_architecture
 from hotlens.formats._input import read_bytes
+from hotlens.formats._runtimes import onednn, prepared
 from hotlens.formats.onednn.files import KernelFiles, kernel_files, latest_log
 from hotlens.formats.onednn.log import Log
 from hotlens.formats.onednn.names import split_name
@@ -33,7 +34,7 @@ def read_facts(recording: Recording, lookup: Lookup) -> Facts:
     kernels = kernel_files(recording, log, {timed.load.name for timed in loads}, problems)
     codes, traced, traces = _read_kernels(kernels, problems, lookup)
     codes += _find_owners(codes, log, loads)
-    if not (codes or log.built or log.executions or log.refusals):
+    if not (codes or log.built or log.executions or log.refusals or log.layer_times):
         raise HotlensError(str(problems[0]) if problems else _no_dumps())
     architecture = traces.architecture or _architecture(log, codes)
     for index, code in enumerate(codes):
@@ -126,10 +127,12 @@ def _primitives(log: Log) -> PrimitiveLog:
     rows = []
     for primitive in dict.fromkeys([*log.built, *log.executions]):
         labels = dict(zip(PRIMITIVE_LABELS, primitive, strict=False))
-        if users := list(log.layers.get(primitive, ())):
+        # A layer's own time includes its primitives'.
+        if (users := list(log.layers.get(primitive, ()))) and not log.layer_times:
             labels |= {"layer": users[0], "other_layers": ", ".join(users[1:])}
         executions = log.executions[primitive] if log.executions else None
         rows.append(LoggedPrimitive(labels, executions, log.nanoseconds[primitive]))
+    rows += [LoggedPrimitive({"layer": name}, *time) for name, time in log.layer_times.items()]
     return PrimitiveLog(rows, log.refusals.most_common())
 
 
@@ -155,18 +158,20 @@ def _remarks(log: Log, lookup: Lookup) -> Facts:
 
 def _notes(codes: list[Code], traced: int, log: Log) -> list[Problem]:
     notes = []
+    is_prepared = bool(log.path) and Path(log.path).with_name(prepared.FILE_NAME).is_file()
     if not codes:
-        notes.append(Problem(_no_dumps(), severity="note"))
+        cause = "the run built no oneDNN kernel" if is_prepared else _no_dumps()
+        notes.append(Problem(cause, severity="note"))
     elif traced < len(codes):
         cause = f"no traces for {len(codes) - traced:,} of {counted(len(codes), 'kernel')}"
-        remedy = "only a Debug build of OpenVINO writes the traces that give lines"
-        notes.append(Problem(f"{cause} (release builds write none)", remedy, "note"))
+        notes.append(Problem(f"{cause} (release builds write none)", onednn.REMEDY, "note"))
     if unknown := [code.name for code in codes if code.undecoded]:
         cause = f"bytes that the decoder does not know in {counted(len(unknown), 'kernel')}"
         notes.append(Problem(f"{cause}, such as {unknown[0]}, are not counted as instructions"))
     if log.is_interleaved or any(code.labels.get("owner") == "guess" for code in codes):
         cause = "the order of the log's lines only suggests which primitive owns a kernel"
-        notes.append(Problem(cause, "`hotlens record --jit` ties them by time", "note"))
+        remedy = "build them on one thread" if is_prepared else "`hotlens record --jit` ties them"
+        notes.append(Problem(f"{cause}, so its samples count for none", remedy, "note"))
     return notes
 
 

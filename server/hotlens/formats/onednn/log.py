@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict, deque
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import DecodeError, Struct, field, json
 
 from hotlens.formats._input import read_lines
-from hotlens.formats.onednn.names import DUMP, TRACES, kernel_name, split_name
+from hotlens.formats.onednn.names import DUMP, LAYER_TIME, TRACES, kernel_name, split_name
 from hotlens.model.primitives import Refusal
 from hotlens.model.problems import Problem
 
@@ -62,6 +63,8 @@ class Log(Struct):
     executions: Counter[Primitive] = field(default_factory=Counter)
     nanoseconds: Counter[Primitive] = field(default_factory=Counter)
     refusals: Counter[Refusal] = field(default_factory=Counter)
+    #: By layer, its runs and their nanoseconds, from OpenVINO's own counters.
+    layer_times: dict[str, tuple[int, int]] = {}
     is_cut: bool = False
     #: Several threads were building kernels at once, so the order of lines says nothing.
     is_interleaved: bool = False
@@ -72,7 +75,10 @@ def read_log(path: str, problems: list[Problem]) -> Log:
     reader = _Reader(path)
     line = "\n"
     for line in read_lines(path, problems):
-        if match := _VERBOSE.search(line):
+        if line.startswith(LAYER_TIME):
+            with suppress(DecodeError):
+                reader.layer_time(*json.decode(line[len(LAYER_TIME) :], type=tuple[str, int, int]))
+        elif match := _VERBOSE.search(line):
             reader.verbose(match[1].rstrip().split(","))
         elif match := _FILE.search(line):
             name = Path(match[1]).name
@@ -119,6 +125,10 @@ class _Reader:
             if logged.primitive:
                 self._use(logged.primitive, name, is_built=True)
         self._without_layer, self._layer = [], name
+
+    def layer_time(self, name: str, runs: int, nanoseconds: int) -> None:
+        before = self.log.layer_times.get(name, (0, 0))
+        self.log.layer_times[name] = before[0] + runs, before[1] + nanoseconds
 
     def verbose(self, fields: list[str]) -> None:
         if "graph" in fields[:3]:  # Its partitions run primitives, which have lines of their own.

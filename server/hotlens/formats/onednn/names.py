@@ -20,3 +20,7 @@ def split_name(name: str) -> tuple[str, int | None]:
     return (
         (kernel, int(number)) if dot and number.isdecimal() and len(number) < 10 else (name, None)
     )
+
+
+#: Starts a log line with a layer's name, its runs and their nanoseconds, as a JSON array.
+LAYER_TIME = "openvino_layer_time,"

@@ -12,6 +12,7 @@ from functools import cache
 
 from hotlens.binary.names import demangle, readable
 from hotlens.binary.program import Program, Symbol
+from hotlens.formats._runtimes import cpython, recognise
 from hotlens.formats.perf.spaces import is_file
 from hotlens.formats.perf_script.parser import Printed, Region
 from hotlens.model.frames import (
@@ -22,6 +23,7 @@ from hotlens.model.frames import (
     Site,
     SourceLine,
 )
+from hotlens.model.problems import Problem
 from hotlens.model.readers import Lookup
 
 _PAGE = 4096
@@ -54,6 +56,8 @@ class Addresses:
         self._has_jitdumps = cache(lambda: bool(lookup.recordings("jitdump")))
         #: The binaries that some printed address did not fit.
         self.misfits: set[str] = set()
+        #: What the runtimes of generated code do not supply.
+        self.lacks: dict[Problem, None] = {}
 
     def frame(self, printed: Printed, pid: int, is_return: bool) -> Frame:
         if is_kernel(printed):
@@ -90,8 +94,12 @@ class Addresses:
         return votes >= 0
 
     def _generated(self, printed: Printed, pid: int, is_return: bool) -> Frame:
-        if printed.symbol and not self._has_jitdumps():
-            return Site(function=printed.symbol, module="[jit]", unresolved="no jitdump was found")
+        if printed.symbol.startswith(cpython.PREFIX) or (
+            printed.symbol and not self._has_jitdumps()
+        ):
+            known = recognise(printed.symbol, self._lookup.source_text)
+            self.lacks |= dict.fromkeys(known.problems())
+            return known.site(known.missing or "no jitdump was found")
         owner = re.search(r"perf-(\d{1,9})\.map$", printed.binary)
         return ProcessAddress(int(owner[1]) if owner else pid, printed.address, is_return)
 

@@ -55,6 +55,7 @@ def read(path: str, lookup: Lookup) -> Facts:
         ),
     )
     facts.problems = problems + parser.problems() + list(map(_misfit, sorted(addresses.misfits)))
+    facts.problems += addresses.lacks
     return facts
 
 

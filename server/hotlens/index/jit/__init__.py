@@ -1,8 +1,12 @@
 """The join: from addresses in anonymous memory to generated code and the lines behind it."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from hotlens.index.jit.addresses import AddressSpaces
+from hotlens.index.jit.injected import Injected
+from hotlens.index.jit.pauses import drop_pauses
 from hotlens.index.jit.side_files import find_side_files
 from hotlens.index.jit.sites import make_sites
 from hotlens.model.columns import Ragged
@@ -13,11 +17,18 @@ from hotlens.model.readers import Lookup
 __all__ = ["bind_jit_frames"]
 
 
-def bind_jit_frames(facts: Facts, lookup: Lookup) -> None:
-    """Replace each ``ProcessAddress`` by a ``Site``, and add the code that was sampled."""
+def bind_jit_frames(facts: Facts, lookup: Lookup, prepared: Collection[int] = ()) -> None:
+    """Replace each ``ProcessAddress`` by a ``Site``, and add the code that was sampled.
+
+    ``prepared`` are the processes that `hotlens record --jit` started.
+    """
     frames = {i: f for i, f in enumerate(facts.frames) if isinstance(f, ProcessAddress)}
-    side_files = find_side_files(frames.values(), facts, lookup)
+    injected = Injected(facts, lookup)
+    other_pids = injected.pids | (facts.run.threads.keys() & prepared)
+    side_files = find_side_files(frames.values(), other_pids, facts, lookup)
     is_timed = facts.run.is_monotonic and all(s.time is not None for s in facts.samples)
+    if is_timed:
+        drop_pauses(facts, (dump for files in side_files.values() for dump in files.jitdumps))
     spaces = AddressSpaces(frames, len(facts.frames), side_files, is_timed)
     owners = {index: int(spaces.final_owners[index]) for index in frames}
     if len(spaces.times):
@@ -25,11 +36,14 @@ def bind_jit_frames(facts: Facts, lookup: Lookup) -> None:
             frames[len(facts.frames)] = frames[original]
             owners[len(facts.frames)] = owner
             facts.frames.append(frames[original])
+    for index, frame, piece in injected.bound(side_files):
+        frames[index], owners[index] = frame, len(spaces.pieces)
+        spaces.pieces.append(piece)
     uses = facts.frame_uses()
     for index in frames:
         facts.frames[index] = Site()
     used = [(i, frame, owners[i], int(uses[i])) for i, frame in frames.items() if uses[i]]
-    make_sites(facts, used, spaces.pieces, side_files, lookup)
+    make_sites(facts, used, spaces.pieces, side_files, lookup, prepared)
 
 
 def _split_stacks(facts: Facts, spaces: AddressSpaces) -> list[tuple[int, int]]:

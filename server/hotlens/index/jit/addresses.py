@@ -109,10 +109,13 @@ def _pieces(dump: Jitdump, pid: int, is_timed: bool) -> list[Piece]:
     has_children = any(load.pid == dump.pid for load in dump.loads)
     placements = [p for p in dump.placements if not has_children or p.load.pid in (pid, dump.pid)]
     if is_timed and dump.is_monotonic:
-        return [
+        pieces = [
             Piece(p.address, len(p.load.data), p.load, dump, p.time, p.is_vacated)
             for p in placements
         ]
+        # What ran before anything was announced at its address is the first that was.
+        is_late = any(load.origins and load.origins.is_late for load in dump.loads[:1])
+        return [piece._replace(time=0) for piece in reversed(pieces) if is_late] + pieces
     distinct = {(p.address, p.load.name, p.load.data): p for p in placements if not p.is_vacated}
     return [Piece(p.address, len(p.load.data), p.load, dump) for p in distinct.values()]
 

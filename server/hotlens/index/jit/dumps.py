@@ -35,6 +35,11 @@ class Dumps:
             code = _with_origins(replace(dump, address=code.address, labels=labels), dump, sampled)
         return self._with_borrowed_traces(code, sampled) if code.data and not code.stacks else code
 
+    def labels_of(self, code: Code) -> dict[str, str]:
+        """Return the owner of a kernel that has brought its own lines."""
+        dump = self._dump_of(code, len(code.data), ())
+        return dump.labels if dump and dump.address == code.address else {}
+
     def problems(self) -> list[Problem]:
         found = [
             (self._borrowed, "lines are from another run's traces of equal instructions", ""),

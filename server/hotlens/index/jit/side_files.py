@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from hotlens.formats import perfmap
+from hotlens.formats.jitdump.own import writer_of
 from hotlens.formats.jitdump.records import Jitdump, header_pid, named, read_jitdump
 from hotlens.model.facts import Facts
 from hotlens.model.frames import ProcessAddress
@@ -51,11 +52,11 @@ def looked_up(frame: ProcessAddress) -> int:
 
 
 def find_side_files(
-    frames: Iterable[ProcessAddress], facts: Facts, lookup: Lookup
+    frames: Iterable[ProcessAddress], other_pids: Iterable[int], facts: Facts, lookup: Lookup
 ) -> dict[int, SideFiles]:
     """Return each pid's files, which may be none."""
     # Return addresses are no evidence: without frame pointers they are often garbage.
-    sampled: dict[int, list[int]] = {}
+    sampled: dict[int, list[int]] = {pid: [] for pid in other_pids}
     callers: dict[int, list[int]] = defaultdict(list)
     for frame in frames:
         sampled.setdefault(frame.pid, [])
@@ -82,7 +83,9 @@ class _Finder:
     def by_pid(self, pid: int, addresses: list[int]) -> SideFiles:
         recorded = self._run.jitdumps.get(pid, [])
         paths = [path for one in recorded for path in self._copies_of(one)]
-        files = self._open(paths or self._jitdumps_of(pid), self._maps.get(pid))
+        # No process maps the jitdumps that Hotlens writes.
+        ours = [path for path in self._jitdumps_of(pid) if writer_of(path)]
+        files = self._open([*(paths or self._jitdumps_of(pid)), *ours], self._maps.get(pid))
         # In a container, the files are named after a pid that perf does not see.
         own_pid = files.jitdumps[0].pid if files.jitdumps else pid
         if not files.map_path:

@@ -1,12 +1,13 @@
 """Sampled addresses, whose owners are known, as sites in code."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 
-from hotlens.formats.jitdump import v8
-from hotlens.formats.jitdump.codes import architecture_in, make_code
+from hotlens.formats._runtimes import Named, recognise
+from hotlens.formats.jitdump.codes import architecture_in, make_code, shortfalls
 from hotlens.formats.jitdump.lines import LineTable, LineTables
+from hotlens.formats.jitdump.own import Origins
 from hotlens.formats.jitdump.records import Jitdump, Load, named
 from hotlens.formats.perfmap import Region
 from hotlens.index.jit.addresses import AMBIGUOUS, NOBODY, Piece
@@ -28,11 +29,23 @@ _UNANNOUNCED = "code in anonymous memory that the jitdump or perf map does not c
 _REUSED = "generated code at addresses that were reused"
 _REMEDIES = {
     _NO_FILES: "copy jit-PID.dump or /tmp/perf-PID.map beside the profile; if there is none, "
-    "have the runtime write one (`hotlens record --jit` does so for Node and oneDNN)",
+    "record with `hotlens record --jit`",
     _UNANNOUNCED: "check that they are complete, and from this run",
-    _REUSED: "only a jitdump and `perf record -k mono` tell which code ran: have the runtime "
-    "write a jitdump (`hotlens record --jit` does both for Node and oneDNN)",
+    _REUSED: "only a jitdump and `perf record -k mono` tell which code ran; `hotlens record --jit` "
+    "gives both",
 }
+_UNKNOWN_RUNTIME = (
+    "the program did not announce it: build a JIT that uses Xbyak or asmjit with -g, link it "
+    "dynamically and let the assembler allocate its buffer; start Python without -E, -I or -S; "
+    "have any other runtime write a jitdump or a perf map"
+)
+#: For a process that was started by `hotlens record --jit`.
+_REMEDIES_WHEN_PREPARED = {
+    _NO_FILES: _UNKNOWN_RUNTIME,
+    _UNANNOUNCED: "a few are a runtime's stubs; for many, see the limits in docs/jit.md",
+    _REUSED: "a perf map has no times; have the runtime write a jitdump",
+}
+_MOST_RETRACED = 8
 
 
 def make_sites(
@@ -41,6 +54,7 @@ def make_sites(
     pieces: Sequence[Piece],
     side_files: Mapping[int, SideFiles],
     lookup: Lookup,
+    prepared: Collection[int],
 ) -> None:
     """Put a site in place of each used frame, and add its code and the problems."""
     by_code: dict[tuple[Load | Region, Jitdump | str], list[tuple[int, int, bool]]]
@@ -53,63 +67,100 @@ def make_sites(
     dumps = Dumps(lookup)
     tables_of = cache(lambda dump: LineTables(dump, lookup.source_text))
     architecture_of = cache(architecture_in)
+    counts = {index: count for index, _, _, count in uses}
+    lacks: dict[Problem, None] = {}
+    untraced: Counter[tuple[str, int]] = Counter()
     for (piece_code, source), frames in by_code.items():
         sampled = {offset for _, offset, is_return in frames if not is_return}
-        table = LineTable([], [])
+        known = recognise(piece_code.name, lookup.source_text)
+        if known.is_trampoline:
+            lacks |= dict.fromkeys(known.problems())
+            for index, _, _ in frames:
+                facts.frames[index] = known.site(known.missing)
+            continue
+        table, origins = LineTable([], []), None
         if isinstance(piece_code, Load):
             assert isinstance(source, Jitdump)
-            table = tables_of(source).of(piece_code)
-            code = make_code(piece_code, source.path, architecture_of(source), table, sampled)
+            table, origins = tables_of(source).of(piece_code), piece_code.origins
+            architecture = architecture_of(source)
+            code = make_code(piece_code, known, source.path, architecture, table, sampled)
         else:
-            code = _code_of_region(piece_code, str(source))
+            code = _code_of_region(piece_code, known, str(source))
+        size = len(code.data) if isinstance(piece_code, Load) else piece_code.size
         if not table.offsets:
-            size = len(code.data) if isinstance(piece_code, Load) else piece_code.size
             code = dumps.complete(code, size, sampled)
+        elif origins:
+            code.labels = dumps.labels_of(code)
+        reason = _why_no_line(code, known, table, origins)
         for index, offset, _ in frames:
-            facts.frames[index] = _site(code, len(facts.codes), offset, table)
+            facts.frames[index] = _site(code, known, len(facts.codes), offset, table, reason)
         facts.codes.append(code)
-    facts.problems += _leave_unresolved(facts, uses, side_files) + dumps.problems()
+        lacks |= dict.fromkeys(() if table.offsets else known.problems())
+        if origins and origins.untraced is not None and sampled:
+            untraced[code.name, origins.untraced] += sum(counts[index] for index, _, _ in frames)
+    facts.problems += [*lacks, *_retrace(untraced, facts.run.command), *dumps.problems()]
+    facts.problems += _leave_unresolved(facts, uses, side_files, prepared)
     for files in side_files.values():
         facts.problems += files.problems
-        facts.problems += [p for dump in files.jitdumps for p in named(dump.problems, dump.path)]
+        for dump in files.jitdumps:
+            facts.problems += named(dump.problems + shortfalls(dump), dump.path)
 
 
-def _code_of_region(region: Region, path: str) -> Code:
-    function = v8.function(region.name)
+def _code_of_region(region: Region, known: Named, path: str) -> Code:
     return Code(
-        name=region.name or f"{region.address:#x}",
+        name=known.name or f"{region.address:#x}",
         kind="jit",
         module=path,
         address=region.address,
-        definition=function.at(function.line) if function else None,
+        definition=known.definition,
     )
 
 
-def _site(code: Code, index: int, offset: int, table: LineTable) -> Site:
+def _site(code: Code, known: Named, index: int, offset: int, table: LineTable, why: str) -> Site:
     instruction = code.instruction_at(offset)
     lines = table.at(offset) or (() if instruction is None else code.stack_of(instruction))
-    reason = "" if lines or v8.is_runtime(code.name) else _why_no_line(code, table)
-    if not lines and (function := v8.function(code.name)):
-        lines = (function.at(0),)
-    return Site(lines, code.name, code.module, index, offset, reason)
+    why = "" if lines else why
+    lines = lines or ((known.place,) if known.place else ())
+    return Site(lines, code.name, code.module, index, offset, why)
 
 
-def _why_no_line(code: Code, table: LineTable) -> str:
+def _why_no_line(code: Code, known: Named, table: LineTable, origins: Origins | None) -> str:
+    if known.is_runtime:
+        return ""
+    if origins:
+        return origins.missing or known.missing
     if table.offsets:
         return "the jitdump gives no certain line for this instruction"
     if code.stacks:
         return "untraced instruction"
-    if not code.data:
-        return "a perf map has no lines"
-    if (function := v8.function(code.name)) and not function.is_optimised:
-        return "V8 gives no lines for code that is not optimised"
-    return "generated code without traces or a line table"
+    if known.missing:
+        return known.missing
+    return (
+        "generated code without traces or a line table" if code.data else "a perf map has no lines"
+    )
+
+
+def _retrace(untraced: Counter[tuple[str, int]], command: str) -> list[Problem]:
+    if not untraced:
+        return []
+    names, numbers = zip(*(key for key, _ in untraced.most_common(_MOST_RETRACED)), strict=True)
+    cause = (
+        f"the emitters of {counted(len(untraced), 'sampled kernel')} were not traced, to save "
+        f"time; hottest first: {', '.join(names)}"
+    )
+    again = (
+        f"hotlens record --jit --emitters {','.join(map(str, numbers))} -- {command or 'COMMAND'}"
+    )
+    return [Problem(cause, f"trace those with `{again}`", title="untraced kernels")]
 
 
 def _leave_unresolved(
-    facts: Facts, uses: Sequence[Use], side_files: Mapping[int, SideFiles]
+    facts: Facts,
+    uses: Sequence[Use],
+    side_files: Mapping[int, SideFiles],
+    prepared: Collection[int],
 ) -> list[Problem]:
-    counts: Counter[str] = Counter()
+    counts: Counter[tuple[str, str]] = Counter()
     # Elsewhere, an address in no mapping is the garbage that ends a broken call chain.
     with_unknown_code = {f.pid for _, f, owner, _ in uses if owner == NOBODY and not f.is_return}
     for index, frame, owner, count in uses:
@@ -118,9 +169,10 @@ def _leave_unresolved(
             reason = _REUSED if owner == AMBIGUOUS else reason
             is_code = owner == AMBIGUOUS or frame.pid in with_unknown_code
             facts.frames[index] = Site(module=_ANONYMOUS, unresolved=reason if is_code else "")
-            counts[reason] += 0 if frame.is_return else count
+            remedies = _REMEDIES_WHEN_PREPARED if frame.pid in prepared else _REMEDIES
+            counts[reason, remedies[reason]] += 0 if frame.is_return else count
     return [
-        Problem(f"{counted(count, 'sample')} in {reason}", _REMEDIES[reason], title="unknown code")
-        for reason, count in counts.items()
+        Problem(f"{counted(count, 'sample')} in {reason}", remedy, title="unknown code")
+        for (reason, remedy), count in counts.items()
         if count
     ]

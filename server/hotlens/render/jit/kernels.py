@@ -80,7 +80,8 @@ def kernels_text(root: str, ranking: Ranking, top: int) -> Iterator[str]:
         yield ""
     if any(owner.is_guess for owner in ranking.primitives):
         yield from paragraph(
-            f"{_GUESS}: by the log's order alone; `hotlens record --jit` makes sure.", "dim"
+            f"{_GUESS}: by the log's order alone, so such a kernel's samples count for no owner.",
+            "dim",
         )
     if not (ranking.kernels or ranking.primitives or ranking.refusals):
         yield "No kernels were found. Record some with `hotlens record --jit` or `--gpu`."
@@ -100,6 +101,7 @@ def _kernel(root: str, kernel: Kernel) -> Document:
         "code_bytes": kernel.code_size if has_bytes else None,
         "architecture": kernel.architecture or None,
         "opcodes": kernel.opcodes,
+        "sampled_opcodes": None if kernel.samples is None else kernel.sampled_opcodes,
         **gpu,
     } | {label: kernel.labels.get(label) for label in _LABELS}
 
@@ -130,7 +132,7 @@ def _kernel_cells(kernel: Kernel, whole: int) -> list[str | Cell]:
         *_sample_cells(kernel.samples, whole),
         "" if kernel.instructions is None else format_number(kernel.instructions),
         Cell(shortened(kernel.name, 70), "", "cut middle"),
-        Cell(" ".join(islice(kernel.opcodes, _MOST_OPCODES)), "dim"),
+        Cell(" ".join(islice(kernel.sampled_opcodes or kernel.opcodes, _MOST_OPCODES)), "dim"),
         labels.get("layer", ""),
         Cell("no primitive", "dim")
         if labels.get("owner") == "none"
