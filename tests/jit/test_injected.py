@@ -17,6 +17,5 @@ def test_injected_code_has_the_lines_of_its_jitdump(workspace):
         self_costs(ask(root, "lines", "--only", name)["lines"])
         for name in ("raw.data", "injected.data")
     )
-    # perf drops the samples after a function's last entry, and misreads a repeated file name.
-    assert len(injected.items() & direct.items()) >= 5
-    assert all(count <= direct[place] for place, count in injected.items())
+    assert len(direct) >= 5
+    assert injected == direct

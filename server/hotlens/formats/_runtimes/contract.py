@@ -8,6 +8,9 @@ from typing import NamedTuple
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.problems import Problem
 
+#: The title of the note that a runtime names no lines.
+FUNCTIONS_ONLY = "functions only"
+
 SourceText = Callable[[str], str | None]
 
 
@@ -54,4 +57,5 @@ class Named(NamedTuple):
 
     def problems(self) -> list[Problem]:
         is_lacking = self.missing and not self.is_runtime
-        return [Problem(self.missing, self.remedy, "note")] if is_lacking else []
+        title = FUNCTIONS_ONLY if self.is_trampoline else ""
+        return [Problem(self.missing, self.remedy, "note", title=title)] if is_lacking else []

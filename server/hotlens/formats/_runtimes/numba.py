@@ -2,6 +2,7 @@
 
 import re
 
+from hotlens.binary.names import demangle
 from hotlens.formats._runtimes.contract import Setting
 
 
@@ -12,6 +13,8 @@ def switches(setting: Setting) -> dict[str, str]:
 
 def readable(demangled: str) -> str:
     """Reduce ``__main__::dist[abi:v1][abi:c8tJ](Array<double, 2>)`` to ``dist``."""
+    if demangled.startswith("cfunc."):
+        return f"cfunc.{readable(demangle(demangled.removeprefix('cfunc.')))}"
     name = re.split(r"\[abi:|[(<]", demangled, maxsplit=1)[0]
     name = re.sub(r"_(3c|3e|24)", lambda code: chr(int(code[1], 16)), name)
     return name.replace("__main__::", "").replace("::", ".") or demangled

@@ -1,5 +1,6 @@
 """A jitdump's loads as code."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from hotlens.binary.disassembly import decode, guess_architecture
@@ -44,6 +45,15 @@ def shortfalls(dump: Jitdump) -> list[Problem]:
     if count := sum(bool(load.data) and not any(load.data) for load in dump.loads):
         cause = f"the code bytes of {counted(count, 'function')} are all zero, and are not listed"
         problems.append(Problem(cause, julia.REMEDY * is_julia, "note"))
+    lacking = defaultdict(list)
+    for load in dump.loads:
+        if load.origins and load.origins.remedy:
+            lacking[load.origins.missing, load.origins.remedy].append(load.name)
+    for (reason, remedy), names in lacking.items():
+        cause = (
+            f"in {counted(len(names), 'kernel')}, such as {names[0]}, an instruction has no line"
+        )
+        problems.append(Problem(f"{cause}: {reason}", remedy, "note"))
     return problems
 
 

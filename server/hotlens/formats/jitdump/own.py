@@ -32,6 +32,8 @@ class Origins(Struct, omit_defaults=True):
     definition: SourceLine | None = None
     #: Why an instruction has no stack; empty if it is the runtime's own.
     missing: str = ""
+    #: How to get those stacks, if there is a way.
+    remedy: str = ""
     #: Of a kernel that the tracer had no time for: the number that selects it for a second run.
     untraced: int | None = None
     #: The load is announced some time after its code began to run.

@@ -71,7 +71,7 @@ class AddressSpaces:
         self._points = np.zeros(n_frames, np.int64)
         self._points[indexes] = [numbers[f.pid, looked_up(f)] for f in frames.values()]
         #: Per frame, its owner from its settled epoch on.
-        self.final_owners = owners[self._points]
+        self.final_owners = np.append(owners, NOBODY)[self._points]
         self.settled_epochs = np.zeros(n_frames, np.int64)
         self.settled_epochs[indexes] = last[self._points[indexes]] + 1
 

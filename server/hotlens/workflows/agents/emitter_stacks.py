@@ -20,15 +20,18 @@ from hotlens.model.recordings import FoundBinary
 #: A module's path, and a link-time return address in it.
 Address = tuple[str, int]
 
-MERGED = (
-    "the compiler merged this instruction's emitter with another line; gcc keeps them apart with "
-    "-fno-crossjumping -fno-tree-tail-merge -fno-ipa-icf -fno-optimize-sibling-calls, and any "
-    "compiler with -O0"
-)
-DEFERRED = "asmjit's Builder and Compiler write their bytes later; only its Assembler gives lines"
-NO_DEBUG_INFORMATION = "its emitter has no debug information; build the generator with -g"
+MERGED = "the compiler merged its emitter with another line"
+DEFERRED = "asmjit's Builder and Compiler write their bytes later, so no line is known"
+NO_DEBUG_INFORMATION = "its emitter has no debug information"
+REMEDIES = {
+    MERGED: "build the generator with -O0, or with gcc and -fno-crossjumping -fno-tree-tail-merge "
+    "-fno-ipa-icf -fno-optimize-sibling-calls",
+    DEFERRED: "only code from asmjit's Assembler has lines",
+    NO_DEBUG_INFORMATION: "build the generator with -g",
+}
 _ASSEMBLER_FILE = re.compile(r"(^|/)xbyak\w*\.h$|(^|/)asmjit/(core|x86|arm|support)/")
 _ASSEMBLER_FUNCTION = re.compile(r"([^(<]* )?(Xbyak|asmjit)::")
+_BYTE_STORE = re.compile(r"mov (byte ptr |.*\],([a-d]l|[sd]il|bpl|r\d+[bl])$)")
 _DEFERRING = re.compile(r"asmjit::.*Builder::serialize")
 _PATCHING = re.compile(r"asmjit::.*CodeHolder::relocate|Xbyak::CodeArray::(rewrite|calcJmp)")
 
@@ -146,7 +149,16 @@ class _Function:
             for index, step in enumerate(self._steps)
             if step.flow in ("jump", "indirect") and step.target is None
         ]
-        self.merged = {index for at in range(len(self._steps)) for index in self._shared_from(at)}
+        self._next = [self._successors(index) for index in range(len(self._steps))]
+        self._previous: list[list[int]] = [[] for _ in self._steps]
+        for index, successors in enumerate(self._next):
+            for successor in successors if "nop" not in self._steps[index].mnemonic else ():
+                self._previous[successor].append(index)
+        #: The instructions that serve another statement too. gcc keeps one copy of two equal
+        #: endings, and gives it the line of either.
+        self.merged: set[int] = set()
+        for index in filter(self._is_entered_midway, range(len(self._steps))):
+            self.merged |= self._within_line(index, self._next)
 
     def target_of(self, index: int) -> int | None:
         """Return the address that a direct call or a long jump leads to."""
@@ -156,25 +168,38 @@ class _Function:
             return None
         return code.address + offset + len(data) + int.from_bytes(data[1:], "little", signed=True)
 
-    def _shared_from(self, jump: int) -> range:
-        """Find the rest of a statement that another statement jumps into the middle of.
+    def _successors(self, index: int) -> list[int]:
+        step = self._steps[index]
+        goes_on = step.flow in ("next", "call", "branch") and index + 1 < len(self._steps)
+        is_jump = step.flow in ("jump", "branch") and step.target is not None
+        target = self.code.instruction_at(step.target or 0) if is_jump else None
+        return [index + 1] * goes_on + ([] if target is None else [target])
 
-        gcc keeps one copy of two equal endings, and gives it the line of either.
-        """
-        step, lines = self._steps[jump], self._lines
-        start = self.code.instruction_at(step.target) if step.target is not None else None
-        if step.flow != "jump" or not start or not lines[start] or lines[start] == lines[jump]:
-            return range(0)
-        before = self._steps[start - 1]
-        if lines[start - 1] != lines[start] or before.flow != "next" or "nop" in before.mnemonic:
-            return range(0)
-        # After a call or a store, the jumping statement has done its own emitting.
-        if self._steps[jump - 1].flow != "next":
-            return range(0)
-        end = start
-        while end < len(lines) and lines[end] == lines[start]:
-            end += 1
-        return range(start, end)
+    def _is_entered_midway(self, index: int) -> bool:
+        """Tell whether a statement that has emitted nothing yet runs into the middle of another."""
+        line, sources = self._lines[index], self._previous[index]
+        others = [at for at in sources if self._lines[at] not in (line, ())]
+        if not line or all(self._lines[at] != line for at in sources):
+            return False
+        return any(
+            # The user's own conditions lead to the start of a statement.
+            (self._steps[at].flow != "branch" or any(map(is_assembler, self.code.stack_of(at))))
+            and not any(map(self._may_emit, self._within_line(at, self._previous)))
+            for at in others
+        )
+
+    def _may_emit(self, index: int) -> bool:
+        step = self._steps[index]
+        return step.flow == "call" or bool(_BYTE_STORE.match(step.text))
+
+    def _within_line(self, start: int, edges: Sequence[list[int]]) -> set[int]:
+        found, pending = {start}, [start]
+        while pending:
+            for index in edges[pending.pop()]:
+                if index not in found and self._lines[index] == self._lines[start]:
+                    found.add(index)
+                    pending.append(index)
+        return found
 
 
 def _own(stack: Stack) -> Stack:

@@ -14,10 +14,14 @@ if TYPE_CHECKING:
 _SCRATCH = os.environ.get("HOTLENS_SCRATCH", "")
 
 
+def _path(kind: str, pid: int) -> str:
+    return os.path.join(_SCRATCH, kind + "-" + str(pid) + ".jsonl")
+
+
 def _append(kind: str, row: object) -> None:
     import json
 
-    with open(os.path.join(_SCRATCH, kind + "-" + str(os.getpid()) + ".jsonl"), "a") as file:
+    with open(_path(kind, os.getpid()), "a") as file:
         file.write(json.dumps(row) + "\n")
 
 
@@ -55,6 +59,18 @@ def _numba_objects(module: "Any") -> None:
 
     library._object_compiled_hook = classmethod(on_compiled)
     library._finalize_final_module = on_finalize
+    parent = [0]
+    os.register_at_fork(
+        before=lambda: parent.__setitem__(0, os.getpid()),
+        after_in_child=lambda: _quietly(_inherit_numba_objects, parent[0]),
+    )
+
+
+def _inherit_numba_objects(parent: int) -> None:
+    import shutil
+
+    if os.path.exists(_path("numba", parent)):
+        shutil.copyfile(_path("numba", parent), _path("numba", os.getpid()))
 
 
 def _save_numba_object(library: "Any", image: bytes, start: float) -> None:

@@ -20,12 +20,14 @@ from hotlens.formats.jitdump.records import Load, read_jitdump
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import HotlensError
-from hotlens.workflows.agents.emitter_stacks import Address, Emitters, is_assembler
+from hotlens.workflows.agents.emitter_stacks import REMEDIES, Address, Emitters, is_assembler
 
 _Kind = IntEnum("_Kind", "MODULE NEW WRITE BYTES MOVE CUT CODE COPY END FORK", start=0)
 _EVENT = struct.Struct("=4I4Q")
 #: Events of a thread that follow each other this closely leave it no time of its own.
 _BURST_NANOSECONDS = 50_000
+#: The same between two writes to one kernel, which a sample's own interrupt may hold up.
+_EMITTING_NANOSECONDS = 500_000
 #: What the kernel spends on a fault before and after the tracer's handler.
 _FAULT_NANOSECONDS = 5_000
 _LONGEST_PATCH = 8
@@ -97,6 +99,7 @@ def replayed(path: Path, emitters: Emitters, folder: Path) -> Writer:
                     writers.pop(inner, None)
             reasons = Counter(each.missing for each in writers.values() if each.missing)
             origins = Origins(missing=max(reasons, key=reasons.__getitem__, default=""))
+            origins.remedy = REMEDIES.get(origins.missing, "")
             origins.set_stacks({at: each.lines for at, each in writers.items()})
         writer.load(name, time, address, data, origins)
     writer.pauses(_pauses(events))
@@ -207,9 +210,14 @@ def _announced(folder: Path, pid: int) -> dict[int, list[Load]]:
 
 def _pauses(events: Sequence[_Event]) -> Iterator[tuple[int, int, int]]:
     bursts: dict[int, list[list[int]]] = {}
+    writing: dict[int, int | None] = {}
     for event in events:
+        is_write = event.kind in (_Kind.WRITE, _Kind.BYTES)
+        is_same = is_write and event.first and writing.get(event.thread) == event.number
+        writing[event.thread] = event.number if is_write else None
+        longest = _EMITTING_NANOSECONDS if is_same else _BURST_NANOSECONDS
         own = bursts.setdefault(event.thread, [])
-        if own and event.began - own[-1][1] < _BURST_NANOSECONDS:
+        if own and event.began - own[-1][1] < longest:
             own[-1][1] = event.ended
         else:
             own.append([event.began, event.ended])
