@@ -99,6 +99,11 @@ def test_a_real_crash_still_reaches_the_programs_handler(built):
     assert count_right(record("crash"), "Loop.0", source) == (11, 0)
 
 
+def test_code_that_is_read_into_a_buffer_runs_and_has_no_line(built):
+    source = built("xbyak")
+    assert count_right(record("read"), "Base.4", source) == (1, 2)
+
+
 def test_a_forked_child_has_its_parents_kernels_and_its_own(built):
     built("xbyak")
     assert "unknown code" not in str(record("fork").status())

@@ -54,14 +54,14 @@ def stack_in(row):
     return [] if row["stack"] == "untraced" else row["stack"].split()
 
 
-def test_primitives_are_ranked_by_samples_or_by_logged_time(workspace):
+def test_primitives_whose_kernels_are_guessed_have_only_their_logged_time(workspace):
     root = workspace("onednn-real")
     primitives = ask(root, "kernels")["primitives"]
     assert [(p["primitive"], p["samples"], p["exec_ns"], p["is_guess"]) for p in primitives] == [
-        ("convolution", 298, 69824, True),
-        ("eltwise", 80, 16113, True),
-        ("pooling_v2", 72, 27100, True),
-        ("softmax_v2", 9, 6104, True),
+        ("convolution", None, 69824, True),
+        ("pooling_v2", None, 27100, True),
+        ("eltwise", None, 16113, True),
+        ("softmax_v2", None, 6104, True),
     ]
     by_time = ask(root, "kernels", "--sort", "time")["primitives"]
     assert [p["exec_ns"] for p in by_time] == [69824, 27100, 16113, 6104]

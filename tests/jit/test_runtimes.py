@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -137,17 +138,17 @@ def test_openvinos_layers_have_times_and_the_mix_is_sampled(workspace):
     found = hotlens.open(root).kernels()
     layers = [(each["name"], each["exec_count"], each["exec_ns"]) for each in found["layers"]]
     assert layers == [(name, 100, 100 * 1000 * microseconds)]
-    assert found["kernels"][0]["sampled_opcodes"] == dict(
-        vfmadd231ps=41,
-        vbroadcastss=16,
-        vmovups=6,
-        prefetcht0=5,
-        mov=2,
-        vpxor=1,
-        vxorps=1,
-        vmulps=1,
-        sub=1,
-    )
+    assert found["kernels"][0]["sampled_opcodes"] == {
+        "vfmadd231ps": 41,
+        "vbroadcastss": 16,
+        "vmovups": 6,
+        "prefetcht0": 5,
+        "mov": 2,
+        "vpxor": 1,
+        "vxorps": 1,
+        "vmulps": 1,
+        "sub": 1,
+    }
 
 
 def test_a_guessed_owner_takes_no_samples(workspace):
@@ -184,16 +185,24 @@ def test_the_python_hook_gives_way_to_the_users_own(tmp_path):
 
 
 def test_a_live_jvm_has_inlined_callers(tmp_path):
-    text = (DATA / "runtimes/jvm/Hot.java").read_text()
-    (tmp_path / "Hot.java").write_text(text.replace("r < 1500", "r < 100"))
-    subprocess.run([program("javac"), "-d", "out", "Hot.java"], cwd=tmp_path, check=True)
+    shutil.copy(Path(__file__).with_name("programs") / "Spin.java", tmp_path)
+    subprocess.run([program("javac"), "Spin.java"], cwd=tmp_path, check=True)
     program("perf")
-    java = program("java"), "-cp", "out", "demo.Hot"
-    run(tmp_path, "record", "--jit", "-o", "p.data", "--", *java)
+    run(tmp_path, "record", "--jit", "-o", "p.data", "--", program("java"), "-Xbatch", "Spin")
     jvm = hotlens.open(tmp_path, only="p.data")
-    assert {7, 13} <= by_line(jvm).keys()
-    rows = hotlens.open(tmp_path).code("Hot.java:13")["instructions"]
-    assert any("Integer.java" in (row["library_line"] or "") for row in rows)
+    costs = by_line(jvm)
+    assert max(costs, key=costs.get) == 3
+    rows = jvm.code("Spin.main")["instructions"]
+    assert [3, 8] in [[frame["line"] for frame in row["frames"]] for row in rows]
+
+
+def test_the_command_is_found_on_the_users_own_path(tmp_path):
+    """perf would put /usr/bin before a virtual environment or a version manager."""
+    program("perf")
+    (tmp_path / "true").write_text("#!/bin/sh\necho own\n")
+    (tmp_path / "true").chmod(0o755)
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert run(tmp_path, "record", "--jit", "--", "true", env=path).stdout.startswith("own\n")
 
 
 @pytest.mark.parametrize(

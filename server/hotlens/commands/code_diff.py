@@ -36,7 +36,12 @@ def _side(request: Request, spelt: str) -> _Side:
     # Both a path and a name may hold colons.
     for end in reversed([at for at, letter in enumerate(f"{spelt}:") if letter == ":" and at]):
         if os.path.exists(request.path(spelt[:end])):
-            selection = replace(request.selection, only=request.name(spelt[:end]))
+            try:
+                selection = replace(request.selection, only=request.name(spelt[:end]))
+            except HotlensError:
+                if end == len(spelt) and spelt.isidentifier():  # A function, named as a file is.
+                    break
+                raise
             return _Side(spelt, selection, spelt[end + 1 :])
     return _Side(spelt, request.selection, spelt)
 

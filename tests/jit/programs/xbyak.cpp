@@ -96,5 +96,13 @@ int main(int argc, char **argv) {
     _exit(own.getCode<int (*)(long)>()(rounds) == loop.getCode<int (*)(long)>()(rounds));
   }
   wait(nullptr);
+  if (mode == "read") {
+    Base loaded(4096, nullptr);
+    int ends[2];
+    loaded.mov(loaded.eax, __LINE__);
+    if (pipe(ends) || write(ends[1], "\xff\xc0\xc3", 3) != 3) return 1;
+    if (read(ends[0], (void *)loaded.getCurr(), 3) != 3) return 2;
+    printf("%d\n", loaded.getCode<int (*)()>()());
+  }
   if (mode == "crash") *(volatile char *)reused.getCode() = 0;
 }

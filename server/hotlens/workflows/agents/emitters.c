@@ -31,12 +31,13 @@
 #define EXPORT __attribute__((visibility("default")))
 #define LOCAL static __thread __attribute__((tls_model("initial-exec")))
 #define CALLER ((uintptr_t)__builtin_return_address(0))
-#define REAL(name)                                                                       \
-  ({                                                                                     \
-    static __typeof__(&name) real;                                                       \
-    if (__builtin_expect(!real, 0)) real = (__typeof__(&name))dlsym(RTLD_NEXT, #name);   \
-    real;                                                                                \
-  })
+#define REAL(name) ({ if (!real_##name) real_##name = dlsym(RTLD_NEXT, #name); real_##name; })
+#define WRAPPED(X)                                                                              \
+  X(malloc) X(realloc) X(posix_memalign) X(mmap) X(munmap) X(mprotect) X(read) X(pread) X(fread) \
+  X(sigaction) X(signal) X(sigprocmask) X(pthread_sigmask)
+#define DECLARE(name) static __typeof__(&name) real_##name;
+#define FIND(name) (void)REAL(name);
+WRAPPED(DECLARE)
 
 enum { PAGE = 4096, DEPTH = 48, MOST_BUFFERS = 1 << 16, MOST_ARENAS = 1 << 10 };
 
@@ -131,12 +132,12 @@ static void move(struct buffer *buffer, uintptr_t start, size_t size) {
 
 /* Logs what the writes do not tell: an untraced kernel's bytes, and where asmjit put its copy. */
 static void capture(struct buffer *buffer) {
-  if (!(buffer->protection & PROT_READ) || !(buffer->is_cut || buffer->kind == ASMJIT)) return;
+  if (!(buffer->protection & PROT_READ) || (buffer->is_guarded && buffer->kind != ASMJIT)) return;
   uint64_t began = now();
   const char *code = (char *)buffer->start;
   size_t size = buffer->size;
   while (size && !code[size - 1]) size--;
-  if (buffer->is_cut) note(CODE, buffer->number, began, 0, 0, code, size);
+  if (!buffer->is_guarded) note(CODE, buffer->number, began, 0, 0, code, size);
   for (int i = 0; buffer->kind == ASMJIT && size && i < n_arenas && i < MOST_ARENAS; i++) {
     const char *at = (char *)arenas[i].start, *end = at + arenas[i].size;
     for (; at && (at = memmem(at, end - at, code, size)); at += size)
@@ -146,12 +147,12 @@ static void capture(struct buffer *buffer) {
 
 static void release(struct buffer *buffer) {
   int saved = errno;
+  if (!growing.start) capture(buffer);
   unguard(buffer);
   if (growing.start) {
     move(buffer, growing.start, growing.size);
     growing.start = 0;
   } else {
-    capture(buffer);
     note(END, buffer->number, now(), 0, 0, NULL, 0);
     buffer->start = 0;
   }
@@ -183,7 +184,7 @@ EXPORT void *realloc(void *old, size_t size) {
   memcpy(memory, old, size < buffer->size ? size : buffer->size);
   unguard(buffer);
   move(buffer, (uintptr_t)memory, size);
-  REAL(free)(old);
+  free(old);
   return memory;
 }
 
@@ -208,11 +209,7 @@ EXPORT void free(void *memory) {
   real(memory);
 }
 
-/* An allocator may map memory while dlsym is waiting for it, so these are found at the start. */
-static __typeof__(&mmap) real_mmap;
-static __typeof__(&munmap) real_munmap;
-static __typeof__(&mprotect) real_mprotect;
-
+/* An allocator may map memory while dlsym is waiting for it, so these three never call that. */
 EXPORT void *mmap(void *at, size_t size, int protection, int flags, int file, off_t offset) {
   if (!real_mmap) return (void *)syscall(SYS_mmap, at, size, protection, flags, file, offset);
   void *memory = real_mmap(at, size, protection, flags, file, offset);
@@ -242,6 +239,7 @@ EXPORT int mprotect(void *memory, size_t size, int protection) {
   if (buffer && (buffer->start != (uintptr_t)memory || buffer->size != whole_pages(size))) {
     /* Its pages now differ, which one protection cannot describe. */
     unguard(buffer);
+    buffer->protection &= protection;
     buffer = NULL;
   }
   int given = buffer && buffer->is_guarded ? protection & ~PROT_WRITE : protection;
@@ -254,6 +252,29 @@ EXPORT int mprotect(void *memory, size_t size, int protection) {
   return result;
 }
 
+/* The kernel's writes raise no fault; they would just fail. */
+static void before_filling(void *memory, size_t size) {
+  struct buffer *buffer = buffer_over((uintptr_t)memory, size);
+  if (buffer) unguard(buffer);
+}
+
+EXPORT ssize_t read(int file, void *memory, size_t size) {
+  before_filling(memory, size);
+  return REAL(read)(file, memory, size);
+}
+
+EXPORT ssize_t pread(int file, void *memory, size_t size, off_t offset) {
+  before_filling(memory, size);
+  return REAL(pread)(file, memory, size, offset);
+}
+
+EXPORT ssize_t pread64(int, void *, size_t, off64_t) __attribute__((alias("pread")));
+
+EXPORT size_t fread(void *memory, size_t size, size_t count, FILE *file) {
+  before_filling(memory, size * count);
+  return REAL(fread)(memory, size, count, file);
+}
+
 static void after_fork(void) {
   uint32_t parent = process;
   process = getpid(), thread = 0;
@@ -262,7 +283,7 @@ static void after_fork(void) {
 }
 
 __attribute__((constructor)) static void begin(void) {
-  real_mmap = REAL(mmap), real_munmap = REAL(munmap), real_mprotect = REAL(mprotect);
+  WRAPPED(FIND) /* Now, since a signal handler must not. */
   const char *folder = getenv("HOTLENS_SCRATCH"), *numbers = getenv("HOTLENS_EMITTERS");
   if (!folder || strlen(folder) >= sizeof scratch) return;
   if (numbers && *numbers) snprintf(chosen, sizeof chosen, ",%s,", numbers);

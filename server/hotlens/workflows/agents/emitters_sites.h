@@ -2,7 +2,7 @@
 
 enum { NO_MODULE = 'm', OTHER = 'o', ASSEMBLER = '?', ARENA = 'e' };
 enum { XBYAK = 'x', GROWTH = 'g', ASMJIT = 'a' };
-enum { SITES = 1 << 12, MOST_MODULES = 1 << 10, ASKED_DEPTH = 8 };
+enum { SITES = 1 << 12, MOST_MODULES = 1 << 10, ASKED_DEPTH = 12 };
 
 /* Only refusals are remembered: a stale one, after dlclose, does no harm. */
 static _Atomic uintptr_t other_sites[SITES];

@@ -20,7 +20,13 @@ from hotlens.formats.jitdump.records import Load, read_jitdump
 from hotlens.model.code import Code
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import HotlensError
-from hotlens.workflows.agents.emitter_stacks import REMEDIES, Address, Emitters, is_assembler
+from hotlens.workflows.agents.emitter_stacks import (
+    REMEDIES,
+    Address,
+    Emitted,
+    Emitters,
+    is_assembler,
+)
 
 _Kind = IntEnum("_Kind", "MODULE NEW WRITE BYTES MOVE CUT CODE COPY END FORK", start=0)
 _EVENT = struct.Struct("=4I4Q")
@@ -95,6 +101,7 @@ def replayed(path: Path, emitters: Emitters, folder: Path) -> Writer:
             decode(code)
             # An instruction is whoever's wrote its first byte; a label's fix-up writes later ones.
             for offset, length in zip(code.offsets, code.lengths, strict=True):
+                writers.setdefault(offset, Emitted())
                 for inner in range(offset + 1, offset + length):
                     writers.pop(inner, None)
             reasons = Counter(each.missing for each in writers.values() if each.missing)
@@ -170,7 +177,14 @@ def _kernels(events: Sequence[_Event]) -> list[_Kernel]:
         elif kind == _Kind.CUT:
             kernel.is_cut = True
         elif kind == _Kind.CODE:
-            kernel.data = bytearray(event.data + bytes(4))
+            # What has changed since the tracer let go of the buffer is not from the logged writes.
+            old, new = kernel.data, event.data + bytes(4)
+            kernel.writes = [
+                w
+                for w in kernel.writes
+                if kernel.is_cut or old[w[0] : w[0] + 1] == new[w[0] : w[0] + 1]
+            ]
+            kernel.data = bytearray(new)
         elif kind == _Kind.COPY:
             kernel.copies.append(event.first)
         elif kind == _Kind.END:

@@ -91,4 +91,5 @@ class EmitterTracer:
         if len(stack) == 1:
             return _ASSEMBLER if functions else _OTHER
         found = [kind for kind, pattern in _SITES if any(map(pattern.search, functions))]
-        return _OTHER if not found or found == [b"g"] else found[0]
+        # A generator without debug information, as in PyTorch's wheel, could get no lines.
+        return found[0] if found and found != [b"g"] and frame.file else _OTHER
