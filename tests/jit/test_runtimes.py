@@ -161,6 +161,18 @@ def test_a_guessed_owner_takes_no_samples(workspace):
     assert not hotlens.open(root).kernels(kernel="inner_product")["samples"]
 
 
+def test_onednns_dumps_take_the_lines_that_were_traced_in_their_run(tmp_path):
+    line, origins, writer = SourceLine("/gen.cpp", 5), Origins(), Writer(7, "x86_64")
+    origins.set_stacks({0: (line,), 15: ()})
+    writer.load("jit_k.0", 1, 0x1000, NOPS, origins)
+    writer.save(tmp_path, "emitters", 2)
+    prepared.write(tmp_path, [7])
+    (tmp_path / "dnnl_dump_cpu_jit_k.0.bin").write_bytes(NOPS)
+    facts = Folder(tmp_path).read("onednn")
+    assert [facts.codes[0].stack_of(index) for index in range(16)] == [(line,)] * 15 + [()]
+    assert not facts.problems
+
+
 @pytest.mark.parametrize("pids", [(), (7,)])
 def test_jit_is_advised_only_if_it_was_not_used(tmp_path, pids):
     (tmp_path / "perf.jit").mkdir()

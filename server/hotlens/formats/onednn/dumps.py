@@ -2,11 +2,15 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from hotlens.binary.disassembly import decode, guess_architecture
 from hotlens.formats._input import read_bytes
 from hotlens.formats._runtimes import onednn, prepared
+from hotlens.formats.jitdump.lines import LineTables
+from hotlens.formats.jitdump.own import writer_of
+from hotlens.formats.jitdump.records import read_jitdump
 from hotlens.formats.onednn.files import KernelFiles, kernel_files, latest_log
 from hotlens.formats.onednn.log import Log
 from hotlens.formats.onednn.names import split_name
@@ -48,9 +52,10 @@ def read_facts(recording: Recording, lookup: Lookup) -> Facts:
             cause = f"the traces of {code.name} do not fit its instructions, and were not used"
             problems.append(Problem(cause, "dump each run into an empty folder"))
         decode(code)
+    n_traced = len(traced) + _add_emitters(recording, codes, lookup)
     facts = _remarks(log, lookup)
     facts.codes, facts.is_code, facts.log = codes, True, _primitives(log)
-    facts.problems = problems + _notes(codes, len(traced), log)
+    facts.problems = problems + _notes(codes, n_traced, log)
     return facts
 
 
@@ -123,6 +128,23 @@ def _decode_traced(code: Code, traced: dict[int, int], traces: Traces) -> bool:
     return True
 
 
+def _add_emitters(recording: Recording, codes: list[Code], lookup: Lookup) -> int:
+    """Give kernels the lines that Hotlens traced in their run, and return how many got some."""
+    folder, count = Path(recording.path), 0
+    bare = {(code.name, code.data): code for code in codes if not code.stacks}
+    for other in lookup.recordings("jitdump") if (folder / prepared.FILE_NAME).is_file() else ():
+        if Path(other.path).parent == folder and writer_of(other.path) == "emitters":
+            with suppress(HotlensError, OSError):  # Its own status says why.
+                dump = read_jitdump(other.path)
+                tables = LineTables(dump, lookup.source_text)
+                for load in dump.loads:
+                    table = tables.of(load)
+                    if table.offsets and (code := bare.pop((load.name, load.data), None)):
+                        code.set_origins([table.at(offset) for offset in code.offsets])
+                        count += 1
+    return count
+
+
 def _primitives(log: Log) -> PrimitiveLog:
     rows = []
     for primitive in dict.fromkeys([*log.built, *log.executions]):
@@ -164,7 +186,12 @@ def _notes(codes: list[Code], traced: int, log: Log) -> list[Problem]:
         notes.append(Problem(cause, severity="note"))
     elif traced < len(codes):
         cause = f"no traces for {len(codes) - traced:,} of {counted(len(codes), 'kernel')}"
-        notes.append(Problem(f"{cause} (release builds write none)", onednn.REMEDY, "note"))
+        if traced and is_prepared:
+            notes.append(
+                Problem(cause, "the profile's status says how to trace the hot ones", "note")
+            )
+        else:
+            notes.append(Problem(f"{cause} (release builds write none)", onednn.REMEDY, "note"))
     if unknown := [code.name for code in codes if code.undecoded]:
         cause = f"bytes that the decoder does not know in {counted(len(unknown), 'kernel')}"
         notes.append(Problem(f"{cause}, such as {unknown[0]}, are not counted as instructions"))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotlens.formats._input import open_bytes
+from hotlens.formats.jitdump.own import writer_of
 from hotlens.formats.jitdump.records import Jitdump, Load, read_jitdump
 from hotlens.formats.onednn.log import Log, Primitive
 from hotlens.formats.onednn.names import split_name
@@ -69,6 +70,8 @@ def timed_loads(log: Log, lookup: Lookup) -> list[TimedLoad]:
     calendar = _Calendar(log)
     found: list[TimedLoad] = []
     for recording in lookup.recordings("jitdump") if offsets else ():
+        if writer_of(recording.path):
+            continue
         # Two copies of oneDNN in one process write two jitdumps of one name.
         if found and Path(recording.path).name != Path(found[0].dump.path).name:
             continue
