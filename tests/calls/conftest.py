@@ -22,8 +22,8 @@ def build(tmp_path_factory):
     """Return a function that compiles one of the programs, once for each set of flags."""
 
     @functools.cache
-    def compiled(source, *flags):
-        compiler = program("g++" if source.endswith(".cpp") else "gcc")
+    def compiled(source, *flags, compiler=None):
+        compiler = program(compiler or ("g++" if source.endswith(".cpp") else "gcc"))
         output = tmp_path_factory.mktemp("build") / Path(source).stem
         command = [compiler, "-O2", "-g", "-pthread", *flags, PROGRAMS / source, "-o", output]
         subprocess.run(command, check=True)

@@ -72,11 +72,37 @@ def test_cti_clusters_files_are_read(tmp_path):
 def test_shapes_that_are_one_behaviour():
     generator = np.random.default_rng(1)
     for count in (1, 2, 30, 600, 100_000):
-        assert sizes_of(generator.uniform(1e3, 1e6, count)) == [count]
-        assert sizes_of(10 ** generator.uniform(3, 6, count)) == [count]
-        assert sizes_of(generator.lognormal(9, 1, count)) == [count]
+        assert sizes_of(generator.uniform(1e5, 1.2e5, count)) == [count]
+    for count in (600, 100_000):
+        assert sizes_of(generator.uniform(1e5, 3e5, count)) == [count]
+        assert sizes_of(generator.lognormal(9, 0.3, count)) == [count]
     assert sizes_of(generator.choice([0, 1000, 2000], 5000)) == [5000]  # Whole microseconds.
     assert sizes_of(generator.choice([20, 30, 40], 5000)) == [5000]  # A clock's steps.
+
+
+SPREADS = {
+    "even": lambda generator, count: generator.uniform(1e3, 1e6, count),
+    "logarithmic": lambda generator, count: 10 ** generator.uniform(2, 5, count),
+    "log-normal": lambda generator, count: generator.lognormal(9, 2, count),
+    "heavy tail": lambda generator, count: 1000 * (1 + generator.pareto(1.1, count)),
+}
+
+
+@pytest.mark.parametrize("count", [2, 7, 30, 600, 20_000])
+@pytest.mark.parametrize("spread", SPREADS)
+def test_the_representatives_predict_the_total(spread, count):
+    for seed in range(5):
+        time = SPREADS[spread](np.random.default_rng(seed), count).astype(np.int64)
+        calls = Calls(time=time, cycles=0 * time, instructions=0 * time)
+        found = find_behaviours(calls, None, Limits())
+        predicted = sum(len(c.calls) * time[c.representative] for c in found.clusters)
+        assert predicted == pytest.approx(time.sum(), rel=0.1)
+        assert found.error() == pytest.approx(predicted / time.sum() - 1)
+        assert sorted(n for c in found.clusters for n in c.calls) == list(range(count))
+        if spread == "logarithmic" and count >= 600:
+            # Half of the cost is in the calls above 50 µs.
+            assert 30_000 < time[found.clusters[0].representative] < 100_000
+            assert len(found.clusters) <= 6
 
 
 def test_a_million_calls_with_interruptions():

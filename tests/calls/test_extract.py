@@ -93,7 +93,7 @@ def test_the_typical_call_of_a_threaded_program(build, tmp_path):
     document = ask(tmp_path, "extract", "work::step", "-o", "bench", "--", build("escapes.cpp"))
     assert_verifies(tmp_path / "bench")
     clusters = ask(tmp_path, "cluster", "bench.calls.csv")["clusters"]
-    assert document["call"] == clusters[0]["representative"]
+    assert document["call"] == next(c["representative"] for c in clusters if c["representative"])
 
 
 def test_a_corrupted_benchmark_fails(build, tmp_path):

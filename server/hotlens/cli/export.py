@@ -1,6 +1,7 @@
 """``hotlens export``."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -32,6 +33,22 @@ _ENDINGS = {
     ".dot": "dot",
     ".paje": "paje",
     ".json": "chrome",
+    ".afdo": "afdo",
+    ".afdo.txt": "afdo",
+    ".llvmprof": "afdo",
+}
+#: What people expect under some names that no export fits by itself.
+_FOREIGN = {
+    r"\.(afdo|llvmprof|folded|txt|json|dot|paje|csv)\.(gz|xz|zst|bz2)": "a compressed text",
+    r"\.(profdata|profraw)": "LLVM's profile data",
+    r"\.(gcov|gcda)": "GCC's profile data",
+    r"\.fdata": "BOLT's profile",
+    r"\.(csv|tsv)": "a table",
+    r"\.(svg|html?|png|pdf)": "a picture or a page",
+    r"\.hotlens": "`hotlens pack`",
+    r"\.(cpuprofile|speedscope|collapsed|omptrace|ncu-rep)": "another profiler",
+    r"(^|\.)callgrind(\.out.*)?": "callgrind",
+    r"(^|\.)perf\.data": "perf",
 }
 
 
@@ -39,7 +56,7 @@ _ENDINGS = {
 @click.argument("recording", required=False, type=click.Path())
 @click.option(
     "--format",
-    type=click.Choice(["pprof", "folded", *_TRACE_FORMATS]),
+    type=click.Choice(["pprof", "folded", "afdo", *_TRACE_FORMATS]),
     help="The format [default: by the file's ending, else pprof].",
 )
 @click.option("--output", "-o", required=True, metavar="FILE", help="The file to write; - prints.")
@@ -50,7 +67,8 @@ def export(
 ) -> None:
     """Write a profile for pprof or speedscope, with its lines and JIT frames resolved.
 
-    Folded stacks hold one metric: the samples of the first event, unless --metric names another.
+    As NAME.afdo, it is a sample profile for clang's -fprofile-sample-use. That and folded stacks
+    hold one metric: the samples of the first event, unless --metric names another.
 
     A task trace can also be written as katracereader's three CSV files (--output names their
     folder), as a DOT graph, a table of counters, Paje for ViTE, or Chrome's JSON for Perfetto.
@@ -59,23 +77,47 @@ def export(
         raise click.UsageError("--json needs --output to name a file")
     if recording:
         request.select(recording)
-    format = format or _ENDINGS.get(os.path.splitext(output)[1], "pprof")
+    format = _format_for(output, format)
     if format in _TRACE_FORMATS:
         _export_trace(request, format, output)
         return
     shown = _chosen(request, request.snapshot(metric=metric), metric)
     metrics = [shown.summary.metrics[column] for column in columns_named(shown, metric)]
-    if format == "folded":
+    if format != "pprof":
         metrics = [next((m for m in metrics if m.counts_samples), metrics[0])]
     facts = request.workspace.answer(
         ExportProfile(shown.recording, request.selection.filter, tuple(metrics))
     )
-    with _opened(request, output, shown) as out:
-        (folded if format == "folded" else pprof).write(facts, out)
+    more = {}
+    if format == "afdo":
+        from hotlens.commands.sample_profile import sample_profile
+        from hotlens.formats.afdo.building import write_text
+
+        records, has_branches = sample_profile(request, shown.recording, facts)
+        more = {"functions": len(records), "branch_records": has_branches}
+        with _opened(request, output, shown) as out:
+            write_text(records, out)
+    else:
+        with _opened(request, output, shown) as out:
+            (folded if format == "folded" else pprof).write(facts, out)
     if request.as_json:
         rows = [{"metric": m.name, "unit": m.unit} for m in metrics]
         source = request.workspace.relative(shown.recording.path)
-        print_json({"recording": source, "format": format, "path": output, "metrics": rows})
+        print_json({"recording": source, "format": format, "path": output, "metrics": rows} | more)
+
+
+def _format_for(output: str, asked: str | None) -> str:
+    """pprof is the default, but never under a name that promises something else."""
+    name = os.path.basename(output).lower()
+    ending = max((each for each in _ENDINGS if name.endswith(each)), key=len, default="")
+    format = asked or _ENDINGS.get(ending, "pprof")
+    owners = (owner for pattern, owner in _FOREIGN.items() if re.search(f"(?:{pattern})$", name))
+    if format == "pprof" and (owner := _ENDINGS.get(ending) or next(owners, "")):
+        raise HotlensError(
+            f"{output} is a name for {owner}, and not for pprof; end it in .pb.gz for pprof or in "
+            ".afdo for clang, or choose another --format"
+        )
+    return format
 
 
 def _export_trace(request: Request, format: str, output: str) -> None:

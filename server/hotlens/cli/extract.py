@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hotlens.binary.elf import Elf, ElfError
 from hotlens.cli._console import print_json, print_lines, warn
 from hotlens.cli._request import running_json_option
 from hotlens.cli._tracing import Tracing, module_option
 from hotlens.commands.output import check_folder
-from hotlens.model.metrics import counted, format_value
+from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
+from hotlens.render.calls.comparisons import CACHES, spelt_time
 from hotlens.render.common.plain import printable
+from hotlens.workflows.destination import unused_path
 from hotlens.workflows.tracing import check_machine
 
 if TYPE_CHECKING:
@@ -40,8 +41,7 @@ _PRIVATE = (
     "--output",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    default="benchmark",
-    help="The executable to write [default: benchmark].",
+    help="The executable to write. An earlier one is moved aside [default: benchmark[-N]].",
 )
 @click.option("--memory-trace", is_flag=True, help="Also list one iteration's memory accesses.")
 @click.option(
@@ -56,7 +56,7 @@ _PRIVATE = (
 def extract(
     function: str | None,
     call: int | None,
-    output: Path,
+    output: Path | None,
     memory_trace: bool,
     timeout: float,
     module: str | None,
@@ -75,6 +75,7 @@ def extract(
     from hotlens.workflows.extract.cutting import Output
     from hotlens.workflows.tracing.tracer import Subject
 
+    output = output or unused_path(Path("benchmark"))
     _check_output(output)
     # Unwind, so that no half-written file stays behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -93,14 +94,12 @@ def extract(
 
 
 def _check_output(path: Path) -> None:
-    """Only an earlier benchmark is replaced: a slip would otherwise cost the user a program."""
+    """Only an earlier benchmark makes way: a slip would otherwise move the user's program."""
+    from hotlens.workflows.extract.context import is_benchmark
+
     check_folder(path)
-    try:
-        is_free = not path.exists() or (path.is_file() and not path.stat().st_size)
-        is_free = is_free or bool(Elf(str(path)).section(".captured"))
-    except ElfError:
-        is_free = False
-    if not is_free:
+    is_free = not path.exists() or (path.is_file() and not path.stat().st_size)
+    if not is_free and not is_benchmark(path):
         raise HotlensError(f"{path} exists and is no extracted benchmark; name another output")
 
 
@@ -114,7 +113,13 @@ def _print_document(extraction: "Extraction", extracted: "Extracted") -> None:
             "files": list(map(str, extracted.files)),
             "pages": extracted.n_pages,
             "changed_pages": extracted.n_changed,
-            "replay_ns": extracted.time,
+            "replay_ns": round(extracted.time.ns),
+            "too_short": extracted.time.is_too_short,
+            "caches": "warm",
+            "weight": extraction.weight,
+            "error": extraction.error,
+            "one_thread": extraction.is_on_one_thread,
+            "earlier": extracted.earlier and str(extracted.earlier),
             "in_place_ns": extraction.time_in_place,
             "passed_over": [{"name": n, "reason": why} for n, why in extraction.passed_over],
         }
@@ -126,10 +131,11 @@ def _print_text(extraction: "Extraction", extracted: "Extracted") -> None:
     lines = [
         f"Extracted call {extraction.call} of {extracted.function}: "
         f"{counted(extracted.n_pages, 'page')}, of which it changes {extracted.n_changed:,}.",
-        f"Verified. A replay takes {format_value(extracted.time, 'ns')}, with warm caches and "
-        "trained branch predictors.",
+        f"Verified. A replay takes {spelt_time(extracted.time)}, {CACHES}.",
+        *([f"The earlier files are now in {extracted.earlier}/."] if extracted.earlier else []),
         f"Wrote {', '.join(map(str, extracted.files))}.",
         _PRIVATE,
-        f"Next: `{run} --iterations 1000`, or `{run}` to loop for ever.",
+        f"Next: `{run} --iterations 1000`, `{run}` to loop for ever, or after an edit and a build "
+        f"`hotlens bench {run}`.",
     ]
     print_lines(map(printable, lines))

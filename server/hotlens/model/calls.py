@@ -5,22 +5,11 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
+from hotlens.model.benchmarks import Origin
 from hotlens.model.task_answers import Histogram
 
 Measure = Literal["instructions", "cycles", "time"]
 _BINS = 48
-
-
-class Origin(Struct, frozen=True, kw_only=True):
-    """What was timed."""
-
-    function: str
-    symbol: str = ""
-    module: str = ""
-    #: Its definition, as the debug information names it.
-    file: str = ""
-    line: int = 0
-    command: str = ""
 
 
 class Calls(Struct, kw_only=True):
@@ -69,6 +58,12 @@ class Behaviours(Struct, kw_only=True):
 
     def median(self, cluster: Cluster) -> float:
         return float(np.median(self.cost[cluster.calls]))
+
+    def error(self) -> float:
+        """Return by what share the representatives, each times its calls, miss the real cost."""
+        measured = sum(self.cost[c.calls].sum(dtype=float) for c in self.clusters)
+        predicted = sum(len(c.calls) * float(self.cost[c.representative]) for c in self.clusters)
+        return float(predicted / measured - 1) if measured else 0.0
 
     def histogram(self) -> Histogram | None:
         """Count the costs in bins of equal ratio, of which only the outer bounds are given."""

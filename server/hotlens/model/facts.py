@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from hotlens.model.benchmarks import Comparison
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged, add_up
 from hotlens.model.frames import Frame, Site, SourceLine
@@ -70,6 +71,8 @@ class Remark(Struct, frozen=True, omit_defaults=True):
     label: str = ""
     #: ``warning`` also shows as a diagnostic.
     severity: Literal["info", "warning"] = "info"
+    #: A benchmark's path and result, which then stand in for the words.
+    benchmark: tuple[str, Comparison] | None = None
 
 
 class Facts(Struct, kw_only=True, omit_defaults=True):

@@ -1,6 +1,5 @@
 """Timing every call of a function."""
 
-import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
@@ -8,14 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hotlens.model.calls import Calls, Origin
+from hotlens.model.calls import Calls
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.running import handling_signals
 from hotlens.workflows.tracing.events import Preemptions
+from hotlens.workflows.tracing.functions import stand_ins
 from hotlens.workflows.tracing.ptrace import Family
 from hotlens.workflows.tracing.tracer import Subject, Tracer, tracing
 from hotlens.workflows.tracing.x86_64.buffer import Records
+
+_SHORT_NS = 100
 
 
 @dataclass(kw_only=True)
@@ -37,23 +39,15 @@ def time_calls(subject: Subject, limit: int) -> Timed:
         function, records = tracer.function, tracer.buffer.records()
         n_calls = tracer.buffer.n_calls
     if not n_calls:
+        instead = stand_ins(function.module, function.symbol)
         raise HotlensError(
-            f"{function.name} was never called (the program's exit status was {tracer.status}); "
-            "if it was inlined where it is used, name its caller"
+            f"{function.name} was never called (the program's exit status was {tracer.status})"
+            + (f"; {instead}" if instead else "")
         )
     waited = np.minimum(_waits(records, tracer, preemptions), np.maximum(records.time - 1, 0))
     time = records.time - waited
     ticks = np.ceil(records.ticks * (time / np.maximum(records.time, 1))).astype(np.int64)
     is_counted = bool((records.cycles[time > 0] > 0).all() and tracer.has_counters)
-    definition = function.definition()
-    origin = Origin(
-        function=function.name,
-        symbol=function.symbol,
-        module=function.module,
-        file=definition.file if definition else "",
-        line=definition.line if definition else 0,
-        command=shlex.join(subject.command),
-    )
     calls = Calls(
         time=time,
         cycles=records.cycles if is_counted else ticks,
@@ -61,14 +55,14 @@ def time_calls(subject: Subject, limit: int) -> Timed:
         start=records.start - records.start.min(),
         thread=records.thread,
         result=records.result,
-        origin=origin,
+        origin=function.origin(subject.command),
     )
     return Timed(
         calls=calls,
         status=tracer.status,
         n_dropped=n_calls - len(time),
         n_recursive=tracer.buffer.n_nested,
-        notes=[*tracer.notes, *_notes(tracer, preemptions, is_counted, int((time == 0).sum()))],
+        notes=[*tracer.notes, *_notes(tracer, preemptions, is_counted, time)],
     )
 
 
@@ -82,7 +76,7 @@ def _waits(records: Records, tracer: Tracer, preemptions: Preemptions) -> np.nda
 
 
 def _notes(
-    tracer: Tracer, preemptions: Preemptions, is_counted: bool, n_lost: int
+    tracer: Tracer, preemptions: Preemptions, is_counted: bool, time: np.ndarray
 ) -> Iterator[str]:
     if not is_counted:
         lack = "not every thread got hardware counters"
@@ -90,7 +84,12 @@ def _notes(
         yield f"{lack}: instructions are 0, and cycles are ticks of the time stamp counter"
     if not preemptions.is_known:
         yield "context switches could not be followed, so times include waits for a processor"
-    if n_lost:
+    if time.any() and np.median(time[time > 0]) < _SHORT_NS:
+        yield (
+            "most calls are too short to time in place: reading the clock adds tens of nanoseconds "
+            "to each; `hotlens extract` times one without that"
+        )
+    if n_lost := int((time == 0).sum()):
         yield (
             f"{counted(n_lost, 'call')} did not return (an exception, a longjmp or the end of the "
             "program), and got a row of zeros"

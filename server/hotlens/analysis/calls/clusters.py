@@ -1,7 +1,7 @@
 """A function's behaviours: its calls, grouped by their cost.
 
 The histogram of the logarithms of the costs is smoothed and cut at its valleys. That takes
-linear time, and an even spread stays one group.
+linear time. A group that is too wide for one call to stand for is then cut into bands.
 """
 
 from dataclasses import dataclass
@@ -23,6 +23,12 @@ _VALLEY = 0.4
 _LEAST_TIME_RATIO = 1.9
 #: The interquartile range, in natural logarithms, of a group that interrupts would not form.
 _TIGHT = 0.3
+#: A group is wide if its costly calls cost this many times as much as its cheap ones.
+_WIDE = 4
+#: It is cut into bands of this ratio. One with less than this share of the group joins another.
+_BAND, _LEAST_BAND = 3, 0.03
+#: By how much the representatives may miss the total cost.
+_MOST_ERROR = 0.08
 #: What is added to a cost so that the steps of its clock do not look like valleys.
 _STEPS = {"instructions": 8, "cycles": 150, "time": 60}
 _MICROSECOND_STEPS = 4500
@@ -60,16 +66,18 @@ def find_behaviours(calls: Calls, measure: Measure | None, limits: Limits) -> Be
     steps = _MICROSECOND_STEPS if measure == "time" and is_coarse else _STEPS[measure]
     size, total = np.log(cost[rows] + steps), float(cost[rows].sum(dtype=float))
     group = _groups(size, cost[rows], is_exact=measure == "instructions")
+    groups = [rows[group == number] for number in np.flatnonzero(np.bincount(group))]
     clusters = [
         Cluster(
             calls=members,
             weight=float(cost[members].sum(dtype=float)) / total
             if total
             else len(members) / len(rows),
-            representative=_representative(members, cost),
+            representative=representative,
         )
-        for number in np.flatnonzero(np.bincount(group))
-        for members in [rows[group == number]]
+        for members, representative in _represented(
+            [band for members in groups for band in _bands(members, cost, steps)], cost
+        )
     ]
     clusters = within(sorted(clusters, key=lambda cluster: -cluster.weight), limits)
     return Behaviours(
@@ -87,6 +95,11 @@ def within(clusters: list[Cluster], limits: Limits) -> list[Cluster]:
         kept.append(cluster)
         covered += cluster.weight
     return kept
+
+
+def typical(clusters: list[Cluster]) -> Cluster:
+    """Return the heaviest, unless that is only the first call, which runs cold."""
+    return next((cluster for cluster in clusters if cluster.representative), clusters[0])
 
 
 def _outside(clusters: list[Cluster], n_calls: int) -> np.ndarray:
@@ -159,7 +172,48 @@ def _is_real(size: np.ndarray, n_calls: int, weight: float, is_exact: bool) -> b
     return bool(is_tight and ((count >= 5 and weight >= 0.05) or (count >= 30 and share >= 0.01)))
 
 
-def _representative(calls: np.ndarray, cost: np.ndarray) -> int:
-    """Return the median call; not call 0, which runs cold."""
+def _bands(calls: np.ndarray, cost: np.ndarray, steps: int) -> list[np.ndarray]:
+    """Cut from the top, where the cost is. The top fifth of it may be due to interrupts."""
+    ordered = np.sort(cost[calls])
+    below = np.cumsum(ordered, dtype=float)
+    costly = ordered[np.searchsorted(below, 0.8 * below[-1])]
+    if costly + steps <= _WIDE * (ordered[len(ordered) // 10] + steps):
+        return [calls]
+    least, cuts, end = _LEAST_BAND * below[-1], [], len(ordered)
+    while True:
+        top = ordered[np.searchsorted(below, below[end - 1] - least)]
+        end = int(np.searchsorted(ordered, (top + steps) / _BAND - steps))
+        if not end:
+            break
+        cuts.append(ordered[end])
+        if below[end - 1] < 2 * least:
+            break
+    band = np.searchsorted(cuts[::-1], cost[calls], "right")
+    return [calls[band == number] for number in range(len(cuts) + 1)]
+
+
+def _represented(groups: list[np.ndarray], cost: np.ndarray) -> list[tuple[np.ndarray, int]]:
+    """Give each group the call that is nearest to its mean, and so predicts its cost.
+
+    The slowest calls may only have been disturbed, and are taken last. If no call will do, the
+    group that is furthest off is divided.
+    """
+    total = sum(cost[calls].sum(dtype=float) for calls in groups)
+    chosen = [(calls, _nearest_to_mean(calls, cost, 90)) for calls in groups]
+    while True:
+        misses = np.array([len(c) * float(cost[r]) - cost[c].sum(dtype=float) for c, r in chosen])
+        if np.abs(misses).sum() <= _MOST_ERROR * total:
+            return chosen
+        calls, representative = chosen.pop(int(np.abs(misses).argmax()))
+        if (other := _nearest_to_mean(calls, cost, 100)) != representative:
+            chosen.append((calls, other))
+        else:
+            is_low = cost[calls] <= cost[calls].mean()
+            chosen += [(c, _nearest_to_mean(c, cost, 90)) for c in (calls[is_low], calls[~is_low])]
+
+
+def _nearest_to_mean(calls: np.ndarray, cost: np.ndarray, percentile: int) -> int:
+    """Call 0 runs cold, and is taken only if it is alone."""
     warm = calls[1:] if calls[0] == 0 and len(calls) > 1 else calls
-    return int(warm[np.abs(cost[warm] - np.median(cost[calls])).argmin()])
+    warm = warm[cost[warm] <= np.percentile(cost[warm], percentile, method="higher")]
+    return int(warm[np.abs(cost[warm] - cost[calls].mean()).argmin()])

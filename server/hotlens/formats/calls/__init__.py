@@ -1,4 +1,4 @@
-"""The time of every call of a function: chop-perf-invok's CSV, and cti_cluster's JSON."""
+"""A function's calls: chop-perf-invok's CSV, cti_cluster's JSON, and ``hotlens bench``'s."""
 
 import os
 import re
@@ -53,7 +53,19 @@ def _read_clusters(recording: Recording, lookup: Lookup) -> "Facts":
     return cluster_facts(recording.path)
 
 
+def _is_comparison(head: Head) -> bool:
+    is_object = json_part(head.text).startswith("{")
+    return is_object and bool(re.search(r'"format"\s*:\s*"hotlens-bench"', head.text))
+
+
+def _read_comparison(recording: Recording, lookup: Lookup) -> "Facts":
+    from hotlens.formats.calls.reader import comparison_facts
+
+    return comparison_facts(recording.path)
+
+
 FORMATS = [
+    Format("bench", "result", _is_comparison, _read_comparison),
     Format("calls", "result", is_table, _read_table, _with_details),
     Format("call-clusters", "result", is_clusters, _read_clusters),
 ]

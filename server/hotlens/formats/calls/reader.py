@@ -8,9 +8,10 @@ import numpy as np
 from hotlens.binary.program import Program
 from hotlens.formats._profiles import line_number
 from hotlens.formats.calls.clusters import read_clusters
+from hotlens.formats.calls.comparisons import SUFFIX, read_stored
 from hotlens.formats.calls.table import read_calls
-from hotlens.model.calls import Origin
-from hotlens.model.facts import Facts
+from hotlens.model.benchmarks import Origin
+from hotlens.model.facts import Facts, Remark
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
@@ -25,10 +26,7 @@ def table_facts(path: str, lookup: Lookup) -> Facts:
     facts = Facts()
     calls = read_calls(path, facts.problems)
     origin = calls.origin or _origin_by_name(path, lookup, facts.problems)
-    line = line_number(origin.line)
-    lines = (SourceLine(origin.file, line, origin.function, line),) if line else ()
-    lack = "" if lines else "the function's source line is not known"
-    facts.frames = [Site(lines, origin.function, origin.module, unresolved=lack)]
+    facts.frames = [_site_of(origin)]
     facts.run.command = origin.command
     rows = calls.measured()
     if n_lost := len(calls.time) - len(rows):
@@ -54,6 +52,24 @@ def cluster_facts(path: str) -> Facts:
     cause = f"{counted(len(clusters), 'cluster')} and {counted(len(noise), 'call')} in none"
     facts.problems.append(Problem(cause, "`hotlens cluster` on this file lists them", "note"))
     return facts
+
+
+def comparison_facts(path: str) -> Facts:
+    facts = Facts()
+    stored = read_stored(path, facts.problems)
+    if origin := stored.comparison.origin:
+        benchmark = path.removesuffix(SUFFIX) if path.endswith(SUFFIX) else ""
+        facts.frames = [_site_of(origin)]
+        facts.remarks = [Remark(0, "", benchmark=(benchmark, stored.comparison))]
+    facts.run.command = stored.rerun.build
+    return facts
+
+
+def _site_of(origin: Origin) -> Site:
+    line = line_number(origin.line)
+    lines = (SourceLine(origin.file, line, origin.function, line),) if line else ()
+    lack = "" if lines else "the function's source line is not known"
+    return Site(lines, origin.function, origin.module, unresolved=lack)
 
 
 def _origin_by_name(path: str, lookup: Lookup, problems: list[Problem]) -> Origin:

@@ -15,7 +15,8 @@ from hotlens.formats._input import read_lines
 from hotlens.formats._json import read_json
 from hotlens.formats._table import Header, cells_of, count_in, decimal_mark, find_header, is_remark
 from hotlens.formats.calls import REQUIRED, details_path
-from hotlens.model.calls import Calls, Origin
+from hotlens.model.benchmarks import Origin
+from hotlens.model.calls import Calls
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import is_plausible

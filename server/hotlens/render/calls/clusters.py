@@ -8,7 +8,7 @@ import numpy as np
 
 from hotlens.model.calls import Behaviours, Cluster
 from hotlens.model.metrics import counted, format_number, format_share, format_value
-from hotlens.render.calls.wording import distribution
+from hotlens.render.calls.wording import distribution, prediction
 from hotlens.render.common.documents import Document
 from hotlens.render.common.templating import render
 from hotlens.render.common.terminal import styled, table
@@ -44,6 +44,7 @@ def clusters_text(
         rest = format_share(max(1 - sum(cluster.weight for cluster in clusters), 0), 1)
         yield styled(f"{counted(len(noise), 'call')} in no cluster, with {rest} of the cost", "dim")
     if behaviours:
+        yield prediction(behaviours.error())
         yield from ("", *distribution(behaviours.histogram(), behaviours.unit))
 
 
@@ -53,6 +54,7 @@ def clusters_document(
     return {
         "by": behaviours and behaviours.measure,
         "unit": behaviours and behaviours.unit,
+        "error": behaviours and behaviours.error(),
         "clusters": [
             {
                 "weight": cluster.weight,

@@ -11,7 +11,8 @@ _BARS = " ▁▂▃▄▅▆▇█"
 
 
 def about_behaviours(finding: CallBehaviours) -> Note:
-    rows, typical = finding.behaviours, finding.behaviours[0].representative
+    rows = finding.behaviours
+    typical = next((row.representative for row in rows if row.representative), 0)
     calls, kinds = counted(sum(row.calls for row in rows), "call"), counted(len(rows), "behaviour")
     table = (_row(row, finding.unit) for row in rows)
     return Note(
@@ -20,6 +21,10 @@ def about_behaviours(finding: CallBehaviours) -> Note:
         figure=(*distribution(finding.histogram, finding.unit), "", *table),
         action=("extract", finding.function, "--call", str(typical), "--"),
     )
+
+
+def prediction(error: float) -> str:
+    return f"The weighted representatives predict the measured total with an error of {error:+.1%}."
 
 
 def distribution(histogram: Histogram | None, unit: str) -> list[str]:

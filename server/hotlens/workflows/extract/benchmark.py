@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, pairwise
 
+from msgspec.structs import replace
+
 from hotlens.binary.program import Program
 from hotlens.binary.symbols import Symbol
 from hotlens.model.code import Code
-from hotlens.workflows.extract.capture import Capture, Refusal
+from hotlens.workflows.extract.capture import Capture, Refusal, pages_of
+from hotlens.workflows.extract.context import SECTION, Context, packed
 from hotlens.workflows.extract.dwarf import debug_sections
 from hotlens.workflows.extract.elf import MOST_SEGMENTS, Segment, executable
 from hotlens.workflows.tracing.functions import binary_of, found_binary
@@ -18,7 +21,7 @@ from hotlens.workflows.tracing.x86_64.driver import Memory, Plan
 Read = Callable[[int, int], bytes]
 
 
-def benchmark_of(capture: Capture, read: Read) -> bytearray:
+def benchmark_of(capture: Capture, read: Read, context: Context | None = None) -> bytearray:
     """``read`` gives the process's memory, for the untouched parts of the functions that ran."""
     code_pages: dict[Region, set[int]] = defaultdict(set)
     data_pages, writable = [], []
@@ -52,7 +55,10 @@ def benchmark_of(capture: Capture, read: Read) -> bytearray:
     ]
     symbols = [Symbol(code.symbol or code.name, code.address, len(code.data)) for code in codes]
     symbols.append(Symbol("benchmark_driver", start, driver.CODE_SIZE))
-    return executable(driver.ELF_MACHINE, start, segments, symbols, debug_sections(codes))
+    sections = debug_sections(codes)
+    if context:
+        sections[SECTION] = packed(replace(context, tables=driver.tables_in(code)))
+    return executable(driver.ELF_MACHINE, start, segments, symbols, sections)
 
 
 def _functions(region: Region, pages: set[int]) -> list[Code]:
@@ -65,7 +71,7 @@ def _functions(region: Region, pages: set[int]) -> list[Code]:
             symbol
             for symbol in program.symbols()
             if region.start <= (start := loaded.bias + symbol.address) <= region.end - symbol.size
-            and not pages.isdisjoint(_pages_of(start, symbol.size))
+            and not pages.isdisjoint(pages_of(start, symbol.size))
         ]
     )
     for code in codes:
@@ -78,7 +84,7 @@ def _code_segments(
 ) -> Iterator[Segment]:
     """The kernel maps the code from the file, so that a profiler can tell where it came from."""
     pages = {page for its in touched.values() for page in its}
-    pages.update(page for code in codes for page in _pages_of(code.address, len(code.data)))
+    pages.update(page for code in codes for page in pages_of(code.address, len(code.data)))
     gaps = sorted(
         (high - low, low, high)
         for low, high in pairwise(sorted(pages))
@@ -97,10 +103,6 @@ def _code_segments(
         yield Segment(
             ".text" if is_entry else f".text.{address:x}", address, data, region.permissions
         )
-
-
-def _pages_of(address: int, size: int) -> range:
-    return range(address & -PAGE, address + size, PAGE)
 
 
 def _runs(

@@ -6,7 +6,7 @@ import resource
 import signal
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
@@ -15,10 +15,10 @@ from hotlens.workflows.tracing import ptrace
 from hotlens.workflows.tracing.ptrace import PAGE, Region
 from hotlens.workflows.tracing.x86_64 import driver, words
 from hotlens.workflows.tracing.x86_64.accesses import Access, Accesses
-from hotlens.workflows.tracing.x86_64.cpu import SYSCALL, Cpu
+from hotlens.workflows.tracing.x86_64.cpu import BREAKPOINT, SYSCALL, Cpu, Registers
 from hotlens.workflows.tracing.x86_64.driver import State
 
-_CLONE_PARENT, _RSEQ_UNREGISTER, _FUTEX_WAKE = 0x8000, 1, 1
+_CLONE_PARENT, _RSEQ_UNREGISTER, _FUTEX_WAKES = 0x8000, 1, (1, 10)
 _PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
 _MOST_STACK_BYTES = 1 << 30
 #: The driver goes at the first multiple of this that leaves it as much room.
@@ -28,6 +28,17 @@ _ESCAPES = "never returns: it leaves by a longjmp or a switch of stacks"
 
 class Refusal(HotlensError):
     """Why a call cannot be replayed, in words that follow "the call"."""
+
+
+class Waits(Refusal):
+    """The call may be waiting for another thread."""
+
+
+class Fault(Refusal):
+    def __init__(self, address: int, *, is_missing: bool = False) -> None:
+        super().__init__(f"gets a segmentation fault at {address:#x}")
+        #: Missing memory was mapped in the program, and is not in a capture.
+        self.address, self.is_missing = address, is_missing
 
 
 @dataclass(kw_only=True)
@@ -68,11 +79,18 @@ def copy_process(cpu: Cpu) -> Cpu:
 class Recorder:
     """Takes all access from a copy's memory, and gives it back page by page as the call faults."""
 
-    def __init__(self, cpu: Cpu, seconds: float) -> None:
-        self._cpu, self._seconds = cpu, seconds
+    def __init__(
+        self,
+        cpu: Cpu,
+        seconds: float,
+        regions: list[Region] | None = None,
+        supply: Callable[[int], bytes | None] | None = None,
+    ) -> None:
+        """A process that has only empty mappings is given what they stand for, and their pages."""
+        self._cpu, self._seconds, self._supply = cpu, seconds, supply
         self._entry = State(cpu.registers, cpu.vectors)
         self._before: dict[int, bytes] = {}
-        self._regions = self._with_whole_stack()
+        self._regions = regions or self._with_whole_stack()
         self._driver = next(
             start
             for start in count(_DRIVER_ROOM, _DRIVER_ROOM)
@@ -80,8 +98,9 @@ class Recorder:
         )
         # Nothing is mapped there now, so the return shows as a fault.
         self._return = self._driver + driver.RETURNED
-        self._has_woken = False
         self.accesses = Accesses(cpu)
+        #: By address, what runs in place of some supplied functions, and gives their results.
+        self.stand_ins: Mapping[int, Callable[[Recorder, Registers], int]] = {}
 
     def capture(self) -> Capture:
         cpu, slot = self._cpu, self._entry.registers.sp
@@ -90,8 +109,6 @@ class Recorder:
         cpu.write(slot, words(self._return))
         while not self._has_returned(cpu.run(ptrace.TO_SYSCALL).signal):
             pass
-        if self._has_woken:
-            raise Refusal(_syscall_reason("futex"))
         pages = ((page, cpu.read(page, PAGE)) for page in self._before)
         return Capture(
             entry=self._entry,
@@ -114,6 +131,17 @@ class Recorder:
             yield from self.accesses.of(registers)
             if cpu.run(ptrace.STEP).signal != signal.SIGTRAP:
                 raise Refusal("takes another path when it is repeated")
+
+    def read(self, address: int, size: int) -> bytes:
+        """Read memory on the call's behalf."""
+        for page in pages_of(address, size):
+            if page not in self._before:
+                self._open(page)
+        return self._cpu.read(address, size)
+
+    def write(self, address: int, data: bytes) -> None:
+        self.read(address, len(data))
+        self._cpu.write(address, data)
 
     def _with_whole_stack(self) -> list[Region]:
         """Map all that the stack may grow into: growth would not fault."""
@@ -161,15 +189,21 @@ class Recorder:
             raise Refusal(_ESCAPES)
         if number == signal.SIGSEGV:
             self._open(cpu.fault_address())
+        elif number == signal.SIGTRAP and (
+            run := self.stand_ins.get(registers.pc - len(BREAKPOINT))
+        ):
+            cpu.registers = registers.changed(rax=run(self, registers))
+            cpu.leave_function()
         elif number == ptrace.SYSCALL_STOP:
             name, arguments = registers.syscall()
-            if name != "futex" or arguments[1] & 0x7F != _FUTEX_WAKE:
-                raise Refusal(_syscall_reason(name))
-            # A first exception starts with one of these, and would be the better reason.
-            self._has_woken = True
+            if name != "futex" or arguments[1] & 0x7F not in _FUTEX_WAKES:
+                raise (Waits if name in ("futex", "sched_yield") else Refusal)(
+                    _syscall_reason(name)
+                )
+            # A barrier wakes whoever waits. In a replay nobody does, so that is harmless.
             cpu.skip_syscall()
         elif number == signal.SIGVTALRM:
-            raise Refusal(
+            raise Waits(
                 f"did not return within {self._seconds:g} s: it never returns, or waits for "
                 "another thread; if it is only slow, raise --timeout"
             )
@@ -193,7 +227,14 @@ class Recorder:
         if region and is_shared and page in self._before and "w" in region.permissions:
             raise Refusal("writes to memory that is shared with a file or another process")
         if not region or page in self._before:
-            raise Refusal(f"gets a segmentation fault at {address:#x}")
+            raise Fault(address)
+        if self._supply:
+            if (data := self._supply(page)) is None:
+                raise Fault(address, is_missing=region.permissions.startswith("r"))
+            self._cpu.call("mprotect", page, PAGE, mmap.PROT_READ | mmap.PROT_WRITE)
+            self._cpu.write(page, data)
+            for entry in (entry for entry in self.stand_ins if entry & -PAGE == page):
+                self._cpu.write(entry, BREAKPOINT)
         letters = region.permissions.replace("w", "") if is_shared else region.permissions
         protection = sum(_PROTECTIONS.get(letter, 0) for letter in letters)
         try:
@@ -206,6 +247,10 @@ class Recorder:
                 f"touches memory that cannot be saved, at {address:#x} after "
                 f"{len(self._before):,} pages ({os.strerror(error.errno or 0)})"
             ) from None
+
+
+def pages_of(address: int, size: int) -> range:
+    return range(address & -PAGE, address + size, PAGE)
 
 
 def _region_of(regions: list[Region], address: int) -> Region | None:

@@ -7,15 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hotlens.analysis.calls.clusters import Limits, find_behaviours
+from hotlens.analysis.calls.clusters import Limits, find_behaviours, typical
 from hotlens.binary.names import without_suffix
 from hotlens.index.binaries import is_system
 from hotlens.model.answers import Filter, FunctionCost
 from hotlens.model.metrics import counted, format_share, format_value
 from hotlens.model.problems import HotlensError
 from hotlens.model.questions import Summarise
+from hotlens.render.calls.wording import prediction
 from hotlens.workflows.calls import time_calls
-from hotlens.workflows.extract.cutting import Extracted, Output, extract_call
+from hotlens.workflows.extract.cutting import Extracted, NeedsOneThread, Output, extract_call
 from hotlens.workflows.record import Sampling, record_profile
 from hotlens.workflows.tracing.tracer import Subject
 from hotlens.workflows.tracing.x86_64.buffer import WantedCall
@@ -25,6 +26,7 @@ _SAMPLING = Sampling(frequency=4999, call_graph="none")
 _MOST_CALLS = 1_000_000
 #: Each attempt runs the program twice more.
 _MOST_ATTEMPTS = 5
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OMP_THREAD_LIMIT": "1"}
 _LEAST_SHARE = 0.01
 
 
@@ -39,33 +41,63 @@ class Extraction:
     #: The number of the call that was chosen, and its time in the program, if that was measured.
     call: int = 0
     time_in_place: int | None = None
+    #: The share of the function's cost that it stands for, and how far all representatives are off.
+    weight: float | None = None
+    error: float | None = None
+    is_on_one_thread: bool = False
     #: The name of each hotter function, with the reason.
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     _input_position: int | None = None
 
     def of_call(self, number: int) -> Extracted:
         self.call = number
-        return extract_call(self.subject, WantedCall(number), self.output)
+        return self._with_fewer_threads(
+            lambda: extract_call(self.subject, WantedCall(number), self.output)
+        )
 
     def of_typical_call(self) -> Extracted:
+        return self._with_fewer_threads(self._of_typical_call)
+
+    def _with_fewer_threads(self, attempt: Callable[[], Extracted]) -> Extracted:
         self._rewind_input()
+        try:
+            return attempt()
+        except NeedsOneThread:
+            if self.is_on_one_thread:
+                raise
+        self.say(
+            "The call waits for other OpenMP threads, so the program is run again on one thread "
+            "(OMP_THREAD_LIMIT=1). Calls are counted in that run."
+        )
+        self.subject = replace(
+            self.subject, environment={**self.subject.environment, **_ONE_THREAD}
+        )
+        self.is_on_one_thread = True
+        return self._with_fewer_threads(attempt)
+
+    def _of_typical_call(self) -> Extracted:
         calls = time_calls(self.subject, _MOST_CALLS).calls
         assert calls.origin and calls.thread is not None
-        clusters = find_behaviours(calls, None, Limits()).clusters
-        self.call = number = clusters[0].representative
-        self.time_in_place = int(calls.time[number])
+        found = find_behaviours(calls, None, Limits())
+        chosen = typical(found.clusters)
+        self.call = number = chosen.representative
+        self.time_in_place, self.weight, self.error = (
+            int(calls.time[number]),
+            chosen.weight,
+            found.error(),
+        )
         self.say(
             f"{calls.origin.function}: {counted(len(calls.time), 'call')} · "
-            f"{counted(len(clusters), 'behaviour')}. Chose call {number} "
-            f"({format_value(self.time_in_place, 'ns')}), the median of the heaviest: "
-            f"{counted(len(clusters[0].calls), 'call')} with {format_share(clusters[0].weight, 1)} "
-            "of the cost."
+            f"{counted(len(found.clusters), 'behaviour')}. Chose call {number} "
+            f"({format_value(self.time_in_place, 'ns')}), which stands for "
+            f"{counted(len(chosen.calls), 'call')} with {format_share(chosen.weight, 1)} "
+            f"of the cost. {prediction(self.error)}"
         )
         wanted, thread = WantedCall(number), int(calls.thread[number])
         if (calls.thread != thread).any():  # Threads interleave differently in every run.
             wanted = WantedCall(int((calls.thread[:number] == thread).sum()), thread)
         self._rewind_input()
-        return extract_call(self.subject, wanted, self.output, calls)
+        return extract_call(self.subject, wanted, self.output, calls, number)
 
     def of_hottest_function(self) -> Extracted:
         self._rewind_input()

@@ -1,27 +1,34 @@
 """From a call's number to the files of its benchmark, which appear only once it has verified."""
 
 import os
-import re
 import signal
-import subprocess
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
+from hotlens.formats.calls.comparisons import SUFFIX, stored_json
 from hotlens.formats.calls.table import write_details, write_table
+from hotlens.model.benchmarks import Comparison, Rerun, Timing
 from hotlens.model.calls import Calls
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
+from hotlens.workflows.destination import reserved_path, stamp
 from hotlens.workflows.extract import mpt
 from hotlens.workflows.extract.benchmark import benchmark_of
-from hotlens.workflows.extract.capture import Capture, Recorder, Refusal, copy_process
+from hotlens.workflows.extract.capture import Capture, Recorder, Refusal, Waits, copy_process
+from hotlens.workflows.extract.context import SPARE_SUFFIX, context_of, spare_memory
+from hotlens.workflows.extract.replaying import ReplayError, quick_timing
+from hotlens.workflows.tracing.functions import Loaded, loaded_binaries, symbols_named
 from hotlens.workflows.tracing.tracer import Subject, tracing
 from hotlens.workflows.tracing.x86_64.buffer import WantedCall
 
-#: The replay that is timed runs about this long.
-_REPLAY_NANOSECONDS = 20_000_000
-_MOST_ITERATIONS = 10_000
+#: What follows a benchmark's name in the files that go with it.
+_COMPANIONS = (".mpt", ".mps", ".trace.gz", ".calls.csv", ".calls.csv.json", SPARE_SUFFIX)
+
+
+class NeedsOneThread(HotlensError):
+    """The call waits for the other threads of an OpenMP team."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +46,23 @@ class Extracted:
     files: list[Path]
     n_pages: int
     n_changed: int
-    #: The median time of a replayed call, in ns.
-    time: int
+    time: Timing
+    #: The folder that now has the files which had these names.
+    earlier: Path | None
     notes: list[str]
 
 
 def extract_call(
-    subject: Subject, wanted: WantedCall, output: Output, calls: Calls | None = None
+    subject: Subject,
+    wanted: WantedCall,
+    output: Output,
+    calls: Calls | None = None,
+    number: int | None = None,
 ) -> Extracted:
-    """Stop the command at a call, which then runs only in a copy. ``calls`` are written too."""
+    """Stop the command at a call, which then runs only in a copy.
+
+    ``calls`` are written too, and ``number`` is the call's among them.
+    """
     # A first call through a lazily bound stub would bring the whole loader into the capture.
     subject = replace(subject, environment={"LD_BIND_NOW": "1", **subject.environment})
     with tempfile.TemporaryDirectory(dir=output.path.parent, prefix=".hotlens-") as folder:
@@ -62,26 +77,39 @@ def extract_call(
                     f"{call} was not reached: the program ended with status {tracer.status} after "
                     f"{counted(tracer.buffer.n_calls, 'call')}, which count from 0"
                 )
+            cpu, hooks = stopped
+            binaries = loaded_binaries(cpu.regions())
             try:
-                cpu, hooks = stopped
                 copy = copy_process(cpu)
                 tracer.family.signal(signal.SIGKILL, spared=copy.tid)
                 hooks.remove(copy)
                 recorder = Recorder(copy, output.seconds)
                 capture = recorder.capture()
+                origin = tracer.function.origin(subject.command)
+                context = context_of(
+                    capture, copy, origin, wanted.number if number is None else number
+                )
                 with _private(path, "", 0o700) as file:
-                    file.write(benchmark_of(capture, copy.read))
+                    file.write(benchmark_of(capture, copy.read, context))
+                with _private(path, SPARE_SUFFIX) as file:
+                    file.write(spare_memory(capture, copy, context))
                 time = _verify(path, output.seconds)
                 if output.with_trace:
                     with _private(path, ".trace.gz") as file:
                         mpt.write_trace(file, recorder.trace(capture))
             except Refusal as reason:
-                raise HotlensError(f"{call} cannot be extracted: it {reason}") from None
+                is_in_team = isinstance(reason, Waits) and _has_openmp(binaries)
+                error = NeedsOneThread if is_in_team else HotlensError
+                raise error(f"{call} cannot be extracted: it {reason}") from None
             except ProcessLookupError:
                 raise HotlensError(f"the program was killed during {call}") from None
         if unlisted := recorder.accesses.n_unlisted:
             notes.append(f"the trace lacks the data of {unlisted:,} AVX-512 gathers and scatters")
         _write_companions(path, capture, calls, with_trace=output.with_trace)
+        with _private(path, SUFFIX) as file:
+            found = Comparison(origin=context.origin, call=context.call, old=time)
+            file.write(stored_json(found, Rerun(), path))
+        earlier = _set_aside(output.path)
         files = [it.replace(output.path.with_name(it.name)) for it in sorted(path.parent.iterdir())]
     return Extracted(
         function=name,
@@ -89,8 +117,24 @@ def extract_call(
         n_pages=len(capture.before),
         n_changed=len(capture.after),
         time=time,
+        earlier=earlier,
         notes=notes,
     )
+
+
+def _has_openmp(binaries: list[Loaded]) -> bool:
+    return any(symbols_named(each.path, "omp_get_num_threads") for each in binaries)
+
+
+def _set_aside(path: Path) -> Path | None:
+    """Move an earlier benchmark's files into a folder, where their names still hold together."""
+    files = [Path(f"{path}{suffix}") for suffix in ("", *_COMPANIONS)]
+    if not (files := [file for file in files if file.is_file() and file.stat().st_size]):
+        return None
+    folder = reserved_path(Path(f"{path}-{stamp(files[0].stat().st_mtime)}"), is_folder=True)
+    for file in files:
+        file.replace(folder / file.name)
+    return folder
 
 
 def _private(path: Path, suffix: str, mode: int = 0o600) -> BinaryIO:
@@ -110,23 +154,11 @@ def _write_companions(
             write_details(details, calls)
 
 
-def _verify(path: Path, seconds: float) -> int:
-    """Replay the call, and return its time."""
-    time = _replay(path, 2, seconds)
-    iterations = min(_REPLAY_NANOSECONDS // max(time, 1), _MOST_ITERATIONS)
-    return _replay(path, iterations, seconds) if iterations > 2 else time
-
-
-def _replay(path: Path, iterations: int, seconds: float) -> int:
-    command = [str(path), "--iterations", str(iterations)]
+def _verify(path: Path, seconds: float) -> Timing:
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=10 * seconds + 10)
-    except subprocess.TimeoutExpired:
-        raise Refusal("does not return when it is replayed") from None
-    if done.returncode or not (time := re.match(r"\d+", done.stdout)):
-        said = done.stderr.removeprefix("FAILED: ").strip() or f"status {done.returncode}"
+        return quick_timing(path, seconds)
+    except ReplayError as said:
         raise Refusal(
             f"does something else when it is replayed ({said}), so it depends on more than its "
             "memory and registers: on rdtsc or rdrand, for instance"
-        )
-    return int(time[0])
+        ) from None

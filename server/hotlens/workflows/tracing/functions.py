@@ -2,23 +2,31 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from hotlens.binary.dwarf import abbreviations as dw
+from hotlens.binary.dwarf.encoding import DAMAGE
 from hotlens.binary.elf import PT_LOAD, SHT_DYNSYM, SHT_SYMTAB, Elf, ElfError, ElfSymbol, text_at
+from hotlens.binary.entries import entries_of, units_of
 from hotlens.binary.names import demangle, matches, without_suffix
 from hotlens.binary.program import Program
 from hotlens.index.binaries import BinaryFinder, is_system
-from hotlens.model.frames import Module, SourceLine
+from hotlens.model.benchmarks import Origin
+from hotlens.model.frames import Module
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import FoundBinary
 from hotlens.workflows.tracing.ptrace import PAGE, Region
 
 _LABEL, _FUNCTION, _INDIRECT = 0, 2, 10
 _MOST_LISTED = 20
+#: How gcc and clang name the body of an OpenMP region after the function that it is written in.
+_OUTLINED = re.compile(r"\._omp_fn\.\d+$|\.omp_outlined(?:\.\d+)?$")
 
 
 class Loaded(NamedTuple):
@@ -37,10 +45,18 @@ class Function:
     #: Its link-time address in the module.
     address: int
 
-    def definition(self) -> SourceLine | None:
+    def origin(self, command: Sequence[str]) -> Origin:
         program = Program(found_binary(self.module))
         symbol = program.symbol_at(self.address)
-        return program.code(symbol).definition if symbol else None
+        definition = program.code(symbol).definition if symbol else None
+        return Origin(
+            function=self.name,
+            symbol=self.symbol,
+            module=self.module,
+            file=definition.file if definition else "",
+            line=definition.line if definition else 0,
+            command=shlex.join(command),
+        )
 
 
 class FunctionFinder:
@@ -68,9 +84,10 @@ class FunctionFinder:
         for path in own:
             declared = (name for name, _ in Program(found_binary(path)).declarations())
             if any(matches(self._query, demangle(name), name) for name in declared):
+                instead = stand_ins(path, self._query) or "name its caller"
                 return (
                     f"{self._query} is inlined everywhere in {os.path.basename(path)}, so it has "
-                    "no calls; name its caller, or mark it `__attribute__((noinline))`"
+                    f"no calls; {instead}, or mark it `__attribute__((noinline))`"
                 )
         where = self._module or "the program or the libraries that it loaded"
         return (
@@ -89,6 +106,33 @@ class FunctionFinder:
             name = without_suffix(entries[0].name)
             self.function = self.function or Function(demangle(name), name, path, entries[0].value)
         return entries
+
+
+def stand_ins(path: str, query: str) -> str:
+    """Say which functions run the code of one that has no calls of its own; or nothing."""
+    found = found_binary(path)
+    program, holders = Program(found), dict[str, None]()
+
+    def is_meant(symbol: str) -> bool:
+        return matches(query, demangle(symbol), symbol)
+
+    parts = ((s.name, _OUTLINED.search(s.name)) for s in program.symbols())
+    regions = [name for name, end in parts if end and is_meant(name[: end.start()])]
+    for unit in units_of(found):
+        with suppress(*DAMAGE):
+            for call in entries_of(unit, dw.TAG_INLINED_SUBROUTINE):
+                if call.shape.has_addresses and is_meant(
+                    call.text(dw.AT_LINKAGE_NAME) or call.name
+                ):
+                    symbols = (
+                        program.symbol_at(at) for at, _ in unit.ranges(call.shape, call.values)
+                    )
+                    holders |= {without_suffix(symbol.name): None for symbol in symbols if symbol}
+        unit.release()
+    callers = [name if _OUTLINED.search(name) else demangle(name) for name in holders]
+    said = [f"its OpenMP regions are called as {', '.join(regions[:_MOST_LISTED])}"] * bool(regions)
+    said += [f"its code is inlined into {', '.join(callers[:_MOST_LISTED])}"] * bool(callers)
+    return f"{', and '.join(said)}: name one of these" if said else ""
 
 
 def loaded_binaries(regions: Sequence[Region]) -> list[Loaded]:

@@ -23,6 +23,8 @@ from hotlens.workflows.tracing.x86_64.hooks import Hooks
 
 #: The loader calls this empty function, for debuggers, whenever it has added or removed a library.
 _LOADER_EVENT = "_dl_debug_state"
+#: Left free between the heap and a program that is not position-independent.
+_ROOM_TO_GROW = 64 << 20
 _BIRTHS = (ptrace.EVENT_FORK, ptrace.EVENT_VFORK, ptrace.EVENT_CLONE)
 
 
@@ -144,6 +146,8 @@ class Tracer:
         program = next((binary for binary in binaries if binary.path == path), None)
         if not program or Elf(path).architecture != "x86-64":
             return
+        if not program.bias:  # A later build needs the same addresses, and may need more of them.
+            cpu.call("brk", cpu.call("brk", 0) + _ROOM_TO_GROW)
         member.hooks = Hooks(cpu, program, self.buffer)
         member.block = member.hooks.adopt(cpu, member.number, with_counters=self.has_counters)
         for binary in sorted(binaries, key=program.__eq__):  # A static program loads for itself.

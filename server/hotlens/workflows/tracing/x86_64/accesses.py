@@ -10,6 +10,7 @@ from iced_x86 import (
     InstructionInfoFactory,
     MemorySizeExt,
     OpAccess,
+    OpKind,
     Register,
     RegisterExt,
     UsedMemory,
@@ -31,6 +32,15 @@ class Access(NamedTuple):
     direction: str
     address: int
     size: int
+
+
+def addresses_in(code: bytes, start: int) -> Iterator[int]:
+    """Yield all that may be an address in some code: of data, or of what it calls."""
+    for instruction in Decoder(64, code, ip=start):
+        yield instruction.near_branch_target or instruction.memory_displacement
+        for operand in range(instruction.op_count):
+            if OpKind.IMMEDIATE8 <= instruction.op_kind(operand) <= OpKind.IMMEDIATE32TO64:
+                yield instruction.immediate(operand)
 
 
 class Accesses:

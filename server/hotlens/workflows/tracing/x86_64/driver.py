@@ -1,6 +1,7 @@
 """Filling in ``driver.s``: what the benchmark loads, restores and checks."""
 
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,14 +32,21 @@ class State(NamedTuple):
     registers: Registers
     vectors: bytes
 
+    def vector(self, number: int) -> bytes:
+        """Return the 32 bytes of a ``ymm`` register."""
+        return b"".join(self.vectors[at + 16 * number :][:16] for at in (_XMM0, _YMM0_HIGH))
+
+    def x87(self, number: int) -> bytes:
+        return self.vectors[_ST0 + 16 * number :][:16]
+
     def named(self) -> dict[str, int]:
         """Return the registers that a test file lists."""
-
-        def part(start: int, number: int) -> int:
-            return int.from_bytes(self.vectors[start + 16 * number :][:16], "little")
-
-        named = {f"YMM{n}": part(_YMM0_HIGH, n) << 128 | part(_XMM0, n) for n in range(16)}
-        return named | {"MXCSR": part(24, 0) & 0xFFFFFFFF} | self.registers.named()
+        named = {f"YMM{n}": int.from_bytes(self.vector(n), "little") for n in range(16)}
+        return (
+            named
+            | {"MXCSR": int.from_bytes(self.vectors[24:28], "little")}
+            | self.registers.named()
+        )
 
 
 class Plan(NamedTuple):
@@ -76,6 +84,21 @@ def build_driver(address: int, entry: State, end: State, plan: Plan) -> tuple[by
         **tables,
     )
     return code, bytes(data.contents)
+
+
+def tables_in(code: bytes) -> tuple[int, int]:
+    """Return where a filled-in driver has its tables of the memory before and after the call."""
+    placed, expected = (
+        struct.unpack_from("<Q", code, _DRIVER[n])[0] for n in ("placed", "expected")
+    )
+    return placed, expected
+
+
+def read_table(read: Callable[[int, int], bytes], address: int) -> list[Memory]:
+    memories: list[Memory] = []
+    while (row := struct.unpack("<3Q", read(address + 24 * len(memories), 24)))[1]:
+        memories.append(Memory(row[0], read(row[2], row[1])))
+    return memories
 
 
 def _results(scratch: int, end: State) -> list[Memory]:

@@ -1,7 +1,8 @@
 # The main program of an extracted benchmark. It needs no libc and no loader.
 #
 # It puts the captured pages at their addresses, then repeats: restore the pages that the call
-# changes, load the registers, and call. Only the call is timed.
+# changes, load the registers, and call. Only the call is timed. So is an empty call after
+# it, whose time is the clock's own cost, and is taken off. The first round only warms the caches.
 
         .intel_syntax noprefix
 
@@ -20,13 +21,17 @@ OUTCOME_RDX:    .quad 0
 OUTCOME_RSP:    .quad 0
 LIMIT:          .quad 0                 # The iterations to run; 0 for ever.
 DONE:           .quad 0
+IS_WARM:        .quad 0
 STARTED:        .quad 0
 TOTAL:          .quad 0
 STATUS:         .quad 0
 FIRST_TICK:     .quad 0
 FIRST_NS:       .quad 0
 N_TIMES = 8192
+FINE = 64                               # Typical times are in these parts of a tick.
+CLOSE = 64
 TIMES:          .skip 8 * N_TIMES       # The ticks of the latest iterations.
+IDLE_TIMES:     .skip 8 * N_TIMES       # And of their empty calls.
 LINE:           .skip 0x200
                 .skip 0x1000
                 .balign 16
@@ -38,6 +43,17 @@ SCRATCH_SIZE:
         rdtsc
         shl     rdx, 32
         or      rax, rdx
+        .endm
+
+        .macro timed_call target
+        lfence
+        rdtsc
+        mov     [rip + scratch + STARTED], eax
+        mov     [rip + scratch + STARTED + 4], edx
+        mov     rax, [rip + registers]
+        mov     rdx, [rip + registers + 8 * 2]
+        lfence                          # Or the call's first steps hide in the clock's own.
+        call    \target
         .endm
 
         .macro system number
@@ -103,13 +119,7 @@ iterate:
         popfq
         mov     rsp, [rip + registers + 8 * 4]
         lea     rsp, [rsp + 8]
-        lfence
-        rdtsc
-        mov     [rip + scratch + STARTED], eax
-        mov     [rip + scratch + STARTED + 4], edx
-        mov     rax, [rip + registers]
-        mov     rdx, [rip + registers + 8 * 2]
-        call    [rip + function]
+        timed_call [rip+function]
 returned:
         mov     [rip + scratch + OUTCOME_RAX], rax
         mov     [rip + scratch + OUTCOME_RDX], rdx
@@ -118,22 +128,41 @@ returned:
         mov     [rbp + OUTCOME_RSP], rsp
         lea     rsp, [rbp + STACK]
         sub     rax, [rbp + STARTED]
+        bts     qword ptr [rbp + IS_WARM], 0
+        jc      1f
+        call    check_outcome           # Only the first and the last, to stay out of a profile.
+        jmp     iterate
+1:      cmp     qword ptr [rbp + LIMIT], 0
+        je      iterate
         add     [rbp + TOTAL], rax
-        mov     rcx, [rbp + DONE]
-        and     ecx, N_TIMES - 1
-        mov     [rbp + TIMES + 8 * rcx], rax
+        mov     rbx, [rbp + DONE]
+        and     ebx, N_TIMES - 1
+        mov     [rbp + TIMES + 8 * rbx], rax
+        call    dither
+        lea     rsi, [rip + idle]
+        mov     [rbp + LINE], rsi
+        timed_call [rbp+LINE]
+        mov     [rbp + LINE], rax
+        mov     [rbp + LINE + 8], rdx
+        read_time
+        sub     rax, [rbp + STARTED]
+        mov     [rbp + IDLE_TIMES + 8 * rbx], rax
         inc     qword ptr [rbp + DONE]
-        # Only the first and the last are checked, which keeps the driver out of a profile.
         mov     rax, [rbp + DONE]
         cmp     rax, [rbp + LIMIT]
-        je      1f
-        cmp     rax, 1
         jne     iterate
         call    check_outcome
-        jmp     iterate
-1:      call    check_outcome
         call    report
         jmp     exit
+
+idle:   ret
+
+# A clock may move in steps of tens of ticks. Waiting a varying time lets a mean see between them.
+dither: imul    ecx, ebx, 0x9e3779b1
+        shr     ecx, 26
+1:      dec     ecx
+        jns     1b
+        ret
 
 # Take `--iterations N` or `--iterations=N` from the initial stack at rbx.
 read_arguments:
@@ -291,25 +320,45 @@ report: push    2000000                 # Sleep 2 ms, so that a short run can re
         mov     r12, rax
         mov     r13, rcx
         lea     rdi, [rbp + LINE]
-        call    median
-        call    append_time
+        lea     rbx, [rbp + IDLE_TIMES]
+        call    typical
+        mov     r14, rax
+        lea     rbx, [rbp + TIMES]
+        call    typical
+        mov     r15, rax
+        call    append_net_time
         append  " ns per call (median; mean "
         mov     rax, [rbp + TOTAL]
-        xor     edx, edx
+        mov     ecx, FINE
+        mul     rcx
         div     qword ptr [rbp + DONE]
-        call    append_time
+        call    append_net_time
         append  " ns) over "
         mov     rax, [rbp + DONE]
         call    append_number
-        append  " iterations\n"
+        append  " iterations, with warm caches, less "
+        mov     rax, r14
+        call    append_time
+        append  " ns for the clock"
+        mov     rax, r14                # The floor: the clock's cost, or with many times an eighth.
+        cmp     qword ptr [rbp + DONE], 200
+        jb      2f
+        shr     rax, 3
+2:      add     rax, r14
+        cmp     r15, rax
+        jae     3f
+        append  "; too short to measure: this is below the clock's floor"
+3:      append  "\n"
         cmp     qword ptr [rbp + STATUS], 0
         jne     1f
         append  "verified: the results and the written memory equal the original call's\n"
 1:      mov     eax, 1
         jmp     write_line
 
-# Find it bit by bit: the largest value that at most half of the times are below.
-median: mov     r8, [rbp + DONE]
+# Return the median of the times at rbx, in ticks times FINE. It is found bit by bit, as the largest
+# value that at most half are below, and refined as the mean of those within CLOSE ticks of it.
+typical:
+        mov     r8, [rbp + DONE]
         mov     ecx, N_TIMES
         cmp     r8, rcx
         cmova   r8, rcx
@@ -318,7 +367,7 @@ median: mov     r8, [rbp + DONE]
 1:      bts     rax, r9
         mov     rcx, r8
         xor     edx, edx
-2:      cmp     [rbp + TIMES + 8 * rcx - 8], rax
+2:      cmp     [rbx + 8 * rcx - 8], rax
         adc     rdx, 0
         dec     rcx
         jnz     2b
@@ -328,12 +377,46 @@ median: mov     r8, [rbp + DONE]
         btr     rax, r9
 3:      dec     r9
         jns     1b
+        lea     r9, [rax - CLOSE]
+        xor     eax, eax
+        xor     ecx, ecx
+4:      mov     rdx, [rbx + 8 * r8 - 8]
+        sub     rdx, r9
+        cmp     rdx, 2 * CLOSE
+        ja      5f
+        add     rax, rdx
+        inc     ecx
+5:      dec     r8
+        jnz     4b
+        imul    rax, rax, FINE
+        xor     edx, edx
+        div     rcx
+        imul    r9, r9, FINE
+        add     rax, r9
         ret
 
-# These add to the line at rdi: the ticks in rax as ns, the number in rax, or the text at rsi.
+# These add to the line at rdi: the fine ticks in rax as ns, less those in r14 or whole; the number
+# in rax; or the text at rsi.
+append_net_time:
+        sub     rax, r14
+        jae     append_time
+        xor     eax, eax
 append_time:
+        imul    rax, rax, 10
         mul     r13
         div     r12
+        xor     edx, edx
+        mov     ecx, 10 * FINE
+        div     rcx
+        cmp     rax, 100
+        jae     append_number
+        push    rdx
+        call    append_number
+        append  "."
+        pop     rax
+        xor     edx, edx
+        mov     ecx, FINE
+        div     rcx
 append_number:
         xor     edx, edx
         mov     ecx, 10

@@ -1,0 +1,96 @@
+"""The branch records of a perf.data (``perf record -b``), which no view needs."""
+
+import shutil
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+
+from hotlens.formats._input import open_bytes
+from hotlens.formats.perf.events import BRANCH_STACK
+from hotlens.formats.perf.header import Header, read_header
+from hotlens.formats.perf.journal import Journal
+from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches
+from hotlens.formats.perf.samples import read_columns, split_by_event
+from hotlens.formats.perf.spaces import Spaces
+from hotlens.formats.perf.stacks import module_of
+from hotlens.model.columns import Ragged
+from hotlens.model.frames import Module
+from hotlens.model.recordings import Recording
+
+
+@dataclass
+class Branches:
+    """Counts by pairs of offsets in one module's file."""
+
+    #: From a branch's target to the next taken branch: all between ran once.
+    runs: Counter[tuple[int, int]] = field(default_factory=Counter)
+    #: The source is -1 if it is in another module.
+    jumps: Counter[tuple[int, int]] = field(default_factory=Counter)
+
+
+def read_branches(recording: Recording) -> dict[Module, Branches]:
+    """Return nothing if the recording has none. Its damage has been reported by its reader."""
+    found: dict[Module, Branches] = defaultdict(Branches)
+    with open_bytes(recording.files[0], []) as source, tempfile.TemporaryFile() as copy:
+        if not source.seekable():
+            shutil.copyfileobj(source, copy)
+        file = source if source.seekable() else copy
+        header = read_header(file, [])
+        if header.events and not any(e.sample_type & BRANCH_STACK for e in header.events):
+            return {}
+        journal, position = Journal(header), 0
+        for batch in _batches(file, recording, header):
+            for kind, word, record in batch.others:
+                journal.add(kind, record, position + word)
+            position += len(batch.data) // 8 + 1
+        spaces = Spaces(journal.changes)
+        for batch in _batches(file, recording, header):
+            for is_run, state, start, end, count in _pairs(batch, header, spaces, journal.is_timed):
+                first, second = spaces.mapping(state, start), spaces.mapping(state, end)
+                if second and (first == second or not is_run):
+                    branches = found[module_of(second, header)]
+                    pair = start - second.bias if first == second else -1, end - second.bias
+                    (branches.runs if is_run else branches.jumps)[pair] += count
+    return dict(found)
+
+
+def _batches(main: BinaryIO, recording: Recording, header: Header) -> Iterator[Batch]:
+    def pieces(file: BinaryIO, left: int) -> Iterator[bytes]:
+        while piece := file.read(min(left, BATCH_BYTES)):
+            left -= len(piece)
+            yield piece
+
+    read = partial(batches, order=header.order, problems=[])
+    main.seek(header.start)
+    yield from read(pieces(main, header.size or 1 << 62))
+    for path in recording.files[1:]:
+        with open_bytes(path, []) as file:
+            yield from read(pieces(file, 1 << 62))
+
+
+def _pairs(
+    batch: Batch, header: Header, spaces: Spaces, is_timed: bool
+) -> Iterator[tuple[bool, int, int, int, int]]:
+    """Yield whether it is a run, the process's state, two addresses and their count."""
+    words = batch.view(8)
+    for event, at in split_by_event(batch, header):
+        if event.has_branch_calls:  # A stack of calls says nothing of what ran between them.
+            continue
+        columns = read_columns(batch, event, at)
+        times = columns.time if is_timed else np.full(len(columns), 1 << 62)
+        records = Ragged.from_ranges(np.zeros_like(columns.n_branches), columns.n_branches)
+        owners = records.owners()
+        states = spaces.states(columns.pid, times)[owners].astype(np.uint64)
+        places = columns.branches_at[owners] + 3 * records.items
+        sources, targets = words[places], words[places + 1]
+        # The newest record comes first.
+        runs = np.stack([states[1:], targets[1:], sources[:-1]], 1)[owners[1:] == owners[:-1]]
+        for is_run, rows in ((True, runs), (False, np.stack([states, sources, targets], 1))):
+            distinct, counts = np.unique(rows, axis=0, return_counts=True)
+            for (state, start, end), count in zip(distinct.tolist(), counts.tolist(), strict=True):
+                yield is_run, state, start, end, count
