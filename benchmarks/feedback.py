@@ -22,7 +22,8 @@ from hotlens.formats.afdo.records import Records
 from hotlens.workflows.extract.replaying import median_interval
 
 WORKLOAD = Path(__file__).with_name("workload.lua")
-CLANG = "clang-19 -O2 -g -fdebug-info-for-profiling -DLUA_USE_POSIX".split()
+#: Debian 12's valgrind cannot read clang's DWARF 5.
+CLANG = "clang-19 -O2 -gdwarf-4 -fdebug-info-for-profiling -DLUA_USE_POSIX".split()
 PAIRS = 30
 SPOILT = "luaV_execute"
 
@@ -84,7 +85,7 @@ def spoil(source, target):
 
 
 def bisect():
-    """The bad profile is of another run, so that nearly every record differs from the good one's."""
+    """The bad profile is of another run, so nearly every record differs from the good one."""
     profile("other", 100)
     spoil("other.afdo", "bad.afdo")
     build("spoilt", "bad.afdo")
@@ -111,9 +112,10 @@ def main(first, second, third=None):
     if first == "--decide":
         try:
             build("candidate", third)
+            count = instructions("candidate")
         except subprocess.CalledProcessError:
             sys.exit(127)
-        sys.exit(int(instructions("candidate") > int(second)))
+        sys.exit(int(count > int(second)))
     shutil.copytree(first, Path(second, "src"), dirs_exist_ok=True)
     os.chdir(second)
     build("plain")

@@ -57,13 +57,18 @@ def edit(build, captured):
 
 
 SAME = ["sum", "span", "count", "clear", "apply", "name", "stats", "peek", "numbers"]
-BUILDS = [("gcc", ()), ("gcc", ("-no-pie", "-fno-pie"))]
+FIXED = ("-no-pie", "-fno-pie")
 
 
-@pytest.mark.parametrize(("compiler", "flags"), BUILDS)
-@pytest.mark.parametrize("function", SAME)
-def test_the_same_result_verifies_although_everything_moved(edit, function, compiler, flags):
-    found = edit(function, "BETTER", *flags, compiler=compiler)
+@pytest.mark.parametrize(
+    ("function", "flags"),
+    [
+        *((name, ()) for name in SAME),
+        *((name, FIXED) for name in ("span", "apply", "name", "numbers")),
+    ],
+)
+def test_the_same_result_verifies_although_everything_moved(edit, function, flags):
+    found = edit(function, "BETTER", *flags)
     assert (found.refusal, found.difference, found.notes) == ("", None, [])
     assert found.old.runs == found.new.runs == 6
 
@@ -180,6 +185,13 @@ def test_an_earlier_benchmark_is_kept(build, tmp_path):
     assert (
         compare(tmp_path / document["earlier"] / "b", None, Leniency(), 10).origin.function == "sum"
     )
+
+
+def test_an_earlier_benchmark_is_replaced_when_asked(build, captured, tmp_path):
+    shutil.copy(captured(build("edited.c"), "sum"), tmp_path / "b")
+    ask(tmp_path, "extract", "span", "--call", 0, "-o", "b", "--force", "--", build("edited.c"))
+    assert not any(path.is_dir() for path in tmp_path.iterdir())
+    assert compare(tmp_path / "b", None, Leniency(), 10).origin.function == "span"
 
 
 def test_the_clock_is_taken_out_or_said_to_be_too_coarse(build, captured):

@@ -43,6 +43,7 @@ _PRIVATE = (
     type=click.Path(dir_okay=False, path_type=Path),
     help="The executable to write. An earlier one is moved aside [default: benchmark[-N]].",
 )
+@click.option("--force", is_flag=True, help="Replace an earlier benchmark, and do not keep it.")
 @click.option("--memory-trace", is_flag=True, help="Also list one iteration's memory accesses.")
 @click.option(
     "--timeout",
@@ -57,6 +58,7 @@ def extract(
     function: str | None,
     call: int | None,
     output: Path | None,
+    force: bool,
     memory_trace: bool,
     timeout: float,
     module: str | None,
@@ -81,7 +83,7 @@ def extract(
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     extraction = Extraction(
         Subject(function or "", command, module, stdout=2 if as_json else 1),
-        Output(path=output, with_trace=memory_trace, seconds=timeout),
+        Output(path=output, with_trace=memory_trace, seconds=timeout, replaces=force),
         lambda sentence: click.echo(printable(sentence, keep="\n"), err=as_json),
     )
     if call is not None:

@@ -66,6 +66,11 @@ def sample_profile(
             f"{name}: no sample lies on a line of a compiled function whose symbol is known; build "
             "with -g -fdebug-info-for-profiling, record again, and keep the binary"
         )
+    if builder.n_lost >= 0.01 * builder.n_placed:
+        request.warn(
+            f"{format_share(builder.n_lost, builder.n_lost + builder.n_placed)} of the counts were "
+            "left out: their functions' symbols, or the calls that inlined them, are not known"
+        )
     if builder.n_by_line:
         request.warn(
             f"{format_share(builder.n_by_line, builder.n_placed)} of the counts have no "

@@ -38,6 +38,8 @@ class Builder:
     #: The samples that are in the profile, and those of them that had only a line to go by.
     n_placed: int = 0
     n_by_line: int = 0
+    #: Those on a line whose function, or whose place in it, is unknown.
+    n_lost: int = 0
     has_discriminators: bool = False
 
     def add_samples(
@@ -78,6 +80,8 @@ class Builder:
                     line.count += count
                     self.n_placed += count
                     self.n_by_line += 0 if stack else count
+                else:
+                    self.n_lost += count
 
     def add_branches(self, found: FoundBinary, branches: Branches) -> bool:
         """Return False, and add nothing, unless they are records of all kinds of branch."""
@@ -121,6 +125,7 @@ class Builder:
                 self.records.setdefault(callee, Record()).head += count
                 if line := self._line(stacks.get(source, ())):
                     line.targets[callee] = line.targets.get(callee, 0) + count
+                    line.count = max(line.count, sum(line.targets.values()))
         return bool(stacks)
 
     def finished(self) -> dict[str, Record]:

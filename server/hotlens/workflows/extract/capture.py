@@ -196,6 +196,9 @@ class Recorder:
             cpu.leave_function()
         elif number == ptrace.SYSCALL_STOP:
             name, arguments = registers.syscall()
+            if name == "sysinfo" and self._supply:  # New code may make glibc's first use of qsort.
+                cpu.run(ptrace.TO_SYSCALL)
+                return False
             if name != "futex" or arguments[1] & 0x7F not in _FUTEX_WAKES:
                 raise (Waits if name in ("futex", "sched_yield") else Refusal)(
                     _syscall_reason(name)

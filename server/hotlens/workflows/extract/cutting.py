@@ -35,6 +35,8 @@ class NeedsOneThread(HotlensError):
 class Output:
     path: Path
     with_trace: bool = False
+    #: Whether an earlier benchmark is deleted, and not moved aside.
+    replaces: bool = False
     #: The processor time after which a call counts as never returning.
     seconds: float
 
@@ -109,6 +111,8 @@ def extract_call(
         with _private(path, SUFFIX) as file:
             found = Comparison(origin=context.origin, call=context.call, old=time)
             file.write(stored_json(found, Rerun(), path))
+        for suffix in ("", *_COMPANIONS) if output.replaces else ():
+            Path(f"{output.path}{suffix}").unlink(missing_ok=True)
         earlier = _set_aside(output.path)
         files = [it.replace(output.path.with_name(it.name)) for it in sorted(path.parent.iterdir())]
     return Extracted(

@@ -14,6 +14,7 @@ import numpy as np
 from hotlens.binary.data_types import VOID, Leaf, Type, leaf_at, leaves
 from hotlens.binary.interfaces import Interface
 from hotlens.binary.names import demangle
+from hotlens.index.binaries import is_system
 from hotlens.model.benchmarks import Difference
 from hotlens.workflows.extract.allocations import ARENA, block_size
 from hotlens.workflows.extract.capture import pages_of
@@ -97,10 +98,20 @@ class Outcome:
                 bytearray(self._old_bytes(page, PAGE)),
                 bytearray(self._new_bytes(page, PAGE)),
             )
+            if self._is_system_data(page):
+                # A function of the C library may set itself up when only the new code uses it.
+                is_kept = np.frombuffer(old, np.uint8) == np.frombuffer(
+                    self._old.before.get(page, old), np.uint8
+                )
+                after = bytearray(np.where(is_kept, old, after).astype(np.uint8))
             for hole in (dead, self._argument_slots, *freed.get(page, ())):
                 start, end = max(hole.start - page, 0), max(hole.stop - page, 0)
                 old[start:end] = after[start:end] = bytes(len(old[start:end]))
             yield from self._compared(page, bytes(old), bytes(after), self._leaf_at)
+
+    def _is_system_data(self, page: int) -> bool:
+        libraries = self._builds.libraries
+        return any(page - bias in each.extent and is_system(each.path) for bias, each in libraries)
 
     def _in_new_blocks(self) -> Iterator[Difference]:
         """Only those that the results lead to count. Spare room at their ends does not."""

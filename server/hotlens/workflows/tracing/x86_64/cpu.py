@@ -33,6 +33,7 @@ _FIRST_CALLS = """
 SYSCALLS = {name: number for number, name in enumerate(_FIRST_CALLS)} | {
     "fcntl": 72,
     "getrusage": 98,
+    "sysinfo": 99,
     "getuid": 102,
     "getppid": 110,
     "gettid": 186,

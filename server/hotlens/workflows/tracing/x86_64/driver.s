@@ -22,6 +22,9 @@ OUTCOME_RSP:    .quad 0
 LIMIT:          .quad 0                 # The iterations to run; 0 for ever.
 DONE:           .quad 0
 IS_WARM:        .quad 0
+LAST_TIME:      .quad 0
+CPU_STARTED:    .quad 0                 # 0 unless the call before was long.
+LONG_TICKS = 1 << 20
 STARTED:        .quad 0
 TOTAL:          .quad 0
 STATUS:         .quad 0
@@ -32,6 +35,7 @@ FINE = 64                               # Typical times are in these parts of a 
 CLOSE = 64
 TIMES:          .skip 8 * N_TIMES       # The ticks of the latest iterations.
 IDLE_TIMES:     .skip 8 * N_TIMES       # And of their empty calls.
+CPU_TIMES:      .skip 8 * N_TIMES       # And their ns on a processor; 0 if not taken.
 LINE:           .skip 0x200
                 .skip 0x1000
                 .balign 16
@@ -104,7 +108,12 @@ iterate:
         rep movsb
         add     rbx, ROW_SIZE
         jmp     1b
-2:      mov     rbx, [rip + vectors]
+2:      xor     eax, eax                # A long call may have to wait for its processor.
+        cmp     qword ptr [rbp + LAST_TIME], LONG_TICKS
+        jb      3f
+        call    read_cpu_time
+3:      mov     [rbp + CPU_STARTED], rax
+        mov     rbx, [rip + vectors]
         mov     eax, [rip + components]
         xor     edx, edx
         xrstor64 [rbx]
@@ -128,6 +137,7 @@ returned:
         mov     [rbp + OUTCOME_RSP], rsp
         lea     rsp, [rbp + STACK]
         sub     rax, [rbp + STARTED]
+        mov     [rbp + LAST_TIME], rax
         bts     qword ptr [rbp + IS_WARM], 0
         jc      1f
         call    check_outcome           # Only the first and the last, to stay out of a profile.
@@ -138,6 +148,12 @@ returned:
         mov     rbx, [rbp + DONE]
         and     ebx, N_TIMES - 1
         mov     [rbp + TIMES + 8 * rbx], rax
+        mov     rax, [rbp + CPU_STARTED]
+        test    rax, rax
+        jz      2f
+        call    read_cpu_time
+        sub     rax, [rbp + CPU_STARTED]
+2:      mov     [rbp + CPU_TIMES + 8 * rbx], rax
         call    dither
         lea     rsi, [rip + idle]
         mov     [rbp + LINE], rsi
@@ -156,6 +172,14 @@ returned:
         jmp     exit
 
 idle:   ret
+
+read_cpu_time:
+        mov     edi, 3                  # clock_gettime(CLOCK_THREAD_CPUTIME_ID)
+        lea     rsi, [rbp + LINE]
+        system  228
+        imul    rax, [rsi], 1000000000
+        add     rax, [rsi + 8]
+        ret
 
 # A clock may move in steps of tens of ticks. Waiting a varying time lets a mean see between them.
 dither: imul    ecx, ebx, 0x9e3779b1
@@ -319,6 +343,18 @@ report: push    2000000                 # Sleep 2 ms, so that a short run can re
         sub     rcx, [rbp + FIRST_NS]
         mov     r12, rax
         mov     r13, rcx
+        mov     ecx, N_TIMES            # No call took longer than its time on a processor.
+4:      mov     rax, [rbp + CPU_TIMES + 8 * rcx - 8]
+        test    rax, rax
+        jz      5f
+        mul     r12
+        div     r13
+        cmp     rax, [rbp + TIMES + 8 * rcx - 8]
+        jae     5f
+        xchg    rax, [rbp + TIMES + 8 * rcx - 8]
+        sub     rax, [rbp + TIMES + 8 * rcx - 8]
+        sub     [rbp + TOTAL], rax
+5:      loop    4b
         lea     rdi, [rbp + LINE]
         lea     rbx, [rbp + IDLE_TIMES]
         call    typical
