@@ -77,6 +77,7 @@ def test_samples_reach_the_places_that_llvm_profgen_gives_them(workspace, instru
 def test_branch_records_give_the_counts_of_llvm_profgen(workspace, instructions):
     root = workspace("afdo-cpp")
     data, runs, jumps = recording(root, layout=PLAIN | BRANCHES), Counter(), Counter()
+    printed = ""
     ends = [(at, re.match(r"(j\w+|call|ret)\s*([0-9a-f]+ )?", text)) for at, text in instructions]
     ends = {at: int(found[2] or "0", 16) for at, found in ends if found}
     for number, (source, target) in enumerate(ends.items()):
@@ -85,11 +86,15 @@ def test_branch_records_give_the_counts_of_llvm_profgen(workspace, instructions)
         if target in dict(instructions) and end:
             for _ in range(1 + number % 5):
                 data.sample(2, 7, end, more=data.words(2, end, 0x10, 0, source, target, 0))
+                printed += f"\t{end:16x}\n {end:#x}/0x10/P/-/-/0  {source:#x}/{target:#x}/P/-/-/0\n"
                 runs[target, end] += 1
                 jumps[source, target] += 1
     (root / "perf.data").write_bytes(data.as_file())
     assert ask(root, "export", "perf.data", "-o", "app.afdo")["branch_records"]
     assert places(root / "app.afdo") == profgen(root, runs, jumps)
+    (root / "perf.script").write_text(printed)
+    run(root, "export", "perf.script", "-o", "printed.afdo")
+    assert places(root / "printed.afdo") == places(root / "app.afdo")
 
 
 def test_clang_applies_the_profile_and_it_reads_back(workspace):

@@ -20,6 +20,7 @@ from hotlens.workflows.tracing.tracer import Subject
 from hotlens.workflows.tracing.x86_64.buffer import WantedCall
 from tests.calls.conftest import PROGRAMS
 from tests.calls.running import assert_verifies, plain
+from tests.lsp.client import Client, eventually
 from tests.support import ask, overview, program, run
 
 pytestmark = pytest.mark.usefixtures("tracing")
@@ -169,7 +170,13 @@ def test_the_loop_from_the_lens(tmp_path):
     action = note().action
     said = run(tmp_path, *action, *make, "-DWORSE", status=1).stdout
     assert "the result was 1249975000 and is now 624975000" in said
-    assert note().label == "old: result differs"
+    client = Client(tmp_path)
+    try:
+        client.open("edited.c")
+        eventually(lambda: "old: result differs" in str(client.lenses("edited.c")))
+        assert "hotlens.runAction" in str(client.lenses("edited.c"))
+    finally:
+        client.stop()
     document = json.loads(run(tmp_path, *action[:-1], "--json", "--", *make, "-DBETTER").stdout)
     low, high = document["speedup"]["interval"]
     assert document["verified"] and low <= document["speedup"]["ratio"] <= high

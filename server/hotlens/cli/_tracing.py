@@ -5,6 +5,13 @@ import click
 module_option = click.option(
     "--module", metavar="BINARY", help="Look for the function in this executable or library only."
 )
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0.01, 10**5),
+    default=10,
+    metavar="SECONDS",
+    help="Refuse a call that has not returned by then [default: 10].",
+)
 
 
 class MayRun(click.Command):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from hotlens.cli._console import print_json, print_lines, warn
 from hotlens.cli._request import running_json_option
-from hotlens.cli._tracing import MayRun
+from hotlens.cli._tracing import MayRun, timeout_option
 from hotlens.commands.output import output_file, unlinked
 from hotlens.formats.calls.comparisons import SUFFIX, read_stored, stored_json
 from hotlens.model.benchmarks import Comparison, Rerun
@@ -48,13 +48,7 @@ from hotlens.workflows.tracing import check_machine
     help="Do not compare this variable, or this mapping, such as [heap].",
 )
 @click.option("--again", is_flag=True, help="Start from the options of the last run.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0.01, 10**5),
-    default=10,
-    metavar="SECONDS",
-    help="Give up on a call that has not returned by then [default: 10].",
-)
+@timeout_option
 @running_json_option
 def bench(
     capture: Path,

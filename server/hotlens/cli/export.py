@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
+from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import BinaryIO, cast
 
@@ -17,7 +18,8 @@ from hotlens.cli._console import print_json
 from hotlens.cli._request import metric_option, workspace_options
 from hotlens.commands.output import unlinked
 from hotlens.commands.request import Request
-from hotlens.formats import folded, pprof
+from hotlens.formats import folded, format_of, pprof
+from hotlens.formats._input import read_head
 from hotlens.index.exports import note_export
 from hotlens.model.answers import ShownRecording, Snapshot
 from hotlens.model.origins import Origin
@@ -113,9 +115,10 @@ def _format_for(output: str, asked: str | None) -> str:
     format = asked or _ENDINGS.get(ending, "pprof")
     owners = (owner for pattern, owner in _FOREIGN.items() if re.search(f"(?:{pattern})$", name))
     if format == "pprof" and (owner := _ENDINGS.get(ending) or next(owners, "")):
+        is_taken = os.path.isfile(output) and format_of(read_head(Path(output)))
         raise HotlensError(
-            f"{output} is a name for {owner}, and not for pprof; end it in .pb.gz for pprof or in "
-            ".afdo for clang, or choose another --format"
+            f"{output} is {'a recording, with ' if is_taken else ''}a name for {owner}, and not "
+            "for pprof; end it in .pb.gz for pprof or in .afdo for clang, or give a --format"
         )
     return format
 

@@ -11,7 +11,7 @@ import click
 
 from hotlens.cli._console import print_json, print_lines, warn
 from hotlens.cli._request import running_json_option
-from hotlens.cli._tracing import Tracing, module_option
+from hotlens.cli._tracing import Tracing, module_option, timeout_option
 from hotlens.commands.output import check_folder
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
@@ -45,13 +45,7 @@ _PRIVATE = (
 )
 @click.option("--force", is_flag=True, help="Replace an earlier benchmark, and do not keep it.")
 @click.option("--memory-trace", is_flag=True, help="Also list one iteration's memory accesses.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0.01, 10**5),
-    default=10,
-    metavar="SECONDS",
-    help="Refuse a call that has not returned by then [default: 10].",
-)
+@timeout_option
 @module_option
 @running_json_option
 def extract(

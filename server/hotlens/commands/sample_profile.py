@@ -1,12 +1,13 @@
 """What ``hotlens export`` writes for ``clang -fprofile-sample-use``."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from hotlens.binary.elf import read_identity
 from hotlens.commands.request import Request
 from hotlens.formats.afdo import read_profile
-from hotlens.formats.afdo.branches import read_branches
+from hotlens.formats.afdo.branches import Branches, read_branches, read_printed_branches
 from hotlens.formats.afdo.building import Builder
 from hotlens.formats.afdo.records import Record, Records
 from hotlens.index.binaries import BinaryFinder
@@ -43,9 +44,7 @@ def sample_profile(
         """The C library and its like are not what the user compiles."""
         return path.startswith(_SYSTEM) and not path.startswith(f"{environment.root}/")
 
-    for module, branches in (
-        read_branches(recording) if recording.format == "perf" else {}
-    ).items():
+    for module, branches in _branches(recording, facts, binaries).items():
         if request.selection.filter != Filter():
             request.warn("branch records cannot be filtered, so only the samples were used")
             break
@@ -82,6 +81,15 @@ def sample_profile(
             "-fdebug-info-for-profiling"
         )
     return records, False
+
+
+def _branches(
+    recording: Recording, facts: Facts, binaries: Sequence[str]
+) -> dict[Module, Branches]:
+    if recording.format == "perf-script":
+        sampled = sorted({code.module for code in facts.codes})
+        return read_printed_branches(recording.path, sampled or binaries)
+    return read_branches(recording) if recording.format == "perf" else {}
 
 
 def _converted(recording: Recording, name: str) -> dict[str, Record]:

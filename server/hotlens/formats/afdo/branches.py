@@ -1,16 +1,20 @@
-"""The branch records of a perf.data (``perf record -b``), which no view needs."""
+"""The branch records of ``perf record -b``, stored or printed, which no view needs."""
 
+import re
 import shutil
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
 
-from hotlens.formats._input import open_bytes
+from hotlens.binary.elf import Elf, ElfError
+from hotlens.formats._input import open_bytes, read_lines
 from hotlens.formats.perf.events import BRANCH_STACK
 from hotlens.formats.perf.header import Header, read_header
 from hotlens.formats.perf.journal import Journal
@@ -18,9 +22,13 @@ from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches
 from hotlens.formats.perf.samples import read_columns, split_by_event
 from hotlens.formats.perf.spaces import Spaces
 from hotlens.formats.perf.stacks import module_of
+from hotlens.formats.perf_script.parser import Parser, Region
 from hotlens.model.columns import Ragged
 from hotlens.model.frames import Module
 from hotlens.model.recordings import Recording
+
+#: A record as ``perf script -F brstack`` prints it, perhaps with the binaries' names.
+_PRINTED = re.compile(r"0x([0-9a-f]+)(?:\([^)]*\))?/0x([0-9a-f]+)(?:\([^)]*\))?/")
 
 
 @dataclass
@@ -57,6 +65,48 @@ def read_branches(recording: Recording) -> dict[Module, Branches]:
                     pair = start - second.bias if first == second else -1, end - second.bias
                     (branches.runs if is_run else branches.jumps)[pair] += count
     return dict(found)
+
+
+def read_printed_branches(path: str, binaries: Sequence[str]) -> dict[Module, Branches]:
+    """Without printed mappings, they are of the only one of ``binaries`` at fixed addresses."""
+    printed = Branches()
+    for line in read_lines(path, []):
+        records = [(int(source, 16), int(target, 16)) for source, target in _PRINTED.findall(line)]
+        printed.jumps.update(records)
+        printed.runs.update((older[1], newer[0]) for newer, older in pairwise(records))
+    if not printed.runs:
+        return {}
+    parser = Parser()
+    parser.parse(line for line in read_lines(path, []) if "PERF_RECORD_MMAP" in line)
+    regions = parser.regions or _fixed_regions(binaries)
+
+    @cache
+    def placed(address: int) -> tuple[Module | None, int]:
+        for name, region in ((key, each) for key in regions for each in regions[key]):
+            if region.start <= address < region.end:
+                return Module(name, region.build_id), address - region.start + region.file_offset
+        return None, -1
+
+    found: dict[Module, Branches] = defaultdict(Branches)
+    for is_run, pairs in ((True, printed.runs), (False, printed.jumps)):
+        for pair, count in pairs.items():
+            (first, start), (second, end) = map(placed, pair)
+            if second and (first == second or not is_run):
+                counts = found[second].runs if is_run else found[second].jumps
+                counts[start if first == second else -1, end] += count
+    return dict(found)
+
+
+def _fixed_regions(binaries: Sequence[str]) -> dict[str, list[Region]]:
+    found = {}
+    for path in binaries:
+        with suppress(ElfError):
+            if (elf := Elf(path)).has_code and all(s.address for s in elf.segments if s.file_size):
+                code = (s for s in elf.segments if s.is_executable)
+                found[path] = [
+                    Region(s.address, s.address + s.file_size, s.offset, elf.build_id) for s in code
+                ]
+    return found if len(found) == 1 else {}
 
 
 def _batches(main: BinaryIO, recording: Recording, header: Header) -> Iterator[Batch]:
