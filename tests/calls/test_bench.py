@@ -20,7 +20,7 @@ from hotlens.workflows.tracing.tracer import Subject
 from hotlens.workflows.tracing.x86_64.buffer import WantedCall
 from tests.calls.conftest import PROGRAMS
 from tests.calls.running import assert_verifies, plain
-from tests.lsp.client import Client, eventually
+from tests.lsp.client import EXTENDED, Client, eventually
 from tests.support import ask, overview, program, run
 
 pytestmark = pytest.mark.usefixtures("tracing")
@@ -170,11 +170,16 @@ def test_the_loop_from_the_lens(tmp_path):
     action = note().action
     said = run(tmp_path, *action, *make, "-DWORSE", status=1).stdout
     assert "the result was 1249975000 and is now 624975000" in said
-    client = Client(tmp_path)
+    client = Client(tmp_path, capabilities=EXTENDED)
     try:
         client.open("edited.c")
         eventually(lambda: "old: result differs" in str(client.lenses("edited.c")))
-        assert "hotlens.runAction" in str(client.lenses("edited.c"))
+        lenses = [lens for line in client.lenses("edited.c").values() for lens in line]
+        (lens,) = [lens for lens in lenses if lens["command"] == "hotlens.runAction"]
+        for typed in ("make all", ""):
+            client.answers["hotlens/input"] = lambda params, typed=typed: typed
+            client.command("runAction", *lens["arguments"])
+            assert client.sent("hotlens/runTask")[-1]["arguments"] == [*action, *typed.split()]
     finally:
         client.stop()
     document = json.loads(run(tmp_path, *action[:-1], "--json", "--", *make, "-DBETTER").stdout)

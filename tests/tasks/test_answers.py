@@ -149,7 +149,7 @@ def test_the_gantt_chart_zooms_and_opens_a_line(workspace):
         canvas = page.locator(".lanes canvas")
         x = 130 + middle * (canvas.bounding_box()["width"] - 130)
         canvas.click(position={"x": x, "y": 15 + 30 * int(longest["Resource"])})
-        assert page.locator("tr.opened").get_attribute("data-recorded") == "55"
+        assert page.locator("tr.opened").get_attribute("id").endswith("-55")
         canvas.press("+")
         page.wait_for_selector(".gantt:not([data-range^='0 '])")
         assert not errors

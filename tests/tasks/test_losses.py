@@ -143,7 +143,7 @@ def test_the_report_leads_with_the_split(workspace, report_page):
     work = page.locator(".bar .use-work").bounding_box()["width"] / bar["width"]
     assert work == pytest.approx(2625 / (4 * 2290), abs=0.01)
     page.locator(".losses td", has_text=f"planted.c:{line_of('middle')}").first.click()
-    assert page.locator("tr.opened").get_attribute("data-recorded") == str(line_of("middle"))
+    assert page.locator("tr.opened").get_attribute("id").endswith(f"-{line_of('middle')}")
 
 
 def test_the_graph_can_be_read_zoomed_and_panned(workspace, report_page):
@@ -169,4 +169,4 @@ def test_the_graph_can_be_read_zoomed_and_panned(workspace, report_page):
     whole = frame.locator("g.graph").bounding_box()
     assert whole["width"] <= box["width"] and whole["height"] <= box["height"]
     label.click()
-    assert page.locator("tr.opened").get_attribute("data-recorded") == "40"
+    assert page.locator("tr.opened").get_attribute("id").endswith("-40")

@@ -17,6 +17,7 @@ from hotlens.binary.dwarf.call_frames import CallFrames, Row
 from hotlens.binary.dwarf.encoding import DAMAGE, Encoding
 from hotlens.binary.dwarf.expressions import evaluate
 from hotlens.binary.elf import Elf, ElfError, Segment, address_of_offset
+from hotlens.binary.stubs import Stubs
 from hotlens.model.recordings import FoundBinary
 
 Registers = dict[int, int]
@@ -143,6 +144,7 @@ class Unwinder:
         self._rules: dict[int, Rule | None] = {}
         self._segments: list[Segment] = []
         self._eh_frame: CallFrames | None = None
+        self._stubs: Stubs | None = None
         self.architecture = self.build_id = ""
         with suppress(ElfError):
             elf = Elf(found if isinstance(found, bytes) else found.path)
@@ -150,6 +152,7 @@ class Unwinder:
             self.architecture = elf.architecture
             self._segments = [segment for segment in elf.segments if segment.is_executable]
             self._eh_frame = _eh_frame(elf)
+            self._stubs = Stubs(elf)
 
     def address_of_offset(self, offset: int) -> int | None:
         return address_of_offset(self._segments, offset)
@@ -170,6 +173,8 @@ class Unwinder:
                 with suppress(*DAMAGE):
                     if not row and self._debug_frame:
                         row = self._debug_frame.row_at(elf_address)
+                if not row and self._stubs:
+                    row = self._stubs.row_at(elf_address)
             self._rules[elf_address] = Rule(row, machine) if row and machine else None
         return self._rules[elf_address]
 

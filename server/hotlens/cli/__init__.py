@@ -15,9 +15,10 @@ from hotlens.model.problems import HotlensError, UsageError, unforeseen
 from hotlens.render.common.plain import printable
 
 #: Each is the click command of that name in the module of that name, imported when it is run.
-_OWN = (
-    "record compile bisect calls cluster extract report pack merge export cache demo serve".split()
-)
+_OWN = """
+    record compile scale bisect calls cluster extract bench
+    report pack merge export cache demo serve
+""".split()
 
 
 class _Commands(click.Group):

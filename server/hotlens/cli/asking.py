@@ -37,6 +37,7 @@ PARAMETERS: dict[str, list[Callable[[Any], Any]]] = {
         click.option(
             "--whole", is_flag=True, help="List all of each function that holds the code."
         ),
+        click.option("--diff", is_flag=True, help="Compare two kernels, or two runs' hottest."),
         click.option("--dot", type=FILE, help="Write the control-flow graph as DOT."),
         click.option("--svg", type=FILE, help="Draw the control-flow graph as SVG."),
         click.option("--maxcnt", type=click.IntRange(min=1), hidden=True),

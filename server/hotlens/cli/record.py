@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _POSITIVE = click.IntRange(min=1)
 _MODE_OPTIONS = {
-    "jit": ("log_exec",),
+    "jit": ("log_exec", "emitters"),
     "tasks": ("counters",),
     "gpu": ("kernel", "launches", "sample_launches"),
 }
@@ -45,10 +45,9 @@ _MODE_OPTIONS = {
 @click.option(
     "--off-cpu", is_flag=True, help="Also measure the time blocked on locks, I/O and sleeps."
 )
-@click.option(
-    "--jit", is_flag=True, help="Also gather oneDNN's, OpenVINO's or Node's generated code."
-)
+@click.option("--jit", is_flag=True, help="Also gather generated code, with its names and lines.")
 @click.option("--log-exec", is_flag=True, help="With --jit, have oneDNN time each primitive.")
+@click.option("--emitters", metavar="N,...", help="With --jit, trace just these kernels' emitters.")
 @click.option("--tasks", is_flag=True, help="Trace OpenMP tasks, instead of sampling.")
 @click.option("--counters", metavar="NAME,...", help="With --tasks, count these events per task.")
 @click.option("--gpu", is_flag=True, help="Measure GPU kernels with Nsight Compute.")
@@ -66,6 +65,7 @@ def record(
     output: Path | None,
     jit: bool,
     log_exec: bool,
+    emitters: str | None,
     tasks: bool,
     counters: str | None,
     gpu: bool,
@@ -96,7 +96,10 @@ def record(
             command, output, stdout, kernel=kernel, launches=launches, is_sampled=sample_launches
         )
     elif jit:
-        recorded = record_jit(command, sampling, output, stdout, log_executions=log_exec)
+        numbers = [int(number) for number in emitters.split(",")] if emitters else []
+        recorded = record_jit(
+            command, sampling, output, stdout, log_executions=log_exec, emitters=numbers
+        )
     else:
         recorded = record_profile(command, sampling, output, stdout)
     _report(
@@ -113,6 +116,8 @@ def _check_usage(given: dict[str, Any], sampling: "Sampling") -> None:
         raise click.UsageError("name a command after --, or a process with --pid")
     if not re.fullmatch(r"dwarf(,\d+)?|fp|lbr|none", sampling.call_graph or "none"):
         raise click.UsageError("--call-graph takes dwarf, dwarf,BYTES, fp, lbr or none")
+    if not re.fullmatch(r"\d{1,9}(,\d{1,9})*", given["emitters"] or "0"):
+        raise click.UsageError("--emitters takes the numbers that `hotlens status` gives, as 3,7")
     if len(modes) > 1:
         raise click.UsageError(f"{' and '.join(modes)} exclude each other")
     if sampling.frequency and sampling.period:

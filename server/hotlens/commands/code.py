@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotlens.binary.names import matches
+from hotlens.commands.code_diff import code_diff
 from hotlens.commands.request import Count, Output, Request
 from hotlens.formats.onednn import pair_recording
 from hotlens.model.answers import Snapshot
@@ -41,6 +42,7 @@ def code(
     maxcnt: Count | None = None,
     filter: str | tuple[str, ...] = (),
     addr2line: str | None = None,
+    diff: bool = False,
 ) -> Output:
     """List instructions with the lines that generated them, and their cost.
 
@@ -48,8 +50,13 @@ def code(
       hotlens code src/kernel.cpp:42   a line's instructions, hottest copy first
       hotlens code edit_distance       a function or kernel, with its basic blocks
       hotlens code DUMP                a JIT dump, or a folder of them
+      hotlens code --diff A B          what differs between two kernels: NAME, PATH or PATH:NAME
       hotlens code TRACES DUMP         as OpenVINO's dump_jit_disassm, whose options are accepted
     """
+    if diff:
+        if not dump or whole or dot or svg or maxcnt or filter or addr2line:
+            raise UsageError("--diff takes two kernels, and of code's options only --syntax")
+        return code_diff(request, target, dump, syntax)
     if not dump and (maxcnt or filter or addr2line):
         raise UsageError("--maxcnt, --filter and --addr2line apply only to `code TRACES DUMP`")
     root, is_named = str(request.workspace.root), False

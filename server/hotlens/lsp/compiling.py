@@ -49,9 +49,9 @@ async def compile(
     listings = await watched.worker.answer(question)
     if not listings:
         raise HotlensError("this file generated no instructions")
-    lines = match_lines(listings[0].sources.get(document.file, ""), document.text).backward(
-        line + 1
-    )
+    lines = match_lines(
+        listings[0].sources.get(document.file, ""), document.text, document.file
+    ).backward(line + 1)
 
     def rank(each: Listing) -> tuple[bool, bool, bool]:
         """What the edit changed comes first, then what holds the line."""

@@ -40,7 +40,7 @@ async def code_actions(
 ) -> list[types.CodeAction] | list[types.Command]:
     uri, line = params.text_document.uri, params.range.start.line
     is_menu = uri.endswith(menus.SUFFIX)
-    actions = [] if is_menu else annotations.code_actions(session, params)
+    actions = [] if is_menu else await annotations.code_actions(session, params)
     if params.context.only or params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
         return actions
     commands = [*_options(session, uri, line), *(a.command for a in actions if a.command)]

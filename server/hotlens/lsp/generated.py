@@ -41,7 +41,11 @@ class Generated:
         """Yield the line, the title, the command and the line that this is about."""
         for line, loops, copies in self.statements(document):
             yield line, loop_lens(loops, copies), "showLoop", line
-        follow = match_lines(self.built.text, document.text).forward if self.built.text else None
+        follow = (
+            match_lines(self.built.text, document.text, document.file).forward
+            if self.built.text
+            else None
+        )
         for head, largest in self.built.functions.items():
             if follow and (match := follow(head)):
                 target = follow(largest) or match
@@ -56,21 +60,23 @@ class Generated:
             if at == line:
                 yield from loop_hover(loops, copies)
             elif remarks := [remark for loop in copies for remark in loop.remarks]:
-                recorded = match_lines(loops.sources[document.file], document.text).backward(
-                    line + 1
-                )
+                recorded = match_lines(
+                    loops.sources[document.file], document.text, document.file
+                ).backward(line + 1)
                 messages = dict.fromkeys(each.message for each in remarks if each.line in recorded)
                 yield from (markdown.text(f"Compiler: {message}") for message in messages)
 
     def instructions(self, document: Document, line: int) -> int:
         if not self.built.instructions:
             return 0
-        lines = match_lines(self.built.text, document.text).backward(line + 1)
+        lines = match_lines(self.built.text, document.text, document.file).backward(line + 1)
         return sum(self.built.instructions.get(each, 0) for each in lines)
 
     def statements(self, document: Document) -> Iterator[tuple[int, Loops, list[MachineLoop]]]:
         for loops in self.loops:
-            follow = match_lines(loops.sources.get(document.file, ""), document.text).forward
+            follow = match_lines(
+                loops.sources.get(document.file, ""), document.text, document.file
+            ).forward
             copies: dict[int, list[MachineLoop]] = defaultdict(list)
             for loop in loops.loops:
                 if match := follow(loop.line):

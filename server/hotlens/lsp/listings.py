@@ -70,7 +70,9 @@ def rows_of(key: Key, document: Document, line: int) -> list[int]:
     """Return the rows of the instructions that a 0-based source line generated."""
     if document.file not in key.sources:
         return []
-    recorded = match_lines(key.sources[document.file], document.text).backward(line + 1)
+    recorded = match_lines(key.sources[document.file], document.text, document.file).backward(
+        line + 1
+    )
     return [
         number
         for number, row in enumerate(key.rows)
@@ -129,7 +131,9 @@ def hover(session: Session, uri: str, line: int) -> str:
 
 def _locate(session: Session, key: Key, origin: Origin) -> types.Location | None:
     document = session.document_of(origin.file)
-    match = match_lines(key.sources.get(origin.file, ""), document.text).forward(origin.line)
+    match = match_lines(key.sources.get(origin.file, ""), document.text, origin.file).forward(
+        origin.line
+    )
     return match and types.Location(uri=document.uri, range=lines_range(match.line - 1))
 
 

@@ -22,6 +22,7 @@ from hotlens.children import take_standard_streams
 from hotlens.lsp import (
     annotations,
     choosing,
+    compiling,
     fallbacks,
     listings,
     menus,
@@ -50,6 +51,9 @@ async def _show_overview(session: Session) -> object:
 _COMMANDS: dict[str, _Command] = {
     "showCode": fallbacks.show_code,
     "chooseCode": fallbacks.choose_code,
+    "showLoop": compiling.show_loop,
+    "compile": compiling.compile,
+    "followSaves": compiling.follow_saves,
     "showFunction": navigation.show_function,
     "showLine": navigation.show_line,
     "nextHotLine": navigation.next_hot_line,
@@ -151,6 +155,7 @@ _FEATURES: dict[str, Callable[[Session, Any], object]] = {
     types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS: _change_folders,
     types.TEXT_DOCUMENT_DID_OPEN: _open,
     types.TEXT_DOCUMENT_DID_CHANGE: _change,
+    types.TEXT_DOCUMENT_DID_SAVE: compiling.did_save,
     types.TEXT_DOCUMENT_DID_CLOSE: lambda session, p: session.close(p.text_document.uri),
     types.TEXT_DOCUMENT_INLAY_HINT: fallbacks.inlay_hints,
     types.INLAY_HINT_RESOLVE: annotations.resolve_hint,

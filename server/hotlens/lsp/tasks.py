@@ -47,6 +47,9 @@ async def run_action(session: Session, uri: str, line: int) -> None:
     if not (found and offers):
         raise HotlensError("this line offers no action")
     shown, action = offers[0]
+    if len(offers) > 1 and session.editor.is_extended:
+        choices = [Option(offer, shlex.join(offer[1][:2])) for offer in offers]
+        shown, action = await session.editor.pick("Run which?", choices)
     _check_subject(action[1])
     options = action[:-1] if action[-1] == "--" else action
     command = await _command_for(session, options, shown)
@@ -115,10 +118,12 @@ async def _command_for(
 ) -> tuple[str, ...]:
     """Propose the command that a recording was made of: another would make other calls."""
     recorded = _recorded_words(shown)
+    is_build = options[0] == "bench"
     if not session.editor.is_extended:
-        return recorded or ("COMMAND",)
-    prompt = f"The command to run for: {shlex.join(['hotlens', *options])}"
-    return await _typed_command(session, prompt, shlex.join(recorded))
+        return recorded if recorded or is_build else ("COMMAND",)
+    what = "build command, if any," if is_build else "command"
+    prompt = f"The {what} to run for: {shlex.join(['hotlens', *options])}"
+    return await _typed_command(session, prompt, shlex.join(recorded), is_optional=is_build)
 
 
 def _recorded_words(shown: ShownRecording) -> tuple[str, ...]:
@@ -181,11 +186,13 @@ def _check_subject(name: str) -> None:
         raise HotlensError(f"nothing is run for {name!r}, which would not stay a function's name")
 
 
-async def _typed_command(session: Session, prompt: str, last: str) -> tuple[str, ...]:
+async def _typed_command(
+    session: Session, prompt: str, last: str, is_optional: bool = False
+) -> tuple[str, ...]:
     try:
         words = tuple(shlex.split(await session.editor.input(prompt, last)))
     except ValueError as error:
         raise HotlensError(f"the command cannot be read: {error}") from None
-    if not words:
+    if not (words or is_optional):
         raise CancelledByUserError
     return words

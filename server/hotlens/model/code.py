@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from hotlens.model.frames import SourceLine
+from hotlens.model.resources import Resources
 
 
 class Code(Struct, kw_only=True, omit_defaults=True):
@@ -45,6 +46,7 @@ class Code(Struct, kw_only=True, omit_defaults=True):
     definition: SourceLine | None = None
     #: What else is known, such as ``layer``, ``primitive``, ``implementation`` and ``shape``.
     labels: dict[str, str] = {}
+    resources: Resources | None = None
 
     def is_kernel_named(self, pattern: str) -> bool:
         """Match a name or a glob pattern with its own names, its primitive's and its layers'."""

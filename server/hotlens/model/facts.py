@@ -109,6 +109,8 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
         columns += [s.ends() for s in self.samples if s.is_interval and s.time is not None]
         if self.spans and self.spans.unit == "ns":
             columns += [self.spans.start, self.spans.end]
+        if isinstance(self.spans, Tasks) and (time := self.spans.thread_time) and time.is_whole:
+            columns += [time.uses.start, time.uses.end]
         ends = [int(f(c)) for c in columns if c is not None and len(c) for f in (np.min, np.max)]
         return (min(ends), max(ends)) if ends else None
 

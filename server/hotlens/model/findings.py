@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from hotlens.model.benchmarks import Comparison
 from hotlens.model.kernels import GpuSummary, Work
 from hotlens.model.resources import Resources
-from hotlens.model.task_answers import Histogram, TaskLine, TaskReport
+from hotlens.model.task_answers import Histogram, Loss, Split, TaskLine, TaskReport
 
 
 class _OnLine(Struct, tag=True):
@@ -21,6 +22,12 @@ class RecordedRemark(_OnLine):
     severity: Literal["info", "warning"]
 
 
+class Benchmarked(_OnLine):
+    #: The path of the extracted call; empty if it is gone.
+    benchmark: str
+    comparison: Comparison
+
+
 class CallDurations(_OnLine):
     histogram: Histogram
     unit: str
@@ -30,6 +37,19 @@ class TasksOfLine(_OnLine):
     tasks: TaskLine
     #: The whole trace, less its lists of lines and regions.
     report: TaskReport
+
+
+class WaitingOfLine(_OnLine):
+    """The parts of a line's sampled self cost."""
+
+    work: int
+    waiting: int
+    runtime: int
+
+
+class LossOfLine(_OnLine):
+    loss: Loss
+    split: Split
 
 
 class KernelWork(_OnLine):
@@ -80,8 +100,11 @@ class CallBehaviours(_OnLine):
 
 Finding = (
     RecordedRemark
+    | Benchmarked
     | CallDurations
     | TasksOfLine
+    | LossOfLine
+    | WaitingOfLine
     | KernelWork
     | GpuCounters
     | CallBehaviours

@@ -117,6 +117,8 @@ class Kernel(Struct, kw_only=True):
     #: What it did in a GPU run.
     measured: GpuKernel | None = None
     resources: Resources | None = None
+    #: Its samples by mnemonic, most first.
+    sampled_opcodes: dict[str, int] = {}
 
 
 class Kernels(Struct):

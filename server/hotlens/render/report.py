@@ -134,7 +134,7 @@ def _lines(subject: Subject) -> Iterator[Markup]:
         lines = (
             row for f in shown.summary.files for row in saved_lines(shown, f, subject.texts(f))
         )
-        hottest = sorted(lines, key=lambda row: -row.cost.self[at])
+        hottest = sorted(lines, key=lambda row: -row.cost.work(at))
         for row in [row for row in hottest if row.line and row.cost.self[at]][:_MOST_ROWS]:
             file, line = subject.relative(row.file), row.line or 0
             text = split_lines(subject.texts(row.file) or "")[line - 1 : line]
@@ -222,14 +222,14 @@ def _timed_calls(subject: Subject) -> Iterator[Markup]:
 
 #: Each section's title and parts; one without parts is left out.
 _SECTIONS: list[tuple[str, Callable[[Subject], Iterable[Markup]]]] = [
+    ("Tasks", _tasks),
     ("Hottest lines", _lines),
     ("Functions", _functions),
     ("Flame graph", _flames),
-    ("Tasks", _tasks),
     ("GPU kernels", _gpu_runs),
     ("Calls", _timed_calls),
 ]
-_SCRIPTS = ("flame.js", "gantt.js")
+_SCRIPTS = ("flame.js", "gantt.js", "task_graph.js")
 
 
 def _measured(snapshot: Snapshot) -> list[ShownRecording]:

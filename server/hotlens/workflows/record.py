@@ -119,7 +119,8 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
     """Try perf on a program that does nothing, so that its refusal costs the user no run."""
     if sys.platform != "linux":
         raise HotlensError("recording needs Linux's perf; record there, and view the file here")
-    if not (perf := shutil.which("perf")):
+    # Called by its path, perf would put its own folder first on PATH, and run the system's python.
+    if not shutil.which(perf := "perf"):
         raise HotlensError(f"perf is not on PATH; {_INSTALL}")
     if command:
         find_program(command[0])

@@ -47,8 +47,7 @@ def record_jit(
     # Generated code has no call-frame information, and the stacks of its hosts are deep.
     if not (sampling.call_graph or (command and cpython.is_run_by(shutil.which(command[0]) or ""))):
         sampling = replace(sampling, call_graph="fp")
-    # Called by its path, perf puts its own folder first on PATH, and runs the system's node.
-    recorder = replace(find_recorder(command, sampling), perf="perf")
+    recorder = find_recorder(command, sampling)
     profile, folder = _destination(output)
     shown, log = cast(TextIO, stdout or sys.stdout).buffer, folder / "run.log"
     # File times are coarser than the clock.

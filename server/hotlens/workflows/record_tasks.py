@@ -1,12 +1,7 @@
 """Running an OpenMP program under our OMPT tool."""
 
-import hashlib
 import os
-import platform
 import re
-import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -16,13 +11,12 @@ from pathlib import Path
 from typing import IO
 
 from hotlens.formats.ompt import SUFFIX
-from hotlens.index.folders import cache_folder
 from hotlens.model.problems import HotlensError
+from hotlens.workflows.agents.building import compiled
 from hotlens.workflows.destination import Recorded, destination, making_way, unused_path
 from hotlens.workflows.running import Running, find_program, running
 
 _SOURCE = Path(__file__).with_name("ompt") / "tool.c"
-_FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
 _RUNTIMES = (
     "/usr/lib/*-linux-gnu/libomp.so.5",
     "/usr/lib/llvm-*/lib/libomp.so.5",
@@ -92,29 +86,7 @@ def record_tasks(
 
 def compiled_tool() -> Path:
     """Return the tool's library, which is compiled once for each version of its source."""
-    sources = [path.read_bytes() for path in sorted(_SOURCE.parent.glob("*.[ch]"))]
-    identity = repr((sources, _FLAGS, platform.machine(), platform.libc_ver()))
-    library = cache_folder() / f"ompt-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
-    if library.is_file():
-        return library
-    named = shlex.split(os.environ.get("CC", ""))
-    choices = [named] if named else [["cc"], ["gcc"], ["clang"]]
-    if not (compiler := next((each for each in choices if shutil.which(each[0])), None)):
-        raise HotlensError(
-            f"the tracer is compiled on first use, and there is no C compiler ({choices[0][0]}); "
-            "install one (Debian: `apt install gcc`), or name it in CC"
-        )
-    library.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-        built = Path(folder, library.name)
-        arguments = [*compiler, *_FLAGS, str(_SOURCE), "-o", str(built), "-ldl"]
-        done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
-        if done.returncode or not built.is_file():
-            raise HotlensError(
-                f"{compiler[0]} could not compile the tracer; it needs the headers of libc and "
-                f"Linux (Debian: `apt install libc6-dev`)\n{done.stderr[-2000:]}"
-            )
-        return built.replace(library)
+    return compiled(_SOURCE)
 
 
 def find_runtime() -> Path:

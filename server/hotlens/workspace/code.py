@@ -59,16 +59,18 @@ def at_line(workspace: Workspace, question: CodeAtLine) -> list[Listing]:
         files = selected.placement.files
         paths = {path for path, to in files.mapped.items() if to == file} - files.withheld
         texts = {selected.facts.sources[path].text or "" for path in paths}
-        lines = {n for text in texts for n in match_lines(text, today).backward(question.line)}
+        lines = {
+            n for text in texts for n in match_lines(text, today, file).backward(question.line)
+        }
         return holding(source, paths.__contains__, lines) if lines else []
 
     def from_build(build: Build) -> list[Code]:
         text = build.text_of(file) or read_source(file) or ""
-        lines = match_lines(text, today).backward(question.line)
+        lines = match_lines(text, today, file).backward(question.line)
         return holding(build.source, build.is_file(file), lines)
 
     def cost(listing: Listing) -> tuple[int, int]:
-        lines = match_lines(listing.sources.get(file, ""), today).backward(question.line)
+        lines = match_lines(listing.sources.get(file, ""), today, file).backward(question.line)
         own = [
             i
             for i in listing.instructions

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from hotlens.model.answers import (
     Change,
     Definition,
     FileCosts,
     LineCost,
+    NoWork,
     ShownRecording,
     Snapshot,
 )
@@ -147,4 +148,8 @@ def _joined(first: LineCost, second: LineCost) -> LineCost:
     instructions = first.instructions + second.instructions
     # Percentiles cannot be added.
     tasks = None if first.tasks and second.tasks else first.tasks or second.tasks
-    return LineCost(own, total, instructions, tasks, max(first.copies, second.copies))
+    lost = first.no_work or second.no_work
+    if first.no_work and second.no_work:
+        pairs = zip(astuple(first.no_work), astuple(second.no_work), strict=True)
+        lost = NoWork(*(tuple(map(sum, zip(*pair, strict=True))) for pair in pairs))
+    return LineCost(own, total, instructions, tasks, max(first.copies, second.copies), lost)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from hotlens.formats._runtimes.contract import FUNCTIONS_ONLY
 from hotlens.index.dates import WRITTEN_LATER
 from hotlens.index.discovery import SKIPPED_FOLDERS
 from hotlens.index.indexer import Entry
@@ -92,6 +93,8 @@ def explain(snapshot: Snapshot, file: str) -> Explanation:
     if unmatched := [p for s in snapshot.shown for p in s.filter_problems if p.title]:
         return Explanation("no-samples", unmatched[0].title, unmatched)
     if any(file in shown.summary.known_files for shown in snapshot.shown):
+        if coarse := [problem for problem in problems if problem.title == FUNCTIONS_ONLY]:
+            return Explanation("incomplete", FUNCTIONS_ONLY, coarse)
         remedy = "record a longer run, or one that uses this code, and clear any filter"
         return Explanation(
             "no-samples", "no samples", [Problem(f"no sample fell in {name}", remedy)]

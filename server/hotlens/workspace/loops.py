@@ -135,7 +135,7 @@ def _add_remarks(found: Loops, remarks: Remarks) -> None:
     for (file, module, unit), group in groups.items():
         said, text = remarks.on(file, module, {unit})
         if said:
-            matched = match_lines(text, built := found.sources.get(file, ""))
+            matched = match_lines(text, built := found.sources.get(file, ""), file)
             for loop in group:
                 loop.remarks = explaining(loop, built, said, matched.forward)
 

@@ -114,6 +114,7 @@ def _describe(code: Code) -> Kernel:
         samples=None,
         labels=code.labels,
         architecture=code.architecture,
+        resources=code.resources,
     )
 
 

@@ -30,7 +30,7 @@ from hotlens.model.answers import (
 )
 from hotlens.model.columns import Ragged, changes, distinct, distinct_pairs
 from hotlens.model.facts import Facts
-from hotlens.model.findings import Finding, RecordedRemark, WaitingOfLine
+from hotlens.model.findings import Benchmarked, Finding, RecordedRemark, WaitingOfLine
 from hotlens.model.placement import WITHHELD
 from hotlens.model.questions import Summarise
 from hotlens.model.spans import Tasks, TimedCalls, TracedCalls
@@ -87,7 +87,10 @@ def _holdings(facts: Facts) -> frozenset[Holding]:
 def _remarks(selected: SelectedFacts) -> Iterator[tuple[str, Finding]]:
     for remark in selected.facts.remarks:
         for file, line in selected.placement.files.places(selected.site(remark.frame).lines)[:1]:
-            yield file, RecordedRemark(line, remark.sentence, remark.label, remark.severity)
+            if remark.benchmark:
+                yield file, Benchmarked(line, *remark.benchmark)
+            else:
+                yield file, RecordedRemark(line, remark.sentence, remark.label, remark.severity)
 
 
 def _instructions(selected: SelectedFacts, table: Ragged) -> list[int]:

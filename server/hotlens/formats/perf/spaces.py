@@ -77,6 +77,9 @@ class Spaces:
         states[found ^ wanted >= 1 << 32] = 0
         return states
 
+    def pid(self, state: int) -> int:
+        return self._pids[state]
+
     def history_until(self, time: int) -> list[int]:
         """Return when each state began, of those that there were at a time."""
         return list(self._times[: self._times.searchsorted(time, "right")].tolist())

@@ -6,6 +6,7 @@ import numpy as np
 
 from hotlens.binary.builds import check_build
 from hotlens.binary.unwind import MACHINES, Machine, Rule, Unwinder, frame_pointer_rule, unwind
+from hotlens.formats._runtimes.trampolines import Trampolines
 from hotlens.formats.perf.chains import USER_MARKER, before_user, gathered
 from hotlens.formats.perf.events import LINK_REGISTER, Event
 from hotlens.formats.perf.header import Header
@@ -38,6 +39,7 @@ class Unwinding:
         self.latest = 0
         self._header, self._lookup = header, lookup
         self._unwinder, self._rule = cache(self._open), cache(self._find_rule)
+        self._trampolines = Trampolines(lookup)
         self._lockstep = Lockstep(self._rule)
         self._guess: Rule | None = None
         self._is_binary_missing = False
@@ -129,7 +131,9 @@ class Unwinding:
     def _find_rule(self, state: int, address: int) -> Rule | None:
         mapping = self.spaces.mapping(state, address)
         if not mapping:
-            return self._guess
+            is_x86 = self._header.architecture == "x86_64"
+            rule = self._trampolines.rule_at(self.spaces.pid(state), address) if is_x86 else None
+            return rule or self._guess
         unwinder = self._unwinder(module_of(mapping, self._header))
         if not unwinder and mapping.path == VDSO:
             return self._guess

@@ -10,6 +10,7 @@ from hotlens.render.common.documents import Document
 from hotlens.render.common.plain import shortened
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table, title
 from hotlens.render.gpu.kernels import kernel_document, run_document, run_text
+from hotlens.render.gpu.resources import resources_document, resources_text
 
 _LABELS = ("layer", "primitive", "implementation", "shape", "owner")
 _GUESS = "(guess)"
@@ -60,6 +61,7 @@ def kernels_text(root: str, ranking: Ranking, top: int) -> Iterator[str]:
             3,
             len(unmeasured),
         )
+    yield from resources_text(ranking.kernels, top)
     for heading, owners in (("Primitives", ranking.primitives), ("Layers", ranking.layers)):
         if owners:
             yield styled(heading, "bold")
@@ -89,7 +91,11 @@ def kernels_text(root: str, ranking: Ranking, top: int) -> Iterator[str]:
 
 def _kernel(root: str, kernel: Kernel) -> Document:
     has_bytes = kernel.instructions is not None and (kernel.kind != "gpu" or kernel.size)
-    gpu = kernel_document(kernel.measured) if kernel.kind == "gpu" else {}
+    gpu = (
+        kernel_document(kernel.measured) | resources_document(kernel)
+        if kernel.kind == "gpu"
+        else {}
+    )
     return {
         "name": kernel.name,
         "kind": kernel.kind,
@@ -131,7 +137,7 @@ def _kernel_cells(kernel: Kernel, whole: int) -> list[str | Cell]:
     return [
         *_sample_cells(kernel.samples, whole),
         "" if kernel.instructions is None else format_number(kernel.instructions),
-        Cell(shortened(kernel.name, 70), "", "cut middle"),
+        Cell(f"{shortened(kernel.name, 70)} {labels.get('variant', '')}".strip(), "", "cut middle"),
         Cell(" ".join(islice(kernel.sampled_opcodes or kernel.opcodes, _MOST_OPCODES)), "dim"),
         labels.get("layer", ""),
         Cell("no primitive", "dim")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from hotlens.model import findings
 from hotlens.model.answers import Unplaced
 from hotlens.render.calls import wording as calls
+from hotlens.render.calls.comparisons import about_benchmark
 from hotlens.render.common.amounts import waiting_label
 from hotlens.render.common.notes import Note
 from hotlens.render.gpu import resources
@@ -16,10 +17,16 @@ def worded(finding: findings.Finding) -> Iterable[Note]:
     match finding:
         case findings.RecordedRemark():
             return [Note(finding.sentence, finding.label, finding.severity)]
+        case findings.Benchmarked():
+            return [about_benchmark(finding)]
         case findings.CallDurations():
             return tasks.about_calls(finding)
         case findings.TasksOfLine():
             return tasks.about_tasks(finding.report, finding.tasks)
+        case findings.WaitingOfLine():
+            return [tasks.about_waiting(finding)]
+        case findings.LossOfLine():
+            return [tasks.about_loss(finding.split, finding.loss)]
         case findings.KernelWork():
             return gpu.about_kernel(finding)
         case findings.GpuCounters():

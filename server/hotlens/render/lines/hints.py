@@ -127,6 +127,9 @@ def cost_parts(cost: _Costed, column: Column, display: Display) -> Iterator[str]
     value, first = total if is_total else own, column.shown.summary.metrics[0]
     device = " GPU" if column.is_share and "gpu run" in column.shown.summary.holds else ""
     yield column.spell(value) + device + (" total" if is_total else "")
+    lost = cost.no_work if isinstance(cost, LineCost) else None
+    if lost and own and lost.waiting[column.at] >= own / 10:
+        yield f"{lost.waiting[column.at] / own:.0%} waiting"
     if column.is_share and column.metric != first:
         is_same_event = column.metric.name == first.name or column.metric.unit == "count"
         name = "" if is_same_event else f" {column.metric.name}"

@@ -103,7 +103,8 @@ def _comparison(index: FileIndex, display: Display) -> Iterator[Lens]:
     removed = [change for change in changes if change.line is None]
     delta = sum(change.after - change.before for change in index.changes if change.metric == metric)
     noise = sum(change.noise**2 for change in index.changes if change.metric == metric) ** 0.5
-    verdict = difference(delta, metric, is_share) if abs(delta) > noise else "no change"
+    unchanged = "no change beyond noise" if delta else "no change"
+    verdict = difference(delta, metric, is_share) if abs(delta) > noise else unchanged
     baseline = relative_to(snapshot.root, snapshot.baseline[0].recording.path)
     parts = [f"{verdict} in this file against {baseline}"]
     if removed:

@@ -31,12 +31,12 @@ class Ranked(NamedTuple):
 
 def hottest_lines(column: Column, display: Display, file: str | None = None) -> Iterator[Ranked]:
     rows = (
-        (display.value(cost, column), path, line)
+        (display.value(cost, column), path, line, cost.self[column.at] - cost.work(column.at))
         for path, costs in column.shown.summary.files.items()
         if file in (None, path)
         for line, cost in costs.lines.items()
     )
-    for value, path, line in heapq.nlargest(_MOST, rows, key=lambda row: row[0]):
+    for value, path, line, _ in heapq.nlargest(_MOST, rows, key=lambda row: row[0] - row[3]):
         if value > 0:
             yield Ranked(
                 column.spell(value), _source(column.shown, path, line), column.shown, path, line

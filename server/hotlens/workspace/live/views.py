@@ -40,9 +40,11 @@ class LineView:
         """
         found: list[tuple[ShownRecording, Copy]] = []
         for numbers in self.numbers:
-            names = {copy.name for _, copy in found}
+            names = {(copy.name, copy.labels.get("variant")) for _, copy in found}
             found += [
-                (numbers.shown, c) for c in self.detail(numbers).copies if c.name not in names
+                (numbers.shown, c)
+                for c in self.detail(numbers).copies
+                if (c.name, c.labels.get("variant")) not in names
             ]
         return found
 
