@@ -208,13 +208,14 @@ def test_a_live_jvm_has_inlined_callers(tmp_path):
     assert [3, 8] in [[frame["line"] for frame in row["frames"]] for row in rows]
 
 
-def test_the_command_is_found_on_the_users_own_path(tmp_path):
+@pytest.mark.parametrize("mode", [[], ["--jit"]], ids=["plain", "jit"])
+def test_the_command_is_found_on_the_users_own_path(tmp_path, mode):
     """perf would put /usr/bin before a virtual environment or a version manager."""
     program("perf")
     (tmp_path / "true").write_text("#!/bin/sh\necho own\n")
     (tmp_path / "true").chmod(0o755)
     path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    assert run(tmp_path, "record", "--jit", "--", "true", env=path).stdout.startswith("own\n")
+    assert run(tmp_path, "record", *mode, "--", "true", env=path).stdout.startswith("own\n")
 
 
 @pytest.mark.parametrize(
