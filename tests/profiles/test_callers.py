@@ -15,6 +15,8 @@ from hotlens.formats._input import make_recording
 from hotlens.formats.perf.command import profiled_command
 from hotlens.formats.perf.reader import read
 from hotlens.index.locate import locate
+from hotlens.index.rebuilds import WatchedLookup
+from hotlens.model.frames import Module
 from hotlens.model.gaps import is_gap
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import FoundBinary
@@ -175,6 +177,20 @@ def test_a_rebuild_after_the_binary_was_found_is_refused(tmp_path):
     shutil.copy(DATA / "perf-hybrid/app", tmp_path / "app")
     with pytest.raises(HotlensError, match="app was rebuilt while it was read"):
         located(tmp_path)
+
+
+def test_a_new_link_to_a_binary_is_no_rebuild(tmp_path):
+    (app := tmp_path / "app").write_bytes(b"one build")
+    lookup = WatchedLookup(lookup_of(tmp_path), None)
+    lookup.binary(Module("/app"))
+    changed = app.stat().st_ctime_ns
+    while app.stat().st_ctime_ns == changed:
+        (tmp_path / "link").hardlink_to(app)
+        (tmp_path / "link").unlink()
+    lookup.check()
+    app.write_bytes(b"another build")
+    with pytest.raises(HotlensError, match="app was rebuilt while it was read"):
+        lookup.check()
 
 
 def test_stack_copies_are_unwound_through_the_vdso(tmp_path):

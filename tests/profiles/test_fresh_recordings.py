@@ -138,6 +138,8 @@ def test_kernel_and_jit_frames_in_text(tmp_path):
         "\t    7f0000000020 JS:*f(a, b) /a.js:1+0x20 (/tmp/perf-71.map)\n"
     )
     facts = read(tmp_path / "out")
-    assert stacks(facts, "count") == {"do_syscall_64 71@7f0000000010 JS:*f(a, b) /a.js:1": 25}
+    # The name gives the function's file, but not the sampled line.
+    assert stacks(facts, "count") == {"do_syscall_64 71@7f0000000010 /a.js:0": 25}
+    assert facts.frames[facts.stacks.row(0)[-1]].function == "JS:*f(a, b) /a.js:1"
     assert (facts.run.threads, facts.run.caveats) == ({72: "JS Helper 1"}, [])
     assert facts.samples[0].time.tolist() == [10_500_000_000]

@@ -122,8 +122,8 @@ def test_the_editor_gets_a_lens_a_histogram_and_a_panel(workspace):
     root = workspace("omp-cholesky")
     client = Client(root)
     try:
-        hover = eventually(lambda: client.hover("src/cholesky.c", 55))
-        assert "█" in hover and "twice as fast" in hover
+        eventually(lambda: "█" in client.hover("src/cholesky.c", 55))
+        assert "twice as fast" in client.hover("src/cholesky.c", 55)
         assert "span -20.4%" in str(client.lenses("src/cholesky.c"))
         html = client.command("showPanel", "tasks")["html"]
         assert f'data-file="{root / "src/cholesky.c"}" data-line="55"' in html

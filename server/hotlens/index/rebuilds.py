@@ -50,7 +50,9 @@ class WatchedLookup:
             return
         module, found = self._last
         for path in {found.path, found.debug_path or found.path}:
-            if (signature := file_signature(path)) != self._signatures.get(path):
+            # Without the change time, which perf moves when it links a file into its cache.
+            whole = file_signature(path)
+            if (signature := whole[:2] + whole[3:]) != self._signatures.get(path):
                 if path in self._signatures and not found.is_verified:
                     raise rebuilt_while_read(path)
                 if path == found.path or path in self._signatures:
