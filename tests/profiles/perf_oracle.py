@@ -41,6 +41,19 @@ def expected_lines(root, recording, *, is_unwound=False):
     return {key: (own[key], total[key]) for key in total}
 
 
+def assert_agree(found, expected, root):
+    """Compare exactly, but for the samples in system code, which keeps no frame pointer.
+
+    perf's chain then skips a caller, and gives its time to the line of the next one.
+    """
+    text = output("perf", "script", "-G", "-F", "ip,dso", cwd=root)
+    doubtful = sum(str(root) not in line for line in text.splitlines())
+    pairs = [(found.get(key, (0, 0)), expected.get(key, (0, 0))) for key in found | expected]
+    assert all(0 <= ours[1] - theirs[1] <= doubtful for ours, theirs in pairs), (found, expected)
+    assert sum(max(theirs[0] - ours[0], 0) for ours, theirs in pairs) <= doubtful, (found, expected)
+    assert sum(ours[0] - theirs[0] for ours, theirs in pairs) <= 0, (found, expected)
+
+
 def found_lines(rows):
     return {
         (row["metric"], row["file"], row["line"]): (row["self"], row["total"])

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.profiles.perf_oracle import expected_lines, found_lines, output
+from tests.profiles.perf_oracle import assert_agree, expected_lines, found_lines, output
 from tests.profiles.reading import lines, read, stacks
 from tests.support import program, self_costs
 
@@ -80,7 +80,13 @@ def recorded(tmp_path_factory):
 def assert_right(root, **options):
     expected = expected_lines(root, "perf.data", **options)
     assert {file for _, file, _ in expected} == {"main.c", "other.c", "first.c", "second.c"}
-    assert found_lines(lines(root)) == expected
+    found = found_lines(lines(root))
+    if options.get("is_unwound"):
+        assert found == expected
+    else:
+        assert_agree(found, expected, root)
+    # No call is made from the loops' lines, so nothing there is in doubt.
+    assert all(found[key] == cost for key, cost in expected.items() if key[2] < 8)
 
 
 def test_fork_exec_and_dlclose(recorded):
@@ -115,7 +121,8 @@ def test_perf_script_with_chains(recorded, options):
     (recorded / "script.txt").write_text(text)
     expected = {key[1:]: cost for key, cost in expected_lines(recorded, "perf.data").items()}
     found = {key[1:]: cost for key, cost in found_lines(lines(recorded, "script.txt")).items()}
-    assert found == expected
+    assert_agree(found, expected, recorded)
+    assert all(found[key] == cost for key, cost in expected.items() if key[1] < 8)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,12 @@ def tasks(name, **filter):
     return hotlens.open(ROOT, only=f"{name}.omptrace").tasks(**filter)
 
 
+def test_idling_beside_tasks_that_would_queue_for_a_lock_is_the_locks_loss():
+    loss = tasks("asleep")["losses"][0]
+    assert (loss["kind"], loss["line"]) == ("lock", line_of("lock"))
+    assert loss["thread_ns"] == pytest.approx(3 * 400 * MS, rel=0.04)
+
+
 def test_a_trace_of_format_version_2_has_each_loss_on_its_line():
     found = tasks("mixed")
     planted = {"serial": "serial", "middle": "imbalance", "critical": "lock", "chain": "dependence"}

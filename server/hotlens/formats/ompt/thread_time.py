@@ -190,6 +190,19 @@ class _Ledger:
         causes[self._parent[locks]] = causes[locks]
         return causes
 
+    def _of_late_starts(self) -> np.ndarray:
+        """Starting a task sooner gains nothing if it mostly holds a lock that is mostly taken."""
+        run, fields = self._run, self._run.records.fields
+        causes, locks, busy = _cause(run.frame, Use.OVERHEAD), run.where(Kind.LOCK), fields["busy"]
+        task, region = self._parent[locks], run.region[locks]
+        lock = np.unique(fields["created"][locks], return_inverse=True)[1]
+        pairs, pair = np.unique(region.astype(np.int64) << 32 | lock, return_inverse=True)
+        is_taken = 2 * add_up(pair, busy[locks], len(pairs))[pair] > run.pieces(region).length
+        held = add_up(task, busy[locks] * is_taken, len(causes))
+        locks = locks[is_taken & (2 * held[task] > busy[task])]
+        causes[self._parent[locks]] = self._causes[locks]
+        return causes
+
     def _region_times(self) -> Pieces:
         regions = self._regions
         return Pieces(regions.start, regions.end, np.arange(len(regions.id)))
@@ -256,7 +269,7 @@ class _Ledger:
         waits, ready = overlaid(waits.take(~is_short), self._ready(running))
         # In a taskwait a thread may run only some tasks, but in a barrier any.
         is_slow = (ready >= 0) & (self._kind[waits.label] == Kind.BARRIER)
-        yield waits.take(is_slow), _cause(run.frame[ready[is_slow]], Use.OVERHEAD)
+        yield waits.take(is_slow), self._of_late_starts()[ready[is_slow]]
         waits, culprit = overlaid(waits.take(~is_slow), longest_lasting(running))
         yield waits.take(culprit >= 0), self._with_locks()[culprit[culprit >= 0]]
         detached, ended, fulfilled = run.records.detached()
