@@ -42,155 +42,8 @@ enum { WORK_LOOP = 1, WORK_SECTIONS = 2, WORK_SINGLE = 3, WORK_TASKLOOP = 7, WOR
 
 #include "trace.h"
 #include "sites.h"
-
-/* Counters */
-
-static void open_counters(void)
-{
-    self.leader = -1;
-    for (int i = 0; i < (int)header->n_counters; i++) {
-        struct perf_event_attr event = events[i];
-        event.pinned = self.leader < 0; /* A group that must share the hardware fails to read. */
-        int opened = syscall(SYS_perf_event_open, &event, 0, -1, self.leader, PERF_FLAG_FD_CLOEXEC);
-        if (opened < 0) {
-            __atomic_fetch_or(&header->failed_counters, 1 << i, __ATOMIC_RELAXED);
-            continue;
-        }
-        self.leader = self.leader < 0 ? opened : self.leader;
-        self.slots[self.n_open++] = i;
-    }
-}
-
-static void count(Record *account)
-{
-    uint64_t values[1 + MOST_COUNTERS];
-    if (read(self.leader, values, sizeof values) <= 0) {
-        header->failed_counters = -1;
-        self.n_open = 0;
-    }
-    for (int i = 0; i < self.n_open; i++) {
-        int slot = self.slots[i];
-        if (account && kind_of(account) <= LOOP) {
-            uint64_t *sums = (uint64_t *)(account + 1 + slot / COUNTS_PER_RECORD) + 1;
-            sums[slot % COUNTS_PER_RECORD] += values[1 + i] - self.counts[i];
-        }
-        self.counts[i] = values[1 + i];
-    }
-}
-
-/* Each thread's stack of what is running */
-
-static __attribute__((noinline)) bool start_thread(void)
-{
-    if (!(self.stack = self.top = calloc(64, sizeof(Frame))))
-        return false;
-    self.stack_end = self.stack + 64;
-    self.number = __atomic_fetch_add(&n_threads, 1, __ATOMIC_RELAXED);
-    open_counters();
-    return true;
-}
-
-static inline bool is_ready(void) { return is_tracing && (self.stack || start_thread()); }
-
-#include "locks.h"
-
-/* Gives the time since the last call to what is running. */
-static inline int64_t settle(void)
-{
-    int64_t time = now();
-    time = time > self.since ? time : self.since;
-    if (self.top->account)
-        self.top->account->busy += time - self.since;
-    return self.since = time;
-}
-
-static void push(Record *span, Record *account, Record *task)
-{
-    if (self.top + 1 == self.stack_end) {
-        size_t size = self.stack_end - self.stack;
-        Frame *stack = realloc(self.stack, 2 * size * sizeof(Frame));
-        if (!stack) {
-            is_tracing = false;
-            return;
-        }
-        self.stack = stack, self.top = stack + size - 1, self.stack_end = stack + 2 * size;
-    }
-    if (self.n_open)
-        count(self.top->account);
-    span->thread = self.number;
-    span->numa = self.numa;
-    span->start = settle();
-    if (self.lock_time)
-        write_locks(span->start);
-    *++self.top = (Frame){span, account, task};
-}
-
-static void pop(void)
-{
-    self.top->span->end = settle();
-    if (self.lock_time)
-        write_locks(self.top->span->end);
-    if (self.n_open)
-        count(self.top->account);
-    self.top--;
-}
-
-/* Begins a wait or a loop of the current task. */
-static Record *enter(int kind, uint32_t site)
-{
-    Record *task = self.top->task, *record = add(kind, site, task);
-    push(record, record, task);
-    record->created = task ? task->busy : 0;
-    return record;
-}
-
-static void end_chunk(Frame *loop)
-{
-    float longest, length = loop->span->busy - loop->chunk_start;
-    memcpy(&longest, &loop->span->group, sizeof longest);
-    if (length > longest)
-        memcpy(&loop->span->group, &length, sizeof length);
-    loop->chunk_start = loop->span->busy;
-}
-
-static void leave(int kind)
-{
-    if (!self.top->span || kind_of(self.top->span) != kind)
-        return;
-    pop();
-    if (kind == LOOP)
-        end_chunk(self.top + 1);
-}
-
-/* Notes something that is no task and takes no time from one. */
-static Record *mark(int kind, uint32_t site, Record *parent)
-{
-    Record *record = add(kind, site, parent);
-    record->thread = self.number;
-    record->start = settle();
-    if (self.lock_time)
-        write_locks(record->start);
-    return record;
-}
-
-/* gcc does not say where a single block ends, so the next construct ends it too. */
-static void end_single(void)
-{
-    if (!self.top->single)
-        return;
-    self.top->single->end = settle();
-    if (self.lock_time)
-        write_locks(self.top->single->end);
-    self.top->single = NULL;
-}
-
-/* libomp does not always say when an untied task gives its thread back. */
-static void return_to(Data *task)
-{
-    while (task && self.top->task && self.top->task != task->ptr && self.top->span->kind != DEPEND_WAIT
-           && self.top->task->kind & UNTIED)
-        pop();
-}
+#include "counters.h"
+#include "stack.h"
 
 /* Callbacks */
 
@@ -207,9 +60,7 @@ static void on_parallel_begin(Data *task, void *frame, Data *region, unsigned si
     self.top->next = (Origin){0};
     record->group = 0;
     record->created = (uintptr_t)caller;
-    record->start = settle();
-    if (self.lock_time)
-        write_locks(record->start);
+    record->start = settle_with_locks();
 }
 
 static void on_parallel_end(Data *region, Data *task, int flags, void *caller)
@@ -432,20 +283,6 @@ static void on_fork(void)
 {
     header->flags |= HAS_FORKED * is_tracing;
     is_tracing = false;
-}
-
-/* HOTLENS_COUNTERS is "name:type:config:exclude_kernel,...". */
-static void choose_counters(const char *list)
-{
-    snprintf(header->counters, sizeof header->counters, "%s", list);
-    unsigned type, is_user_only;
-    unsigned long long config;
-    for (int used; header->n_counters < MOST_COUNTERS
-         && sscanf(list, "%*[^:]:%u:%llu:%u%n", &type, &config, &is_user_only, &used) == 3; list += used)
-        events[header->n_counters++] = (struct perf_event_attr){
-            .type = type, .size = sizeof *events, .config = config, .read_format = PERF_FORMAT_GROUP,
-            .exclude_kernel = is_user_only, .exclude_hv = is_user_only};
-    n_count_records = (header->n_counters + COUNTS_PER_RECORD - 1) / COUNTS_PER_RECORD;
 }
 
 static bool create_file(void)
