@@ -74,13 +74,8 @@ def _select_samples(
             values = [end - time, *(is_within * (1 if v is None else v) for v in values[1:])]
             is_within |= end > time
         is_kept &= is_within
-
-    def kept(column: np.ndarray | None) -> np.ndarray | None:
-        return None if column is None else column[is_kept]
-
-    weights = [Weights(w.metric, kept(v)) for w, v in zip(samples.weights, values, strict=True)]
-    columns = {"thread": kept(samples.thread), "time": kept(time), "pool": kept(samples.pool)}
-    return replace(samples, stack=samples.stack[is_kept], weights=weights, **columns)
+    weights = [Weights(w.metric, v) for w, v in zip(samples.weights, values, strict=True)]
+    return replace(samples, time=time, weights=weights).where(is_kept)
 
 
 def _withhold_untimed_lines(kept: Samples, whole: Samples) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hotlens.analysis.costs import Costs, costs_of
 from hotlens.model.answers import FilterNote
+from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts
 from hotlens.model.frames import Site
 from hotlens.model.placement import LAST_SITES, Placement, origin_site
@@ -20,14 +21,21 @@ class SelectedFacts:
     #: The same facts before the filter.
     recorded: Facts
     notes: Sequence[FilterNote] = ()
-    #: What analyses have worked out on the way, and may need for the next question.
-    memos: dict[object, object] = field(default_factory=dict)
-    #: The same for what no filter changes. The next selection from the recording inherits it.
+    #: What analyses have worked out and no filter changes. The next selection inherits it.
     lasting: dict[object, object] = field(default_factory=dict)
 
     @cached_property
     def costs(self) -> Costs:
         return costs_of(self.facts, self.placement)
+
+    @cached_property
+    def wholes(self) -> np.ndarray:
+        return self.costs.wholes()
+
+    @cached_property
+    def stacks_by_site(self) -> list[Ragged]:
+        """Per group of costs and per site, the stacks that hold it."""
+        return [group.stacks.inverted(self.costs.n_sites) for group in self.costs.groups]
 
     @cached_property
     def instructions(self) -> np.ndarray:

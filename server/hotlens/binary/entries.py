@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.abbreviations import Abbreviation, Values
 from hotlens.binary.dwarf.encoding import DAMAGE, uleb
-from hotlens.binary.dwarf.other_files import SplitUnits, find_supplement
-from hotlens.binary.dwarf.units import DwarfFile, Unit
+from hotlens.binary.dwarf.other_files import SplitUnits, open_dwarf
+from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.elf import Elf
 from hotlens.model.recordings import FoundBinary
 
@@ -81,15 +81,10 @@ def units_of(found: FoundBinary) -> Iterator[Unit]:
     if not found.debug_path:
         return
     elf, split = Elf(found.debug_path), SplitUnits([found.path, found.debug_path])
-    code = [section for section in elf.sections if section.is_executable and section.size]
-    first = min((section.address for section in code), default=0)
-    file = DwarfFile(elf, range(first, max((s.address + s.size for s in code), default=0)))
-    if (link := elf.debugaltlink) and (supplement := find_supplement(elf, *link)):
-        file.supplement = DwarfFile(supplement, file.live)
-    for unit in file.units:
+    for unit in open_dwarf(elf).units:
         whole = None
         with suppress(*DAMAGE):
-            whole = (split.find(unit) if dw.AT_DWO_NAME in unit.root else None) or unit
+            whole = split.whole(unit)
         if whole:
             yield whole
 

@@ -65,14 +65,14 @@ def _compile(request: Request, file: str, database: Path | None, *, lists_change
     if outcome.messages:
         click.echo(printable(outcome.messages, keep="\n"), err=True)
     listings = workspace.answer(CompiledUnit((), request.selection.filter, "intel", file))
-    changed = [each for each in listings if each.n_removed or _n_new(each)]
+    changed = [each for each in listings if each.n_removed or each.n_new]
     name, unit = workspace.relative(file), workspace.relative(outcome.compiled.unit)
     if request.as_json:
         functions = [
             {
                 "name": each.name,
                 "instructions": len(each.instructions),
-                "new": None if each.n_removed is None else _n_new(each),
+                "new": None if each.n_removed is None else each.n_new,
                 "removed": each.n_removed,
             }
             for each in listings
@@ -86,7 +86,7 @@ def _compile(request: Request, file: str, database: Path | None, *, lists_change
         f"{counted(len(listings), 'function')}.",
         f"See `hotlens code {name}:LINE` and `hotlens loops {name}`.",
     ]
-    lines += [f"  {x.name}: {_n_new(x):,} new, {x.n_removed:,} gone" for x in changed]
+    lines += [f"  {x.name}: {x.n_new:,} new, {x.n_removed:,} gone" for x in changed]
     lines += ["  No instruction changed."] if outcome.compiled.previous and not changed else []
     print_lines(map(printable, lines))
     if lists_changes:
@@ -96,7 +96,3 @@ def _compile(request: Request, file: str, database: Path | None, *, lists_change
 def _listed(listings: list[Listing], root: str) -> Iterator[str]:
     for listing in listings:
         yield from ["", *render_listing(listing, root, origin_follower(listing.sources)).coloured()]
-
-
-def _n_new(listing: Listing) -> int:
-    return sum(instruction.is_new for instruction in listing.instructions)

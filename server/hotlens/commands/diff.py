@@ -1,6 +1,6 @@
 """``hotlens diff``."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
@@ -8,8 +8,8 @@ from hotlens.commands.request import DEFAULT_TOP, Count, Output, Request
 from hotlens.model.answers import Change
 from hotlens.model.problems import HotlensError, UsageError
 from hotlens.model.questions import Compare
-from hotlens.model.recordings import Kind, Recording
 from hotlens.render.lines.changes import diff_document, diff_text, warnings_of
+from hotlens.workspace.snapshots import compared
 
 _Positive = Annotated[float, Meta(gt=0)]
 
@@ -42,22 +42,13 @@ def diff(
         request.warn(warning)
     total, root = totals[0], str(request.workspace.root)
     if fail_above is not None:
-        request.require_whole(_compared(request, before, after), "--fail-above")
+        old, new = compared(request.workspace, before, after)
+        request.require_whole([*dict.fromkeys(old + new)], "--fail-above")
         _check_growth(request, total, fail_above)
     if not request.as_json:
         return diff_text(root, comparison, total.metric, top or DEFAULT_TOP)
     comparison.lines = [c for c in comparison.lines if c.metric.is_called(metric)][:top]
     return diff_document(root, comparison)
-
-
-def _compared(request: Request, *paths: str) -> list[Recording]:
-    """Of folders that hold several kinds of recording, the first that both have is compared."""
-    before, after = map(request.workspace.recordings_at, paths)
-    shared = {r.kind for r in before} & {r.kind for r in after}
-    kind = next((kind for kind in get_args(Kind) if kind in shared), None)
-    return [
-        recording for recording in dict.fromkeys(before + after) if kind in (None, recording.kind)
-    ]
 
 
 def _check_growth(request: Request, total: Change, percent: float) -> None:

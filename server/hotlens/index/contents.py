@@ -24,7 +24,7 @@ def run_key(recording: Recording) -> str:
 
 def stored_key(recording: Recording) -> str:
     """Name a recording by its bytes on disk."""
-    return _key(recording, [(path, path, _stored_digest(path)) for path in recording.files])
+    return _key(recording, [(path, path, stored_digest(path)) for path in recording.files])
 
 
 def cached_run_key(recording: Recording, cache: Cache) -> str:
@@ -39,7 +39,7 @@ def unpacked_digest(path: str) -> bytes:
         digest = hashlib.file_digest(cast(Any, file), "sha256").digest()
         if not problems:
             return digest
-    return _stored_digest(path)
+    return stored_digest(path)
 
 
 def is_compressed(path: str) -> bool:
@@ -56,10 +56,11 @@ def _key(recording: Recording, files: list[tuple[str, str, bytes]]) -> str:
     return whole.hexdigest()[:32]
 
 
-def _stored_digest(path: str) -> bytes:
+def stored_digest(path: str | os.PathLike[str]) -> bytes:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 
 
 def _unpacked_name(path: str) -> str:
-    return _PACKED_SUFFIX.sub("", path) if is_compressed(path) else path
+    name = _PACKED_SUFFIX.sub("", path)
+    return name if name != path and is_compressed(path) else path

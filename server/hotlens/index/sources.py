@@ -93,11 +93,12 @@ class Sources:
     @cached_property
     def _neighbours(self) -> list[tuple[int, int]]:
         """The distinct pairs of a frame and its caller."""
-        import numpy as np
+        from hotlens.model.columns import distinct_pairs
 
-        items, owners = self._facts.stacks.items.astype(np.int64), self._facts.stacks.owners()
-        pairs = np.unique((items[:-1] << 32 | items[1:])[owners[:-1] == owners[1:]])
-        return [divmod(pair, 1 << 32) for pair in pairs.tolist()]
+        items, owners = self._facts.stacks.items, self._facts.stacks.owners()
+        is_inner = owners[:-1] == owners[1:]
+        callees, callers = distinct_pairs(items[:-1][is_inner], items[1:][is_inner])
+        return list(zip(callees.tolist(), callers.tolist(), strict=True))
 
     def _anchor(self) -> None:
         """Note what depends on the facts alone: where their binaries are, and whose paths."""

@@ -106,7 +106,8 @@ def _by_content(
     if len(judged[best].misfits) < len(today.misfits):
         return SourceSnapshot(version=_from_git(best, "by where its functions are"))
     # What was recorded may never have been committed.
-    n_then, n_today = (each.n_calls_spelt(calls()) for each in (judged[best], today))
+    made = calls()
+    n_then, n_today = (each.n_calls_spelt(made) for each in (judged[best], today))
     if n_then > n_today:
         return SourceSnapshot(version=_from_git(best, "by its date and its calls"))
     if n_today > n_then:

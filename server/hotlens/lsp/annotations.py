@@ -85,13 +85,13 @@ async def code_lenses(session: Session, params: types.CodeLensParams) -> list[Js
         arguments: list[object] = [document.uri]
         if target:
             arguments.append(to.line - 1 if (to := follow(target)) else line)
-        placed.setdefault((line, title), _lens(line, title, action, arguments))
+        placed.setdefault((line, title), lens(line, title, action, arguments))
     for line, title, name, about in known.lenses(document):
-        placed.setdefault((line, title), _lens(line, title, name, [document.uri, about]))
+        placed.setdefault((line, title), lens(line, title, name, [document.uri, about]))
     return list(placed.values())
 
 
-def _lens(line: int, title: str, action: str, arguments: list[object]) -> Json:
+def lens(line: int, title: str, action: str, arguments: list[object]) -> Json:
     start = {"line": line, "character": 0}
     command = {"title": title, "command": f"hotlens.{action}", "arguments": arguments}
     return {"range": {"start": start, "end": start}, "command": command}

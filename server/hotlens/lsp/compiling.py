@@ -7,12 +7,11 @@ from lsprotocol import types
 from hotlens.lsp import generated, navigation
 from hotlens.lsp.listings import open_listing
 from hotlens.lsp.session import Session
-from hotlens.lsp.tasks import _run_task as run_task
+from hotlens.lsp.tasks import run_task, stays_text
 from hotlens.model.listings import Listing
 from hotlens.model.problems import HotlensError
 from hotlens.model.questions import CompiledUnit
 from hotlens.render.code.verdicts import sentence
-from hotlens.render.common.plain import printable
 from hotlens.source.matching import match_lines
 
 #: By session, the documents whose saves are followed, and the line to show.
@@ -37,7 +36,7 @@ async def compile(
     """Have the editor run ``hotlens compile``, which it does only in a trusted workspace."""
     document, line = navigation.place_of(session, uri, line)
     watched = (await navigation.annotations_of(session, document)).watched
-    if "${" in document.file or document.file != printable(document.file):
+    if not stays_text(document.file):
         raise HotlensError("the editor would not pass this file's name on unchanged")
     if not await run_task(session, watched, ["compile", document.file]):
         return None
@@ -55,7 +54,7 @@ async def compile(
 
     def rank(each: Listing) -> tuple[bool, bool, bool]:
         """What the edit changed comes first, then what holds the line."""
-        is_changed = bool(each.n_removed) or any(i.is_new for i in each.instructions)
+        is_changed = bool(each.n_removed or each.n_new)
         frames = (origin for instruction in each.instructions for origin in instruction.frames)
         n_own = sum(o.file == document.file and o.line in lines for o in frames)
         return is_changed and n_own > 0, is_changed, bool(n_own)

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from hotlens.binary.names import short_name
+from hotlens.lsp.annotations import lens
 from hotlens.lsp.editor import CancelledByUserError, Option
 from hotlens.lsp.session import Annotations, Document, Session
 from hotlens.model.answers import FunctionCost, ShownRecording
@@ -30,7 +31,7 @@ async def record(session: Session, *arguments: str) -> None:
         await watched.choose(command=shlex.join(arguments))
     arguments = arguments or ("COMMAND",)
     options = arguments if arguments[0].startswith("-") else ("--", *arguments)
-    if await _run_task(session, watched, ["record", *options]):
+    if await run_task(session, watched, ["record", *options]):
         await watched.choose(chosen=())
 
 
@@ -60,7 +61,7 @@ async def run_action(session: Session, uri: str, line: int) -> None:
         stem = f"{_file_name(options[1])}-benchmark"
         path, is_taken = await _output(session, found.watched, "benchmark", stem, "")
         options = (*options, "-o", path, *[_REPLACE] * is_taken)
-    await _run_task(session, found.watched, [*options, "--", *command])
+    await run_task(session, found.watched, [*options, "--", *command])
 
 
 async def time_calls(session: Session, uri: str | None = None, line: int | None = None) -> None:
@@ -78,23 +79,14 @@ async def time_calls(session: Session, uri: str | None = None, line: int | None 
     _check_subject(name := function.symbol or function.name)
     command = await _command_for(session, ("calls", short_name(function.name)), shown)
     path, _ = await _output(session, found.watched, "timings", _file_name(function.name), ".csv")
-    await _run_task(session, found.watched, ["calls", name, "-o", path, "--", *command])
+    await run_task(session, found.watched, ["calls", name, "-o", path, "--", *command])
 
 
 def timing_lenses(session: Session, uri: str) -> list[dict[str, Any]]:
     document = session.document(uri)
     found = session.settings.lenses and session.visible_annotations(document)
-    return [
-        {
-            "range": {edge: {"line": line, "character": 0} for edge in ("start", "end")},
-            "command": {
-                "title": "Time calls",
-                "command": "hotlens.timeCalls",
-                "arguments": [uri, line],
-            },
-        }
-        for line in (_hot_functions(found, document) if found else ())
-    ]
+    lines = _hot_functions(found, document) if found else ()
+    return [lens(line, "Time calls", "timeCalls", [uri, line]) for line in lines]
 
 
 def _hot_functions(
@@ -130,7 +122,7 @@ def _recorded_words(shown: ShownRecording) -> tuple[str, ...]:
     """Return none if the editor would run something else than what the user is shown."""
     try:
         command = shown.summary.run.command
-        return tuple(shlex.split(command)) if _stays_text(command) else ()
+        return tuple(shlex.split(command)) if stays_text(command) else ()
     except ValueError:
         return ()
 
@@ -163,7 +155,7 @@ def _file_name(function: str) -> str:
     return re.sub(r"\W+", "_", short_name(function), flags=re.ASCII).strip("_")[:60] or "function"
 
 
-async def _run_task(session: Session, watched: WatchedFolder, arguments: list[str]) -> bool:
+async def run_task(session: Session, watched: WatchedFolder, arguments: list[str]) -> bool:
     """Run ``hotlens`` in a trusted workspace, and return whether it succeeded.
 
     What it writes is noticed like any other file.
@@ -175,14 +167,14 @@ async def _run_task(session: Session, watched: WatchedFolder, arguments: list[st
     return bool(await session.editor.request("hotlens/runTask", task))
 
 
-def _stays_text(text: str) -> bool:
+def stays_text(text: str) -> bool:
     """In a task, VS Code would run ``${command:NAME}``."""
     return "${" not in text and text == printable(text)
 
 
 def _check_subject(name: str) -> None:
     """The name comes from a recording."""
-    if name.startswith("-") or not _stays_text(name):
+    if name.startswith("-") or not stays_text(name):
         raise HotlensError(f"nothing is run for {name!r}, which would not stay a function's name")
 
 

@@ -55,6 +55,14 @@ class Samples(Struct, kw_only=True, omit_defaults=True):
     #: ``recursive call``: like ``call``, but counted more than once, so the line gets no total.
     meaning: Literal["stack", "leaf", "call", "recursive call"] = "stack"
 
+    def where(self, is_kept: np.ndarray) -> "Samples":
+        def kept(column: np.ndarray | None) -> np.ndarray | None:
+            return None if column is None else column[is_kept]
+
+        weights = [Weights(each.metric, kept(each.values)) for each in self.weights]
+        columns = {"thread": kept(self.thread), "time": kept(self.time), "pool": kept(self.pool)}
+        return replace(self, stack=self.stack[is_kept], weights=weights, **columns)
+
     def ends(self) -> np.ndarray:
         """Return when each row of intervals ends."""
         assert self.time is not None

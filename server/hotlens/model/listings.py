@@ -103,6 +103,10 @@ class Listing(Struct, kw_only=True):
     #: How many instructions only the unit's previous compilation had; None if there was none.
     n_removed: int | None = None
 
+    @property
+    def n_new(self) -> int:
+        return sum(instruction.is_new for instruction in self.instructions)
+
 
 class GeneratedLines(Struct, frozen=True):
     """Where a file has code in a build."""

@@ -1,5 +1,6 @@
 """Metrics, their units, and how values are spelt."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -89,3 +90,7 @@ def counted(count: int, noun: str) -> str:
 
 def _three_digits(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def samples_column(metrics: Iterable[Metric]) -> int | None:
+    return next((at for at, metric in enumerate(metrics) if metric.counts_samples), None)

@@ -40,6 +40,10 @@ class Files(Struct):
     #: Recorded paths that are ambiguous, or whose recorded version is lost.
     withheld: set[str]
 
+    def paths_of(self, file: str) -> set[str]:
+        """Return the recorded paths of a workspace file whose lines can be shown."""
+        return {path for path, to in self.mapped.items() if to == file} - self.withheld
+
     def place(self, line: SourceLine) -> Place | None:
         """Return None for a line outside the workspace, and for line 0."""
         if not line.line:

@@ -28,6 +28,8 @@ _STACK_BYTES = 16384
 _MOST_BYTES = 64 << 20
 #: The kernel's buffer for one CPU, and for all. perf's own holds only 30 ms of stack copies.
 _BUFFER_BYTES, _ALL_BUFFERS_BYTES = 4 << 20, 256 << 20
+#: Called by its path, perf would put its own folder first on PATH, and run the system's python.
+_PERF = "perf"
 _PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 _SOFTWARE_EVENT = re.compile(r"(cpu|task)-clock|.*faults|context-switches|cs|.*migrations")
 _SWITCHES = ("-e", "context-switches/period=1,name=context-switches/", "--switch-events")
@@ -57,7 +59,6 @@ class Sampling:
 class Recorder:
     """A ``perf record`` command that is known to work here."""
 
-    perf: str
     arguments: list[str]
     notes: list[str]
     #: The size from which the recording is thinned; None keeps every sample.
@@ -71,7 +72,7 @@ class Recorder:
         stdout: IO[str] | Callable[[Iterator[bytes]], None] | None = None,
     ) -> int:
         """Record, and return the command's status. A function for ``stdout`` reads it all."""
-        arguments = [self.perf, *self.arguments, "-o", str(output), "--", *command]
+        arguments = [_PERF, *self.arguments, "-o", str(output), "--", *command]
         thinner = Thinner(output, self.limit) if self.limit else None
         # The file holds stack memory. perf keeps the mode of one that is there.
         output.touch(0o600)
@@ -100,7 +101,7 @@ class Recorder:
 
     def pids(self, profile: Path) -> set[int]:
         """Return the processes that a profile saw."""
-        tasks = _captured([self.perf, "report", "--tasks", "-i", str(profile)]).stdout
+        tasks = _captured([_PERF, "report", "--tasks", "-i", str(profile)]).stdout
         return {int(pid) for pid in re.findall(r"(?m)^ *(\d+) +\d+ ", tasks)} - {0}
 
 
@@ -119,18 +120,17 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
     """Try perf on a program that does nothing, so that its refusal costs the user no run."""
     if sys.platform != "linux":
         raise HotlensError("recording needs Linux's perf; record there, and view the file here")
-    # Called by its path, perf would put its own folder first on PATH, and run the system's python.
-    if not shutil.which(perf := "perf"):
+    if not shutil.which(_PERF):
         raise HotlensError(f"perf is not on PATH; {_INSTALL}")
     if command:
         find_program(command[0])
-    known = _captured([perf, "record", "--list-opts"]).stdout
+    known = _captured([_PERF, "record", "--list-opts"]).stdout
     events = [_precise(sampling.event)] if sampling.event else [_precise("cycles"), "cpu-clock"]
     refusal = None
     for flags in _choices_of_flags(sampling, known):
         for event in events:
             try:
-                is_clock = any(each.is_clock for each in _probe(perf, [*flags, "-e", event]))
+                is_clock = any(each.is_clock for each in _probe([*flags, "-e", event]))
             except HotlensError as error:
                 refusal = error
                 continue
@@ -142,10 +142,10 @@ def find_recorder(command: Sequence[str], sampling: Sampling) -> Recorder:
             is_thinned = "-z" in flags and not (sampling.frequency or sampling.period)
             arguments = [*flags, "-e", "cpu-clock" if is_substitute else event]
             if sampling.off_cpu:
-                _probe_switches(perf, flags)
+                _probe_switches(flags)
                 # A switch that was thinned away would take its whole wait with it.
-                return Recorder(perf, [*arguments, *_SWITCHES], notes)
-            return Recorder(perf, arguments, notes, _MOST_BYTES if is_thinned else None)
+                return Recorder([*arguments, *_SWITCHES], notes)
+            return Recorder(arguments, notes, _MOST_BYTES if is_thinned else None)
     assert refusal
     raise refusal
 
@@ -203,11 +203,11 @@ def _precise(event: str) -> str:
     return f"{event}P" if re.fullmatch(r"\w+/[^/]+/[ukh]*", event) else event
 
 
-def _probe(perf: str, arguments: list[str]) -> list[Event]:
+def _probe(arguments: list[str]) -> list[Event]:
     """Raise perf's refusal, or return what it samples, which may not be what was asked."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "perf.data")
-        done = _captured([perf, *arguments, "-B", "-o", str(output), "--", sys.executable, "-V"])
+        done = _captured([_PERF, *arguments, "-B", "-o", str(output), "--", sys.executable, "-V"])
         if done.returncode:
             raise HotlensError(_explain(done.stderr or done.stdout))
         with suppress(OSError, HotlensError), output.open("rb") as file:
@@ -215,9 +215,9 @@ def _probe(perf: str, arguments: list[str]) -> list[Event]:
     return []
 
 
-def _probe_switches(perf: str, flags: list[str]) -> None:
+def _probe_switches(flags: list[str]) -> None:
     """Where the kernel is out of bounds, perf silently samples user code, which never switches."""
-    if not any(event.is_switch for event in _probe(perf, [*flags, *_SWITCHES])):
+    if not any(event.is_switch for event in _probe([*flags, *_SWITCHES])):
         raise HotlensError(
             "--off-cpu samples the kernel's context switches, which this user may not; run "
             "`sudo sysctl kernel.perf_event_paranoid=1`, or record as root"

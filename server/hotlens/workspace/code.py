@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 from msgspec.structs import replace
@@ -56,8 +56,7 @@ def at_line(workspace: Workspace, question: CodeAtLine) -> list[Listing]:
         return RecordedCode(every).at_lines(is_file, lines)
 
     def from_recording(source: CodeSource, selected: SelectedFacts) -> list[Code]:
-        files = selected.placement.files
-        paths = {path for path, to in files.mapped.items() if to == file} - files.withheld
+        paths = selected.placement.files.paths_of(file)
         texts = {selected.facts.sources[path].text or "" for path in paths}
         lines = {
             n for text in texts for n in match_lines(text, today, file).backward(question.line)
@@ -132,8 +131,7 @@ def why_none(workspace: Workspace, question: WhyNoCode) -> list[str]:
 
 def _lines_in(build: Build, file: str) -> GeneratedLines:
     selected = build.select(build.codes_of(file))
-    files = selected.placement.files
-    paths = {path for path, to in files.mapped.items() if to == file} - files.withheld
+    paths = selected.placement.files.paths_of(file)
     counts, functions = Counter[int](), defaultdict[int, Counter[int]](Counter)
     for code in selected.facts.codes:
         for origin, count in Counter(code.origins).items():
@@ -150,12 +148,13 @@ def _lines_in(build: Build, file: str) -> GeneratedLines:
 
 def compiled_since(workspace: Workspace, recordings: Sequence[Recording], word: str) -> list[Build]:
     """Return the units that were compiled after an edit which the recordings do not have."""
+    sources_of = cache(lambda recording: workspace.entry(recording).sources)
     return [
         build
         for build in compiled_builds(workspace, word)
         if build.compiled and all(build.date > recording.date for recording in recordings)
         if any(
-            (version := workspace.entry(recording).sources.get(file)) and version.text != text
+            (version := sources_of(recording).get(file)) and version.text != text
             for file, text in build.compiled.texts.items()
             for recording in recordings
         )

@@ -171,9 +171,7 @@ class Workspace:
                 recorded = last.recorded if last else self.indexer.facts(entry)
                 placement = last.placement if last else self.indexer.placement(entry, recorded)
                 facts, notes = select(recorded, filter)
-            last = SelectedFacts(
-                facts, placement, recorded, notes, {}, last.lasting if last else {}
-            )
+            last = SelectedFacts(facts, placement, recorded, notes, last.lasting if last else {})
         self._selections[entry.version] = filter, last
         if len(self._selections) > _KEPT_SELECTIONS:
             del self._selections[next(iter(self._selections))]

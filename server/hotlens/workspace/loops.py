@@ -89,17 +89,14 @@ def _worth_reading(selected: SelectedFacts, least_share: float) -> list[tuple[in
     has_code = placement.code >= 0
     table = Ragged.from_lengths(has_code.astype(int), placement.code[has_code])
     total = attribute(costs, table, placement.code, len(selected.facts.codes)).total[:, 0]
-    least = max(least_share * costs.wholes()[0], 1)
+    least = max(least_share * selected.wholes[0], 1)
     return [(index, code) for index, code in codes if total[index] >= least]
 
 
 def _unsampled(
     workspace: Workspace, recording: Recording, selected: SelectedFacts, file: str
 ) -> list[Code]:
-    files = selected.placement.files
-    is_file = (
-        {path for path, to in files.mapped.items() if to == file} - files.withheld
-    ).__contains__
+    is_file = selected.placement.files.paths_of(file).__contains__
     known = {(code.address, code.name) for code in selected.facts.codes}
     sources: list[CodeSource] = list(
         unchanged_binaries(workspace, recording, selected, os.path.basename(file))

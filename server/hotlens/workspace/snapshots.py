@@ -41,14 +41,17 @@ def overview(workspace: Workspace, question: Overview) -> Snapshot:
     return snapshot
 
 
+def compared(workspace: Workspace, before: str, after: str) -> list[list[Recording]]:
+    """Of folders that hold several kinds of recording, the first that both have is compared."""
+    sides = [workspace.recordings_at(path) for path in (before, after)]
+    shared = {r.kind for r in sides[0]} & {r.kind for r in sides[1]}
+    kind = next((kind for kind in get_args(Kind) if kind in shared), None)
+    return [[r for r in side if kind in (None, r.kind)] for side in sides]
+
+
 def compare_runs(workspace: Workspace, question: Compare) -> Comparison:
-    sides = [workspace.recordings_at(path) for path in (question.before, question.after)]
-    kinds = [{recording.kind for recording in side} for side in sides]
-    kind = next((kind for kind in get_args(Kind) if kind in kinds[0] & kinds[1]), None)
-    filter = question.selection.filter
-    before, after = (
-        [show(workspace, r, filter) for r in s if kind in (None, r.kind)] for s in sides
-    )
+    sides, filter = compared(workspace, question.before, question.after), question.selection.filter
+    before, after = ([show(workspace, r, filter) for r in side] for side in sides)
     before, after = _with_same_thread(workspace, before, after, filter)
     comparison = compare(before, after, question.selection, read_source)
     comparison.problems = [

@@ -59,8 +59,8 @@ def causes_of(evidence: Evidence, *, is_outer: bool) -> list[Cause]:
         if not evidence.costs:
             return []
         return [*_call(evidence), *_division(evidence, is_outer=True), *_hot_chain(evidence)]
-    if iteration.least(lambda each: each.kind == "call") or any(_call(evidence)):
-        return [*_call(evidence)]
+    if (calls := [*_call(evidence)]) or iteration.least(lambda each: each.kind == "call"):
+        return calls
     if iteration.of_kind("opaque"):
         return [*_division(evidence)]
     found = [*_division(evidence), *_gather(evidence), *_spills(evidence)]

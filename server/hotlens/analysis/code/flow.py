@@ -1,6 +1,6 @@
 """A code's basic blocks, and its loops by dominators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from hotlens.binary.disassembly import Described
@@ -60,7 +60,7 @@ def _edges(blocks: list[Block]) -> list[Sequence[int]]:
 
 
 def _loops(edges: list[Sequence[int]]) -> list[Loop]:
-    order = _postorder(edges)
+    order = postorder(0, edges.__getitem__)
     rank = {node: at for at, node in enumerate(order)}
     before: dict[int, list[int]] = {node: [] for node in order}
     for node in order:
@@ -84,15 +84,15 @@ def _loops(edges: list[Sequence[int]]) -> list[Loop]:
     return loops
 
 
-def _postorder(edges: list[Sequence[int]]) -> list[int]:
-    order, seen, path = [], {0}, [(0, iter(edges[0]))]
+def postorder(first: int, following: Callable[[int], Iterable[int]]) -> list[int]:
+    order, seen, path = [], {first}, [(first, iter(following(first)))]
     while path:
         target = next((node for node in path[-1][1] if node not in seen), None)
         if target is None:
             order.append(path.pop()[0])
         else:
             seen.add(target)
-            path.append((target, iter(edges[target])))
+            path.append((target, iter(following(target))))
     return order
 
 

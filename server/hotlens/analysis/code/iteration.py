@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from hotlens.analysis.code.flow import postorder
 from hotlens.binary.operations import Operation
 from hotlens.model.listings import FlowGraph, Loop
 
@@ -259,16 +260,9 @@ class Iteration:
 
 def in_running_order(flow: FlowGraph, loop: Loop, own: Sequence[int]) -> list[int]:
     """Sort a loop's own blocks so that each comes after those that lead to it."""
-    inside = set(loop.blocks) - {loop.header}
-    order, path = [], [(loop.header, iter(flow.blocks[loop.header].successors))]
-    while path:
-        if (to := next((n for n in path[-1][1] if n in inside), None)) is None:
-            order.append(path.pop()[0])
-        else:
-            inside.remove(to)
-            path.append((to, iter(flow.blocks[to].successors)))
-    wanted = set(own)
-    return [n for n in [*reversed(order), *sorted(inside)] if n in wanted]
+    inside, wanted = set(loop.blocks), set(own)
+    order = postorder(loop.header, lambda n: filter(inside.__contains__, flow.blocks[n].successors))
+    return [n for n in [*reversed(order), *sorted(inside - set(order))] if n in wanted]
 
 
 def vector_bits(iteration: Iteration) -> int:

@@ -54,7 +54,7 @@ def list_code(selected: SelectedFacts, code: Code, index: int, syntax: Syntax) -
         address=code.address,
         labels=code.labels,
         metrics=[costs.metrics[i] for i in columns],
-        wholes=tuple(costs.wholes()[columns].tolist()),
+        wholes=tuple(selected.wholes[columns].tolist()),
         instructions=instructions,
         gaps=gaps,
         flow=flow_graph(code, steps),

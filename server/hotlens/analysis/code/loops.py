@@ -19,6 +19,7 @@ from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
 from hotlens.model.listings import Listing
 from hotlens.model.loops import Cause, CauseName, Loops, MachineLoop, Role
+from hotlens.model.metrics import samples_column
 
 #: With fewer samples in a loop, their spread over its instructions says nothing.
 _ENOUGH_SAMPLES = 20
@@ -62,14 +63,16 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
     columns = [at for at, metric in enumerate(costs.metrics) if metric.has_share]
     result = Loops(sources=sources, metrics=[costs.metrics[at] for at in columns])
     result.has_code = any(code.architecture in READERS for _, code in codes)
-    result.wholes = tuple(costs.wholes()[columns].tolist())
+    result.wholes = tuple(selected.wholes[columns].tolist())
+    if not found:
+        return result
     own, total, by_instruction = _measure(selected, found, columns)
     has_callees = any(g.meaning == "stack" and (g.stacks.lengths() > 1).any() for g in costs.groups)
-    counter = next((at for at, metric in enumerate(result.metrics) if metric.counts_samples), 0)
+    counter = samples_column(result.metrics) or 0
     sizes = {
         short_name(code.name): len(code.offsets)
         for code in selected.facts.codes
-        if found and code.definition and code.definition.file in mapped
+        if code.definition and code.definition.file in mapped
     }
     in_children: dict[_Found | None, int] = defaultdict(int)
     for number, each in enumerate(found if columns else ()):
@@ -157,7 +160,7 @@ def _weigh_remainder(copies: list[_Found], every: list[_Found]) -> None:
         return
     if listing.kind == "jit" and len(mains) == len(copies):
         return
-    column = next((at for at, metric in enumerate(listing.metrics) if metric.counts_samples), 0)
+    column = samples_column(listing.metrics) or 0
 
     def cost(indexes: set[int]) -> int:
         return sum(listing.instructions[at].values[column] for at in indexes)
@@ -202,10 +205,10 @@ def _measure(
     table, place_table = Ragged.from_rows(rows), Ragged.from_rows(place_rows)
     charged = attribute(costs, table, table.firsts(), len(found))
     by_instruction: list[dict[int, int]] = [defaultdict(int) for _ in found]
-    at_places = np.zeros(len(places) + 1, np.int64)
+    at_places, firsts = np.zeros(len(places) + 1, np.int64), place_table.firsts()
     for group in costs.groups if columns else ():
         for stacks, values in () if group.is_call else group.chunks():
-            keys = self_keys(group, stacks, place_table, place_table.firsts())
+            keys = self_keys(group, stacks, place_table, firsts)
             np.add.at(at_places, keys, values[:, columns[0]])
     for (number, at), value in zip(places, at_places.tolist(), strict=False):
         by_instruction[number][at] += value

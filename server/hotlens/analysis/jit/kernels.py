@@ -11,6 +11,7 @@ from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.disassembly import describe
 from hotlens.model.code import Code
 from hotlens.model.kernels import GpuKernel, Kernel, Kernels, Owner, Ranking
+from hotlens.model.metrics import samples_column
 from hotlens.model.primitives import PRIMITIVE_LABELS, PrimitiveLog
 
 
@@ -21,8 +22,8 @@ def kernels_of(selected: SelectedFacts, codes: Sequence[Code]) -> Kernels:
     costs, found = selected.costs, Kernels([], log=selected.facts.log)
     samples: Counter[int] = Counter()
     by_offset: dict[int, Counter[int]] = defaultdict(Counter)
-    for column in [i for i, metric in enumerate(costs.metrics) if metric.counts_samples][:1]:
-        found.event, found.samples = costs.metrics[column].name, int(costs.wholes()[column])
+    if (column := samples_column(costs.metrics)) is not None:
+        found.event, found.samples = costs.metrics[column].name, int(selected.wholes[column])
         for site, value in zip(
             selected.facts.sites, costs.at_leaves()[:, column].tolist(), strict=False
         ):

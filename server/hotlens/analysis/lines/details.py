@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -22,38 +21,28 @@ _MOST_COPIES = 100
 
 
 def line_details(selected: SelectedFacts, question: Details) -> dict[int, LineDetail]:
-    index = cast(_Index, selected.memos.setdefault(_Index, _Index(selected)))
+    keys, sites_of = _by_line(selected)
     places = (Place(question.file, line) for line in question.lines)
-    details = {index.keys[place]: LineDetail() for place in places if place in index.keys}
-    sites = index.sites.take(np.array(list(details), np.int64))
-    _add_links(details, selected, index, sites.items)
+    details = {keys[place]: LineDetail() for place in places if place in keys}
+    sites = sites_of.take(np.array(list(details), np.int64))
+    _add_links(details, selected, sites.items)
     for row, (key, detail) in enumerate(details.items()):
         _add_code(detail, selected, key, sites.row(row))
     return {selected.placement.places[key].line: detail for key, detail in details.items()}
 
 
-class _Index:
-    """The placement's tables the other way round, so that a line costs no more than its share."""
-
-    def __init__(self, selected: SelectedFacts) -> None:
-        self._costs, placement = selected.costs, selected.placement
-        if _Index not in selected.lasting:
-            keys = {place: key for key, place in enumerate(placement.places)}
-            selected.lasting[_Index] = keys, placement.lines.inverted(len(keys))
-        self.keys, self.sites = cast(tuple[dict[Place, int], Ragged], selected.lasting[_Index])
-
-    @cached_property
-    def stacks(self) -> list[Ragged]:
-        """Per group of costs and per site, the stacks that hold it."""
-        return [group.stacks.inverted(self._costs.n_sites) for group in self._costs.groups]
+def _by_line(selected: SelectedFacts) -> tuple[dict[Place, int], Ragged]:
+    """Return each place's key and each key's sites, so that a line costs no more than its share."""
+    if _by_line not in selected.lasting:
+        keys = {place: key for key, place in enumerate(selected.placement.places)}
+        selected.lasting[_by_line] = keys, selected.placement.lines.inverted(len(keys))
+    return cast(tuple[dict[Place, int], Ragged], selected.lasting[_by_line])
 
 
-def _add_links(
-    details: dict[int, LineDetail], selected: SelectedFacts, index: _Index, sites: np.ndarray
-) -> None:
+def _add_links(details: dict[int, LineDetail], selected: SelectedFacts, sites: np.ndarray) -> None:
     # By line, then by the other end: whether it is a callee, and its link without values.
     sums: dict[int, dict[tuple[bool, Link], np.ndarray]] = defaultdict(dict)
-    for group, holders in zip(selected.costs.groups, index.stacks, strict=True):
+    for group, holders in zip(selected.costs.groups, selected.stacks_by_site, strict=True):
         # The outer frames of a leaf are no call sites, and a recursive call's cost counts twice.
         if group.meaning in ("leaf", "recursive call"):
             continue

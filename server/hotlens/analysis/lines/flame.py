@@ -16,7 +16,7 @@ _DEEPEST = 200
 
 def flame_graph(selected: SelectedFacts, question: Flames) -> FlameGraph:
     column = selected.costs.metrics.index(question.metric)
-    whole = int(selected.costs.wholes()[column])
+    whole = int(selected.wholes[column])
     groups = [g for g in selected.costs.groups if not g.is_call and g.values[:, column].any()]
     about = question.recording.path, question.metric, whole
     activity = activity_of(selected, question.metric)

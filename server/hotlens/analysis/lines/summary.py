@@ -174,7 +174,7 @@ def _functions(selected: SelectedFacts) -> list[FunctionCost]:
 
 def _account(selected: SelectedFacts) -> tuple[list[Accounting], list[Unplaced]]:
     """Split each metric's whole, and name what reached no line."""
-    wholes, key_of_site = selected.costs.wholes(), np.full(selected.costs.n_sites, -1)
+    wholes, key_of_site = selected.wholes, np.full(selected.costs.n_sites, -1)
     keys: dict[Unplaced, int] = {}
     known = cast(dict[int, Unplaced], selected.lasting.setdefault(Unplaced, {}))
     parts = []

@@ -13,10 +13,10 @@ from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.encoding import DAMAGE
 from hotlens.binary.dwarf.line_columns import line_columns
 from hotlens.binary.dwarf.line_table import LineTable, Rows
-from hotlens.binary.dwarf.other_files import SplitUnits, find_supplement
+from hotlens.binary.dwarf.other_files import SplitUnits, open_dwarf
 from hotlens.binary.dwarf.ranges import Range
 from hotlens.binary.dwarf.scopes import Declarations, Function, Scope, find_scopes, within
-from hotlens.binary.dwarf.units import DwarfFile, Unit
+from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import MANGLED, demangle
 from hotlens.model import limits
@@ -44,21 +44,15 @@ class DebugInfo:
         #: The MD5 of each source that an answer named, where the compiler wrote one.
         self.checksums: dict[str, str] = {}
         self._binary, self._symbol_at, self._problems = binary, symbol_at, problems
-        code = [section for section in elf.sections if section.is_executable and section.size]
-        first = min((section.address for section in code), default=0)
-        live = range(first, max((section.address + section.size for section in code), default=0))
-        self._file = DwarfFile(elf, live)
+        self._file = open_dwarf(elf)
         self._split_units = SplitUnits([binary, elf.path])
         self._declarations = Declarations()
         self._demangle, self._readable = cache(demangle), cache(self._with_readable_name)
         self._ranges: dict[Unit, list[Range]] = {}
         self._is_dwo_missing = False
-        if link := elf.debugaltlink:
-            if supplement := find_supplement(elf, *link):
-                self._file.supplement = DwarfFile(supplement, live)
-            else:
-                cause = f"inlined functions have no names, because {link[0]} is missing"
-                self._report(cause, "install or copy that file too", "note")
+        if not self._file.supplement and (link := elf.debugaltlink):
+            cause = f"inlined functions have no names, because {link[0]} is missing"
+            self._report(cause, "install or copy that file too", "note")
 
     def stacks_at(self, addresses: np.ndarray, table: TableBuilder) -> np.ndarray:
         """Return the key of the stack of each of these distinct, ascending addresses."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.encoding import DAMAGE
-from hotlens.binary.dwarf.other_files import SplitUnits, find_supplement
+from hotlens.binary.dwarf.other_files import SplitUnits, open_dwarf
 from hotlens.binary.dwarf.scopes import Declarations, Function
-from hotlens.binary.dwarf.units import DwarfFile, Unit
+from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import MANGLED, demangle, short_name
 
@@ -34,12 +34,7 @@ class Twin(NamedTuple):
 
 class Folding:
     def __init__(self, binary: str, debug: Elf) -> None:
-        code = [section for section in debug.sections if section.is_executable and section.size]
-        first = min((section.address for section in code), default=0)
-        live = range(first, max((section.address + section.size for section in code), default=0))
-        self._file, self._split_units = DwarfFile(debug, live), SplitUnits([binary, debug.path])
-        if (link := debug.debugaltlink) and (supplement := find_supplement(debug, *link)):
-            self._file.supplement = DwarfFile(supplement, live)
+        self._file, self._split_units = open_dwarf(debug), SplitUnits([binary, debug.path])
 
     def twins(self, symbols: Mapping[int, Collection[str]]) -> dict[int, list[Twin]]:
         """Return, by address, the functions that are defined under its symbols' names."""
@@ -72,17 +67,14 @@ class Folding:
             with suppress(*DAMAGE):
                 ranges = unit.own_ranges() or ()
                 if any(bisect_left(ascending, a) < bisect_left(ascending, b) for a, b in ranges):
-                    for address, function in self._calls(self._whole(unit), returns):
+                    for address, function in self._calls(self._split_units.whole(unit), returns):
                         found.setdefault(address, set()).add(function)
             unit.release()
         return found
 
-    def _whole(self, unit: Unit) -> Unit:
-        return (self._split_units.find(unit) if dw.AT_DWO_NAME in unit.root else None) or unit
-
     def _definitions(self, unit: Unit) -> Iterator[tuple[Function, int | None]]:
         """Yield each function, with where its code starts if it has any."""
-        whole, declarations = self._whole(unit), Declarations()
+        whole, declarations = self._split_units.whole(unit), Declarations()
         for shape, values, _ in whole.entries(_is_definition, is_thorough=True):
             ranges = whole.ranges(shape, values) if shape.has_addresses else []
             yield declarations.of(whole, shape, values), ranges[0][0] if ranges else None

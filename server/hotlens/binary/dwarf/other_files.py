@@ -16,12 +16,27 @@ from hotlens.binary.elf import Elf
 _COLUMNS = {1: ".debug_info", 3: ".debug_abbrev", 6: ".debug_str_offsets", 8: ".debug_rnglists"}
 
 
+def open_dwarf(elf: Elf) -> DwarfFile:
+    """Return a binary's DWARF, with its supplement if that can be found."""
+    code = [section for section in elf.sections if section.is_executable and section.size]
+    first = min((section.address for section in code), default=0)
+    live = range(first, max((section.address + section.size for section in code), default=0))
+    file = DwarfFile(elf, live)
+    if (link := elf.debugaltlink) and (supplement := find_supplement(elf, *link)):
+        file.supplement = DwarfFile(supplement, live)
+    return file
+
+
 class SplitUnits:
     """Finds the other half of skeleton units, and accepts only one with the same id."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         """``paths`` are those of the binary and its debug file."""
         self._paths = list(dict.fromkeys(paths))
+
+    def whole(self, unit: Unit) -> Unit:
+        """Return a skeleton's split unit if it can be found, and else the unit itself."""
+        return (self.find(unit) if AT_DWO_NAME in unit.root else None) or unit
 
     def find(self, skeleton: Unit) -> Unit | None:
         for file in self._files(skeleton):

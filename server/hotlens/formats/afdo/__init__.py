@@ -21,7 +21,7 @@ _INSTRUMENTED = (b"\xfflprofi\x81", b"\x81rforpl\xff")
 _TEXT = r"(?m)^[^\s#].*:\d+:\d+[ \t]*\n(?:[ \t]*(?:#.*)?\n)*[ \t](?:\d+(?:\.\d+)?: +\S|![A-Z])"
 
 
-def read_profile(path: "Path") -> "Profile":
+def read_profile(path: Path) -> "Profile":
     """Read a profile in any encoding. What is damaged is left out, and named in its problems."""
     data = read_head(path).data
     if data.startswith(_INSTRUMENTED):
@@ -51,8 +51,6 @@ def _is_profile(head: Head) -> bool:
 
 
 def _read_profile(recording: Recording, lookup: Lookup) -> "Facts":
-    from pathlib import Path
-
     from hotlens.formats.afdo.reader import facts_of
 
     return facts_of(read_profile(Path(recording.path)), lookup)

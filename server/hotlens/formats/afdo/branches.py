@@ -1,8 +1,6 @@
 """The branch records of ``perf record -b``, stored or printed, which no view needs."""
 
 import re
-import shutil
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +16,7 @@ from hotlens.formats._input import open_bytes, read_lines
 from hotlens.formats.perf.events import BRANCH_STACK
 from hotlens.formats.perf.header import Header, read_header
 from hotlens.formats.perf.journal import Journal
-from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches
+from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches, open_seekable
 from hotlens.formats.perf.samples import read_columns, split_by_event
 from hotlens.formats.perf.spaces import Spaces
 from hotlens.formats.perf.stacks import module_of
@@ -44,10 +42,7 @@ class Branches:
 def read_branches(recording: Recording) -> dict[Module, Branches]:
     """Return nothing if the recording has none. Its damage has been reported by its reader."""
     found: dict[Module, Branches] = defaultdict(Branches)
-    with open_bytes(recording.files[0], []) as source, tempfile.TemporaryFile() as copy:
-        if not source.seekable():
-            shutil.copyfileobj(source, copy)
-        file = source if source.seekable() else copy
+    with open_seekable(recording.files[0], []) as file:
         header = read_header(file, [])
         if header.events and not any(e.sample_type & BRANCH_STACK for e in header.events):
             return {}

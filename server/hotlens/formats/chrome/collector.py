@@ -154,18 +154,18 @@ class Collector:
         if (edges[1:, 0] < edges[:-1, 0]).any():
             edges = edges[np.argsort(edges[:, 0], kind="stable")]
         cells = edges.reshape(-1).data
-        ends, lookup = array("q", [last]) * len(edges), []
+        ends, opened = array("q", [last]) * len(edges), []
         for at in range(len(edges)):
             if (frame := cells[3 * at + 1]) >= 0:
-                lookup.append(at)
-            elif lookup:
-                ends[begun := lookup.pop()] = cells[3 * at]
+                opened.append(at)
+            elif opened:
+                ends[begun := opened.pop()] = cells[3 * at]
                 if frame < -1:  # The end has the location.
                     merged = (keys[cells[3 * begun + 1]][0], *keys[-2 - frame][1:])
                     cells[3 * begun + 1] = self.frames.setdefault(merged, len(self.frames))
             else:
                 self.n_unopened += 1
-        self.n_unclosed += len(lookup)
+        self.n_unclosed += len(opened)
         for at, end in enumerate(ends):
             if cells[3 * at + 1] >= 0:
                 yield [cells[3 * at], end, cells[3 * at + 1], cells[3 * at + 2]]

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from hotlens.formats._input import make_recording
 from hotlens.model.readers import Format, Head, Lookup
 from hotlens.model.recordings import Recording
@@ -20,8 +18,7 @@ def _recognise(head: Head) -> bool:
 
 
 def _group(heads: Sequence[Head]) -> list[Recording]:
-    recordings = (make_recording(head.path, "jitdump", "jit", [head.path]) for head in heads)
-    return [replace(recording, is_fallback=True) for recording in recordings]
+    return [make_recording(h.path, "jitdump", "jit", [h.path], is_fallback=True) for h in heads]
 
 
 def _read(recording: Recording, lookup: Lookup) -> "Facts":

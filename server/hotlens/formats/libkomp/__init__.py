@@ -8,8 +8,6 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from hotlens.formats._input import make_recording
 from hotlens.formats._table import find_header
 from hotlens.formats.libkomp.layout import RECORD_BYTES, is_event_file, layout_of
@@ -46,8 +44,10 @@ def _group_tables(heads: Sequence[Head]) -> list[Recording]:
         # The first task's start is earlier than the date of the events, which are thus preferred.
         time = re.search(r"(?<![\d.])[123]\d{18}\b", head.text)
         date = int(time[0]) / 1e9 if time else 0.0
-        recording = make_recording(path, "libkomp-csv", "tasks", files, date)
-        recordings.append(replace(recording, is_fallback=any(path.parent.glob("*.evt"))))
+        has_events = any(path.parent.glob("*.evt"))
+        recordings.append(
+            make_recording(path, "libkomp-csv", "tasks", files, date, is_fallback=has_events)
+        )
     return recordings
 
 

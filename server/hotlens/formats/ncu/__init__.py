@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from hotlens.binary.dwarf.encoding import uleb
 from hotlens.formats._input import make_recording
 from hotlens.formats._table import Header, find_header
@@ -52,8 +50,11 @@ def _date(head: Head) -> float:
 def _group_tables(heads: Sequence[Head]) -> list[Recording]:
     """An export is newer than its report, which says more and so stays on show."""
     return [
-        replace(
-            make_recording(head.path, "ncu-csv", "gpu", [head.path]),
+        make_recording(
+            head.path,
+            "ncu-csv",
+            "gpu",
+            [head.path],
             is_fallback=(head.path.parent / (head.path.name.partition(".")[0] + SUFFIX)).is_file(),
         )
         for head in heads

@@ -1,5 +1,7 @@
 """The orderings among tasks: dependences, creation, taskwaits, taskgroups and barriers."""
 
+from functools import cached_property
+
 import numpy as np
 
 from hotlens.formats._spans import WRITE, dependences
@@ -64,8 +66,8 @@ class StrandBuilder:
             (self._after[children] - 1, self._first[children]),
             (self._last[inline], self._after[inline]),
             (self._last[sources], np.where(self._is_owner, self._first, self._after)[targets]),
-            self._taskwaits(),
-            self._taskgroups(),
+            self._taskwaits,
+            self._taskgroups,
             *self._nested_regions(),
             *barriers,
         ]
@@ -104,14 +106,16 @@ class StrandBuilder:
     def awaited(self) -> np.ndarray:
         """Return, per record, whether a taskwait or a taskgroup waits for it."""
         is_awaited = np.zeros(self._size + 1, bool)
-        is_awaited[self._taskwaits()[0]] = is_awaited[self._taskgroups()[0]] = True
+        is_awaited[self._taskwaits[0]] = is_awaited[self._taskgroups[0]] = True
         return np.asarray(is_awaited[self._last] & self._is_owner)
 
+    @cached_property
     def _taskwaits(self) -> tuple[np.ndarray, np.ndarray]:
         wait = self._next_event(Kind.TASKWAIT)
         is_awaited = np.isin(self._kind, TASKS) & (wait > 0)
         return self._last[self._events[is_awaited]], self._after[wait[is_awaited]]
 
+    @cached_property
     def _taskgroups(self) -> tuple[np.ndarray, np.ndarray]:
         """A group awaits the descendants of its tasks too, which have inherited its number."""
         records = self._records

@@ -119,7 +119,7 @@ class _Ledger:
         whole = Pieces(np.full(count, self._first), np.full(count, self._last), self.threads)
         yield whole, np.full(count, Use.RUN)
         pieces = self._stretches(whole)
-        layer, record = np.divmod(pieces.label, size)
+        layer = pieces.label // size
         yield from self._outside_teams(pieces.take(layer == 2))
         forks = pieces.take(layer == 1)
         yield forks, _cause(run.frame[forks.label - size], Use.OVERHEAD)
@@ -180,27 +180,28 @@ class _Ledger:
 
     def _with_locks(self) -> np.ndarray:
         """A task that mostly holds a lock for which others queued is late because of that lock."""
-        run, causes = self._run, self._causes.copy()
+        run = self._run
         locks, busy = run.where(Kind.LOCK), run.records.fields["busy"]
-        frame, task, size = run.frame[locks], self._parent[locks], int(run.frame.max()) + 1
+        frame, size = run.frame[locks], int(run.frame.max()) + 1
         waited = add_up(frame, run.pieces(locks).length, size)
         is_contended = (4 * waited > add_up(frame, busy[locks], size))[frame]
-        held = add_up(task, busy[locks] * is_contended, len(causes))
-        locks = locks[is_contended & (2 * held[task] > busy[task])]
-        causes[self._parent[locks]] = causes[locks]
-        return causes
+        return self._blaming(self._causes.copy(), locks[is_contended])
 
     def _of_late_starts(self) -> np.ndarray:
         """Starting a task sooner gains nothing if it mostly holds a lock that is mostly taken."""
         run, fields = self._run, self._run.records.fields
-        causes, locks, busy = _cause(run.frame, Use.OVERHEAD), run.where(Kind.LOCK), fields["busy"]
-        task, region = self._parent[locks], run.region[locks]
+        locks, busy = run.where(Kind.LOCK), fields["busy"]
+        region = run.region[locks]
         lock = np.unique(fields["created"][locks], return_inverse=True)[1]
         pairs, pair = np.unique(region.astype(np.int64) << 32 | lock, return_inverse=True)
         is_taken = 2 * add_up(pair, busy[locks], len(pairs))[pair] > run.pieces(region).length
-        held = add_up(task, busy[locks] * is_taken, len(causes))
-        locks = locks[is_taken & (2 * held[task] > busy[task])]
-        causes[self._parent[locks]] = self._causes[locks]
+        return self._blaming(_cause(run.frame, Use.OVERHEAD), locks[is_taken])
+
+    def _blaming(self, causes: np.ndarray, locks: np.ndarray) -> np.ndarray:
+        """Give each task that mostly holds these locks the cause of one of them."""
+        busy, task = self._run.records.fields["busy"], self._parent[locks]
+        is_mostly_held = 2 * add_up(task, busy[locks], len(causes))[task] > busy[task]
+        causes[task[is_mostly_held]] = self._causes[locks[is_mostly_held]]
         return causes
 
     def _region_times(self) -> Pieces:

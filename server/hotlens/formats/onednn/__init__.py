@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from hotlens.formats._input import make_recording
 from hotlens.formats._logs import QUOTING_SUFFIXES
 from hotlens.formats.onednn.names import DUMP, LAYER_TIME, TRACES, kernel_name
@@ -64,8 +62,7 @@ def _group(heads: Sequence[Head]) -> list[Recording]:
         if folder:
             folders[folder].append(log.path)
         else:
-            recording = make_recording(log.path, "onednn", "jit", [log.path])
-            alone.append(replace(recording, is_fallback=True))
+            alone.append(make_recording(log.path, "onednn", "jit", [log.path], is_fallback=True))
     return [make_recording(f, "onednn", "jit", files) for f, files in folders.items()] + alone
 
 

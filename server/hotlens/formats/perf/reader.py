@@ -1,17 +1,14 @@
 """Reading a perf.data: samples first as recorded, then against the mappings of their time."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import BinaryIO
 
 from hotlens.formats._input import open_bytes
 from hotlens.formats.perf.collector import Collector
 from hotlens.formats.perf.header import Header, read_header
 from hotlens.formats.perf.journal import Journal
-from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches
+from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches, open_seekable
 from hotlens.formats.perf.run import broken_chains, describe_run, replaced_binaries
 from hotlens.formats.perf.spaces import Spaces
 from hotlens.formats.perf.unwound import Unwound
@@ -23,7 +20,7 @@ from hotlens.model.recordings import Recording
 
 def read(recording: Recording, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
-    with _open_seekable(recording.files[0], problems) as main:
+    with open_seekable(recording.files[0], problems) as main:
         header = read_header(main, problems)
         source = _Source(main, recording.files[1:], header, lookup)
         journal, collector = Journal(header), Collector(header)
@@ -93,15 +90,3 @@ class _Source:
             self._done += len(piece)
             self._lookup.progress("Reading samples", min(self._done / self._size, 1))
             yield piece
-
-
-@contextmanager
-def _open_seekable(path: str, problems: list[Problem]) -> Iterator[BinaryIO]:
-    """A file's tables follow its records, so a compressed one is unpacked first."""
-    with open_bytes(path, problems) as file:
-        if file.seekable():
-            yield file
-            return
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            yield copy

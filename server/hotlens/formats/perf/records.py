@@ -1,13 +1,17 @@
 """Splitting a stream into records, a batch at a time, with no Python step per sample."""
 
+import shutil
 import struct
+import tempfile
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 
-from hotlens.formats._input import check_unpacked, zstd
+from hotlens.formats._input import check_unpacked, open_bytes, zstd
 from hotlens.model.problems import Problem
 
 #: Small enough for a batch's columns to stay in the processor's cache.
@@ -182,3 +186,15 @@ def _payload(kind: int, record: bytes, order: str) -> bytes:
 
 def _view(data: memoryview, order: str, size: int) -> np.ndarray:
     return np.frombuffer(data, f"{order}u{size}", len(data) // size)
+
+
+@contextmanager
+def open_seekable(path: str, problems: list[Problem]) -> Iterator[BinaryIO]:
+    """A file's tables follow its records, so a compressed one is unpacked first."""
+    with open_bytes(path, problems) as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            yield copy

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from hotlens.formats._input import read_bytes
 from hotlens.formats.jitdump import v8
+from hotlens.formats.jitdump.records import Load
 from hotlens.index.jit.addresses import Piece
 from hotlens.index.jit.side_files import SideFiles
 from hotlens.model.facts import Facts
@@ -42,13 +43,13 @@ class Injected:
             for dump in side_files[pid].jitdumps
             for load in dump.loads
         }
-        datas = {key: piece.code.data for key, piece in loads.items()}  # type: ignore[union-attr]
         images, is_v8_left = cache(self._image), False
         for index, frame, pid, number in self._frames:
             piece = loads.get((pid, number))
             beside = Path(side_files[pid].jitdumps[0].path).parent if piece else None
             image = images(frame.module, beside)
-            start = _code_offset(image, datas[pid, number]) if piece else -1
+            load = piece.code if piece else None
+            start = _code_offset(image, load.data) if isinstance(load, Load) else -1
             if piece and start >= 0:
                 at = frame.offset if isinstance(frame, FileOffset) else frame.address
                 yield index, ProcessAddress(pid, piece.address + at - start, frame.is_return), piece

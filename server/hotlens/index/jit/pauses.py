@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
-from msgspec.structs import replace
 
 from hotlens.formats.jitdump.records import Jitdump
 from hotlens.model.facts import Facts
@@ -27,16 +26,7 @@ def drop_pauses(facts: Facts, dumps: Iterable[Jitdump]) -> None:
             last = np.searchsorted(starts, samples.time[rows], "right") - 1
             kept[rows] = (last < 0) | (samples.time[rows] > np.maximum.accumulate(ends)[last])
         dropped += len(kept) - int(kept.sum())
-        facts.samples[index] = replace(
-            samples,
-            stack=samples.stack[kept],
-            thread=samples.thread[kept],
-            time=samples.time[kept],
-            weights=[
-                w if w.values is None else replace(w, values=w.values[kept])
-                for w in samples.weights
-            ],
-        )
+        facts.samples[index] = samples.where(kept)
     if dropped:
         cause = f"left out {counted(dropped, 'sample')} of Hotlens's own work in the program"
         facts.problems.append(Problem(cause, severity="note"))

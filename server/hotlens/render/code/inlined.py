@@ -9,7 +9,7 @@ from hotlens.model.paths import relative_to
 from hotlens.render.common.documents import Document
 from hotlens.render.common.plain import shortened
 from hotlens.render.common.terminal import Cell, heat, more, place, table, title
-from hotlens.workspace.edits import line_today
+from hotlens.workspace.edits import line_follower
 from hotlens.workspace.tables import columns_named
 
 
@@ -67,8 +67,9 @@ def _inlined(shown: ShownRecording, column: int) -> list[tuple[str, int | None, 
     names = {short_name(function.name) for function in summary.functions}
     places = {(function.file, function.line) for function in summary.functions}
     native = any(f.instructions and f.kind == "function" for f in summary.functions)
+    follow = line_follower(shown)
     found = [
-        (file, match.line if (match := line_today(shown, file, each.line)) else None, each)
+        (file, follow(file, each.line), each)
         for file, costs in (summary.files.items() if native else ())
         for each in costs.definitions
         if each.instructions and (each.self[column] or each.total[column])

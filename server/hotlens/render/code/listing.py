@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal
 
 from hotlens.model.listings import Gap, Instruction, Listing, Origin
-from hotlens.model.metrics import counted, format_number, format_share, format_value
+from hotlens.model.metrics import counted, format_number, format_share, format_value, samples_column
 from hotlens.model.paths import relative_to
 from hotlens.render.common.plain import printable
 from hotlens.render.common.terminal import heat, styled
@@ -58,7 +58,7 @@ def render_listing(listing: Listing, root: str, today: Today) -> ListingText:
 def shown_column(listing: Listing) -> int:
     """Return the metric whose numbers are printed: the first event's samples, if it has any."""
     metrics = listing.metrics
-    column = next((i for i, metric in enumerate(metrics) if metric.counts_samples), 0)
+    column = samples_column(metrics) or 0
     return column if metrics and metrics[column].name == metrics[0].name else 0
 
 
@@ -98,9 +98,8 @@ class _Writer:
         lines += filter(None, [" · ".join(dict.fromkeys(filter(None, places)))])
         lines += [f"{name}: {value}" for name, value in listing.labels.items()]
         if listing.n_removed is not None:
-            n_new = sum(instruction.is_new for instruction in listing.instructions)
             lines.append(
-                f"since the compilation before: {n_new:,} new here (+), "
+                f"since the compilation before: {listing.n_new:,} new here (+), "
                 f"{listing.n_removed:,} gone from the function"
             )
         yield from (Row(printable(f"; {line}"), "heading") for line in [*lines, *listing.notes])

@@ -7,7 +7,7 @@ from hotlens.binary.names import short_name
 from hotlens.model.answers import Values
 from hotlens.model.listings import Origin
 from hotlens.model.loops import Loops, MachineLoop
-from hotlens.model.metrics import format_share
+from hotlens.model.metrics import format_share, samples_column
 from hotlens.model.paths import relative_to
 from hotlens.render.code import verdicts
 from hotlens.render.code.listing import Today
@@ -117,7 +117,7 @@ def _text(root: str, row: _Row) -> Iterator[str]:
 
 def _document(root: str, row: _Row) -> Document:
     loops, loop, _ = row
-    column = next((at for at, metric in enumerate(loops.metrics) if metric.counts_samples), 0)
+    column = samples_column(loops.metrics) or 0
     metric, estimate = loops.metrics[column] if loops.metrics else None, loop.estimate
 
     def cost(values: Values) -> int | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from hotlens.model.code_changes import CodeComparison
 from hotlens.model.listings import Instruction, Listing
-from hotlens.model.metrics import counted, format_number
+from hotlens.model.metrics import counted, format_number, samples_column
 from hotlens.model.paths import relative_to
 from hotlens.render.common.documents import Document
 from hotlens.render.common.terminal import Cell, place, table, title
@@ -55,7 +55,7 @@ def comparison_text(root: str, comparison: CodeComparison) -> Iterator[str]:
 
 
 def _samples(listing: Listing, instructions: Sequence[Instruction]) -> int | None:
-    column = next((at for at, metric in enumerate(listing.metrics) if metric.counts_samples), None)
+    column = samples_column(listing.metrics)
     return None if column is None else sum(each.values[column] for each in instructions)
 
 

@@ -11,8 +11,7 @@ from hotlens.render.common.documents import Document
 from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, styled, table
 from hotlens.render.tasks import losses
 from hotlens.render.tasks.wording import limit, too_small
-from hotlens.source.matching import LineMap
-from hotlens.workspace.edits import line_map
+from hotlens.workspace.edits import line_follower
 
 _MOST_THREADS = 16
 _BAR_WIDTH = 30
@@ -148,17 +147,15 @@ def _split_text(path: str, report: TaskReport, labels: list[str], top: int) -> I
 
 def places_today(root: str, shown: ShownRecording, report: TaskReport) -> list[Document]:
     """Return each name with its file and today's line, which is None if it has been deleted."""
-    maps: dict[str, LineMap] = {}
-    places = []
-    for name in report.names:
-        match = None
-        if name.file and name.line:
-            if name.file not in maps:
-                maps[name.file] = line_map(shown, name.file)
-            match = maps[name.file].forward(name.line)
-        file = name.file and relative_to(root, name.file)
-        places.append({"name": name.name, "file": file, "line": match.line if match else None})
-    return places
+    follow = line_follower(shown)
+    return [
+        {
+            "name": name.name,
+            "file": name.file and relative_to(root, name.file),
+            "line": follow(name.file, name.line) if name.file and name.line else None,
+        }
+        for name in report.names
+    ]
 
 
 def _figures(figures: Figures, unit: str) -> Document:

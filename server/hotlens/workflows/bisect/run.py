@@ -1,6 +1,5 @@
 """A whole bisection, from two profiles and a decider to the result."""
 
-import hashlib
 import os
 import shutil
 import time
@@ -20,6 +19,7 @@ from hotlens.formats.afdo.result import (
     Result,
     Totals,
 )
+from hotlens.index.contents import stored_digest
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.bisect.calls import Calls
@@ -185,13 +185,9 @@ def _runner(options: Options, decider: str, suffix: str) -> Iterator[Runner]:
 
 
 def _open_state(options: Options, decider: str) -> State:
-    inputs = Inputs(*map(_digest, (options.good_prof, options.bad_prof, Path(decider))))
+    files = options.good_prof, options.bad_prof, Path(decider)
+    inputs = Inputs(*(stored_digest(file).hex() for file in files))
     path = options.state_file
     if options.no_resume or not path.exists():
         return State.fresh(path, inputs, time.time() if options.seed is None else options.seed)
     return State.resumed(path, inputs, accepts_other_decider=options.decider_changed)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,7 +3,6 @@
 Version 1 of a benchmark has none of this. Add fields with a default.
 """
 
-import hashlib
 import os
 import zlib
 from collections import deque
@@ -16,6 +15,7 @@ from msgspec import Struct
 
 from hotlens.binary.elf import Elf, ElfError
 from hotlens.binary.interfaces import Interface, interface_of
+from hotlens.index.contents import stored_digest
 from hotlens.model.benchmarks import Origin
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.extract.capture import Capture, pages_of
@@ -92,7 +92,7 @@ def context_of(capture: Capture, process: Thread, origin: Origin, call: int) -> 
         token=os.urandom(16),
         origin=msgspec.structs.replace(origin, module=loaded.path),
         call=call,
-        digest=digest_of(loaded.path),
+        digest=stored_digest(loaded.path).hex(),
         bias=bias,
         extent=(image.extent.start, image.extent.stop),
         symbols=image.symbols,
@@ -198,11 +198,6 @@ def read_spare(path: Path, context: Context) -> dict[int, bytes]:
         if (spare := msgspec.msgpack.decode(data, type=_Spare)).token == context.token:
             return {page: data or bytes(PAGE) for page, data in spare.pages.items()}
     return {}
-
-
-def digest_of(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _spare_pages(capture: Capture, context: Context) -> Iterator[int]:

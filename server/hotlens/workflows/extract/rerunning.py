@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotlens.binary.elf import ElfError
-from hotlens.binary.program import Program
+from hotlens.index.contents import stored_digest
 from hotlens.model.benchmarks import Comparison, Difference
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.extract.allocations import Allocations, allocator_in
@@ -15,7 +15,6 @@ from hotlens.workflows.extract.capture import Capture, Refusal
 from hotlens.workflows.extract.context import (
     SPARE_SUFFIX,
     Context,
-    digest_of,
     read_capture,
     read_context,
     read_spare,
@@ -26,7 +25,7 @@ from hotlens.workflows.extract.image import Image
 from hotlens.workflows.extract.outcome import Leniency, Outcome
 from hotlens.workflows.extract.replaying import ReplayError, interleaved
 from hotlens.workflows.extract.transplant import Builds, Reading, Space
-from hotlens.workflows.tracing.functions import found_binary
+from hotlens.workflows.tracing.functions import definition_at
 from hotlens.workflows.tracing.ptrace import PAGE
 
 _READINGS = [Reading(ends, small) for small in (True, False) for ends in (False, True)]
@@ -42,7 +41,9 @@ def compare(path: Path, binary: str | None, leniency: Leniency, seconds: float) 
         found = Comparison(notes=[f"{cause}, and its time includes the reading of the clock"])
         return _timed(found, [path], seconds)
     found, module = Comparison(origin=context.origin, call=context.call), context.origin.module
-    if not binary and not (os.path.isfile(module) and digest_of(module) != context.digest):
+    if not binary and not (
+        os.path.isfile(module) and stored_digest(module).hex() != context.digest
+    ):
         state = "has not been rebuilt since" if os.path.isfile(module) else "is gone"
         found.notes.append(f"{module} {state}, so only the captured code ran; --with names a build")
         return _timed(found, [path], seconds)
@@ -143,9 +144,7 @@ def _may_allocate(builds: Builds, new: Capture) -> bool:
 
 def _follow_definition(found: Comparison, builds: Builds, fit: Fit) -> None:
     """The edit may have moved the function in its file."""
-    program = Program(found_binary(builds.image.path))
-    symbol = program.symbol_at(fit.function.address)
-    if found.origin and symbol and (place := program.code(symbol).definition):
+    if found.origin and (place := definition_at(builds.image.path, fit.function.address)):
         found.origin = replace(found.origin, file=place.file, line=place.line)
 
 

@@ -18,7 +18,7 @@ from hotlens.binary.names import demangle, matches, without_suffix
 from hotlens.binary.program import Program
 from hotlens.index.binaries import BinaryFinder, is_system
 from hotlens.model.benchmarks import Origin
-from hotlens.model.frames import Module
+from hotlens.model.frames import Module, SourceLine
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import FoundBinary
 from hotlens.workflows.tracing.ptrace import PAGE, Region
@@ -46,9 +46,7 @@ class Function:
     address: int
 
     def origin(self, command: Sequence[str]) -> Origin:
-        program = Program(found_binary(self.module))
-        symbol = program.symbol_at(self.address)
-        definition = program.code(symbol).definition if symbol else None
+        definition = definition_at(self.module, self.address)
         return Origin(
             function=self.name,
             symbol=self.symbol,
@@ -106,6 +104,12 @@ class FunctionFinder:
             name = without_suffix(entries[0].name)
             self.function = self.function or Function(demangle(name), name, path, entries[0].value)
         return entries
+
+
+def definition_at(path: str, address: int) -> SourceLine | None:
+    program = Program(found_binary(path))
+    symbol = program.symbol_at(address)
+    return program.code(symbol).definition if symbol else None
 
 
 def stand_ins(path: str, query: str) -> str:
