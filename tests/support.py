@@ -52,11 +52,15 @@ def document_of(arguments):
     return json.loads(result.stdout)
 
 
-def overview(root, *recordings, **selection):
+def answer(root, command, *arguments):
+    return document_of([command, "--json", "--root", root, *arguments])
+
+
+def overview(root, *recordings):
     """Return a workspace, and its snapshot of some recordings or of the newest."""
     only = tuple(str(root / path) for path in recordings)
     workspace = Workspace(Setup(str(root), only))
-    return workspace, workspace.answer(Overview(Selection(only=only, **selection)))
+    return workspace, workspace.answer(Overview(Selection(only=only)))
 
 
 def status_of(root, recording):

@@ -180,10 +180,9 @@ def test_a_filter_that_matches_nothing_is_named(tmp_path, command, options, warn
     assert warning in run(tmp_path, command, *options).stderr
 
 
-@pytest.mark.parametrize("options", [["--thread", "0"], ["--from", "9999"], ["--kernel", "x"]])
+@pytest.mark.parametrize("options", [["--thread", "77"], ["--from", "9999"], ["--kernel", "x"]])
 @pytest.mark.parametrize(("name", "recording"), TIMED[2:5])
 def test_an_empty_selection_of_tasks_has_its_charts(tmp_path, name, recording, options):
-    options = ["--thread", "77"] if options[0] == "--thread" else options
     where = ["--root", DATA / name, "--only", DATA / name / recording, "--svg", tmp_path]
     assert document_of(["tasks", "--json", *where, *options])["tasks"] == 0
 

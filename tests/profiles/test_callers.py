@@ -20,7 +20,7 @@ from hotlens.model.frames import Module
 from hotlens.model.gaps import is_gap
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import FoundBinary
-from tests.support import DATA, document_of, program, self_costs
+from tests.support import DATA, answer, program, self_costs
 
 HEAD = """\
 #include <signal.h>
@@ -100,12 +100,8 @@ def recorded(root, source, flags, graph="fp", compiler=("gcc",)):
     return (HEAD + source).partition("// hot")[0].count("\n") + 1
 
 
-def answer(root, command="lines"):
-    return document_of([command, "--json", "--root", root])
-
-
 def share_of(root, line):
-    document = answer(root)
+    document = answer(root, "lines")
     costs = self_costs(document["lines"])
     lost = sum(row["self"] for row in document["unplaced"] if row["unit"] == "samples")
     return costs.get(("app.c", line), 0) / (sum(costs.values()) + lost)
@@ -151,7 +147,7 @@ def test_a_caller_that_cannot_be_told_leaves_a_gap(tmp_path, source, name):
     facts = located(tmp_path)
     assert innermost(facts)[name] > 0.8 * len(facts.samples[0].stack)
     assert "skip a caller" in " ".join(problem.cause for problem in facts.problems)
-    document = answer(tmp_path)
+    document = answer(tmp_path, "lines")
     assert sum(self_costs(document["lines"]).values()) < 0.2 * len(facts.samples[0].stack)
     assert "skips its caller" in document["unplaced"][0]["reason"]
 
@@ -199,19 +195,19 @@ def test_stack_copies_are_unwound_through_the_vdso(tmp_path):
 
 
 def test_the_link_register_names_the_caller_on_aarch64():
-    rows = answer(DATA / "perf-arm64-leaf")["lines"]
+    rows = answer(DATA / "perf-arm64-leaf", "lines")["lines"]
     totals = {row["line"]: row["total"] for row in rows if row["unit"] == "samples"}
     assert totals == {3: 1000, 8: 1000, 12: 1000}
 
 
 def test_an_event_is_one_metric_on_all_types_of_core():
-    rows = answer(DATA / "perf-hybrid")["lines"]
+    rows = answer(DATA / "perf-hybrid", "lines")["lines"]
     assert {row["metric"] for row in rows} == {"cycles:P"}
     assert self_costs(rows, "count") == {("app.c", 2): 15 * 20_000, ("app.c", 3): 5000 * 4_000_000}
 
 
 def test_folded_code_goes_to_the_function_that_was_called():
-    costs = self_costs(answer(DATA / "perf-folded")["lines"])
+    costs = self_costs(answer(DATA / "perf-folded", "lines")["lines"])
     assert {file for file, _ in costs} == {"src/video.c"}
     assert sum(costs.values()) == 273
 

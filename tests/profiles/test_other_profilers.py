@@ -20,7 +20,7 @@ from hotlens.formats._input import read_head
 from hotlens.formats.pprof.schema import new_profile
 from hotlens.model.problems import HotlensError
 from tests.profiles.reading import causes, format_of, lines, read, saved, stacks, totals
-from tests.support import DATA, document_of, self_costs
+from tests.support import DATA, answer, self_costs
 
 FILES = DATA / "profilers"
 
@@ -38,10 +38,6 @@ def copied(tmp_path, name):
 
 def touch(path, age):
     os.utime(path, (time.time() - age,) * 2)
-
-
-def ask(root, command, *arguments):
-    return document_of([command, "--json", "--root", root, *arguments])
 
 
 def text_of(root, *arguments):
@@ -162,7 +158,7 @@ def test_an_ordinary_file_displaces_no_profile(tmp_path, name, text):
     touch(saved(tmp_path, "x = 1\ny = 2\n", "app.py"), 600)
     touch(saved(tmp_path, "main (app.py:1);work (app.py:2) 9\n", "run.folded"), 60)
     saved(tmp_path, text, name)
-    shown = [r["path"] for r in ask(tmp_path, "status")["recordings"] if r["state"] != "unread"]
+    shown = [r["path"] for r in answer(tmp_path, "status")["recordings"] if r["state"] != "unread"]
     assert shown == ["run.folded"]
 
 
@@ -197,8 +193,8 @@ def test_cprofile_through_pyprof2calltree(tmp_path):
 
 def test_a_closure_counts_once_on_its_line(tmp_path):
     root = copied(tmp_path, "closure")
-    assert [r["total"] for r in ask(root, "lines")["lines"] if r["line"] == 12] == [20_038_022]
-    functions = {f["name"]: f["total"] for f in ask(root, "functions")["functions"]}
+    assert [r["total"] for r in answer(root, "lines")["lines"] if r["line"] == 12] == [20_038_022]
+    functions = {f["name"]: f["total"] for f in answer(root, "functions")["functions"]}
     assert functions["main"] == 20_039_884
     assert [total for name, total in functions.items() if "_M_invoke" in name] == [20_020_000]
 
@@ -212,7 +208,7 @@ def test_a_closure_that_also_runs_elsewhere_leaves_no_total(tmp_path):
 
 
 def test_forked_processes_are_one_run_and_repeat_nothing(tmp_path):
-    rows = {r["line"]: r for r in ask(copied(tmp_path, "forks"), "lines")["lines"]}
+    rows = {r["line"]: r for r in answer(copied(tmp_path, "forks"), "lines")["lines"]}
     assert rows[6]["self"] == pytest.approx(6 * 50_000, abs=10)
     assert rows[9]["self"] == pytest.approx(6 * 310_000, abs=30)
     assert rows[13]["total"] == pytest.approx(6 * 10_000, abs=20)
@@ -231,8 +227,8 @@ def test_two_runs_under_callgrind_stay_apart(tmp_path, shift, age):
 
 def test_nodes_workers_are_one_run(tmp_path):
     root = copied(tmp_path, "node-workers")
-    assert self_costs(ask(root, "lines")["lines"])["job.js", 4] == 654
-    assert self_costs(ask(root, "lines", "--thread", "2")["lines"])["job.js", 4] == 244
+    assert self_costs(answer(root, "lines")["lines"])["job.js", 4] == 654
+    assert self_costs(answer(root, "lines", "--thread", "2")["lines"])["job.js", 4] == 244
     for path in list(root.glob("CPU.*")):  # A container gives the next run the same process id.
         shutil.copy(path, root / path.name.replace("114029", "114031"))
     assert runs(root, "cpuprofile") == [3, 3]
@@ -245,7 +241,7 @@ def test_nodes_child_processes_are_one_run(tmp_path):
     ticks = Counter()
     for node in (node for node in nodes if node["callFrame"]["url"].endswith("h.js")):
         ticks.update({entry["line"]: entry["ticks"] for entry in node.get("positionTicks", ())})
-    assert self_costs(ask(root, "lines")["lines"])["h.js", 3] == ticks[3]
+    assert self_costs(answer(root, "lines")["lines"])["h.js", 3] == ticks[3]
     # Another run of the same program: begun before the first started a process, or after it ended.
     first = json.loads(unpacked(parent))
     for shift in (1000, first["endTime"] - first["startTime"] + 1000):
@@ -260,15 +256,15 @@ def test_nodes_heap_profile(tmp_path):
     for node in nodes:
         nodes += node["children"]
         expected += node["selfSize"] * (node["callFrame"]["functionName"] == "grow")
-    rows = ask(copied(tmp_path, "node-heap"), "lines")["lines"]
+    rows = answer(copied(tmp_path, "node-heap"), "lines")["lines"]
     assert self_costs(rows, "bytes")["h.js", 1] >= expected > 0  # The top level starts there too.
-    functions = ask(tmp_path / "node-heap", "functions")["functions"]
+    functions = answer(tmp_path / "node-heap", "functions")["functions"]
     assert [f["self"] for f in functions if f["name"] == "grow"] == [expected]
 
 
 def test_a_devtools_trace_shows_its_samples_once(tmp_path):
     root = copied(tmp_path, "devtools")
-    costs = self_costs(ask(root, "lines")["lines"])
+    costs = self_costs(answer(root, "lines")["lines"])
     assert costs["app.js", 3] + costs["app.js", 4] == 947
     assert "app.js:4" in text_of(root, "lines")
 
@@ -285,7 +281,7 @@ def test_asyncio_tasks_run_inside_their_loop(tmp_path, prefix):
 def test_clangs_sums_are_no_spans(tmp_path):
     events = json.loads(unpacked(FILES / "clang.json.gz"))["traceEvents"]
     (whole,) = [event["dur"] for event in events if event["name"] == "ExecuteCompiler"]
-    assert ask(tmp_path, "tasks", "--only", FILES / "clang.json.gz")["work_ns"] == 1000 * whole
+    assert answer(tmp_path, "tasks", "--only", FILES / "clang.json.gz")["work_ns"] == 1000 * whole
 
 
 def test_unescaped_windows_paths(tmp_path):

@@ -12,8 +12,8 @@ import pytest
 from hotlens.model.problems import HotlensError
 from tests.editors import vscode
 from tests.lsp.client import Client, eventually
-from tests.support import DATA, program, run, table
-from tests.tasks.writers import HEADER, answer, events, lines, row, source
+from tests.support import DATA, answer, program, run, table
+from tests.tasks.writers import HEADER, events, lines, row, source
 
 CHOLESKY = DATA / "omp-cholesky"
 with open(CHOLESKY / "csv/tasks.csv") as _file:

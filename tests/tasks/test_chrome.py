@@ -9,8 +9,8 @@ import pytest
 
 from hotlens.analysis import nesting
 from hotlens.formats.chrome import stream
-from tests.support import DATA, assert_lines_match, public, table
-from tests.tasks.writers import answer, lines, message, source
+from tests.support import DATA, answer, assert_lines_match, public, table
+from tests.tasks.writers import lines, message, source
 
 TRACES = {"py-wordindex": "result.json", "torch-mlp": "train.pt.trace.json"}
 

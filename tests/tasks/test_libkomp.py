@@ -9,8 +9,8 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support import DATA, assert_lines_match, public, table
-from tests.tasks.writers import EPOCH, HEADER, answer, events, lines, message, row, source
+from tests.support import DATA, answer, assert_lines_match, public, table
+from tests.tasks.writers import EPOCH, HEADER, events, lines, message, row, source
 
 CHOLESKY = DATA / "omp-cholesky"
 EXPECTED = {

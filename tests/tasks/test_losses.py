@@ -10,8 +10,7 @@ from hotlens.model.task_answers import LOSS_KINDS, Part, Split, TaskName, TaskRe
 from hotlens.render.tasks import losses
 from hotlens.render.tasks.scaling import scaling_document, scaling_svg
 from tests.editors import vscode
-from tests.support import DATA
-from tests.tasks.writers import answer
+from tests.support import DATA, answer
 
 ROOT = DATA / "omp-losses"
 MS = 10**6

@@ -11,9 +11,9 @@ import pytest
 import hotlens
 from hotlens.model.problems import HotlensError
 from hotlens.workflows.record_tasks import compiled_tool, find_runtime, record_tasks
-from tests.support import DATA, ask, program, run
+from tests.support import DATA, answer, ask, program, run
 from tests.tasks.test_losses import line_of
-from tests.tasks.writers import answer, message
+from tests.tasks.writers import message
 
 PROGRAMS = Path(__file__).parent / "programs"
 PLANTED = DATA / "omp-losses/planted.c"

@@ -3,15 +3,10 @@
 import struct
 
 from hotlens.model.problems import HotlensError
-from tests.support import document_of
+from tests.support import answer
 
 EPOCH = 1_700_000_000_123_456_789
 HEADER = "Resource, Numa, Start, End, Duration, Explicit, Aff, Strict, Tag, Name"
-
-
-def answer(root, command, *arguments):
-    """Return a command's JSON from this process, which is quicker than starting one."""
-    return document_of([command, "--json", "--root", str(root), *map(str, arguments)])
 
 
 def lines(root, recording, metric="time"):
