@@ -64,11 +64,16 @@ _SYSTEM_CALLS = re.compile(r"yield|futex|syscall|clock_gettime|gettimeofday|cpu_
 
 def waiting_in(site: Site) -> Waiting | None:
     """Return the wait that a frame is part of, if it is."""
-    found = [_classified(name, site.module) for name in _names(site)]
+    return _waiting_in(_names(site), site.module, bool(site.function))
+
+
+@lru_cache(maxsize=65536)
+def _waiting_in(names: tuple[str, ...], module: str, has_symbol: bool) -> Waiting | None:
+    found = [_classified(name, module) for name in names]
     if runtime := next((name for name, each in found if each == Activity.WAITING), None):
         return Waiting(runtime)
     runtime, activity = found[0]
-    is_nameless = activity == Activity.PROBABLY_WAITING and not site.function
+    is_nameless = activity == Activity.PROBABLY_WAITING and not has_symbol
     return Waiting(runtime, is_certain=False) if is_nameless else None
 
 
@@ -110,10 +115,9 @@ def _of_sites(selected: SelectedFacts) -> tuple[np.ndarray, np.ndarray]:
 
 def _names(site: Site) -> tuple[str, ...]:
     """Innermost first."""
-    return (
-        *(line.function for line in site.lines[:-1]),
-        site.name if site.lines else site.function,
-    )
+    if len(site.lines) > 1:
+        return (*[line.function for line in site.lines[:-1]], site.function or site.name)
+    return (site.function or (site.name if site.lines else ""),)
 
 
 @lru_cache(maxsize=65536)
@@ -126,10 +130,15 @@ def _of_frames(names: tuple[str, ...], module: str) -> tuple[Activity, bool]:
     return max(within, default=Activity.SYSTEM), len(within) < len(found)
 
 
+@lru_cache(maxsize=1024)
+def _home(module: str) -> str:
+    name = os.path.basename(module)
+    return next((home for home, pattern in _MODULES.items() if pattern.match(name)), "")
+
+
 @lru_cache(maxsize=65536)
 def _classified(function: str, module: str) -> tuple[str, Activity]:
-    name = os.path.basename(module)
-    home = next((home for home, pattern in _MODULES.items() if pattern.match(name)), "")
+    home = _home(module)
     if home == "kernel":
         return "", Activity.SYSTEM
     if home in _WAITS and not function:

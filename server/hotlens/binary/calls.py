@@ -72,16 +72,13 @@ class Calls:
         if not (make_decoder := decoder_for(self._elf.architecture)):
             return None
         decoder = make_decoder(self._elf.read_at_address(function.start, len(function)))
-        transfers, offset = [], 0
-        for length, flow, target in decoder.steps(0):
-            is_inside = target is not None and 0 <= target < len(function)
-            if flow == "call" or (flow not in ("next", "return") and not is_inside):
-                transfers.append((offset, function.start + offset + length, flow == "call", target))
-            offset += length
-        if offset < len(function):
+        if (transfers := decoder.transfers()) is None:
             return None
         exits = []
-        for offset, after, is_call, target in transfers:
+        for offset, (length, flow, target) in transfers:
+            is_call, after = flow == "call", function.start + offset + length
+            if not is_call and target is not None and 0 <= target < len(function):
+                continue
             if target is not None:
                 exits.append(Exit(after, is_call, function.start + target))
                 continue
@@ -112,5 +109,5 @@ class Calls:
     @cached_property
     def _resolvers(self) -> set[int]:
         tables = [s for s in self._elf.sections if s.type in (SHT_SYMTAB, SHT_DYNSYM)]
-        rows = (row for table in tables for row in self._elf.symbol_rows(table))
-        return {address for _, info, _, address, _ in rows if info & 15 == _IFUNC}
+        columns = map(self._elf.symbol_columns, tables)
+        return {a for c in columns for a in c["st_value"][c["st_info"] & 15 == _IFUNC].tolist()}

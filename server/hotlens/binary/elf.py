@@ -4,17 +4,21 @@ import io
 import os
 import stat
 import struct
+import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from operator import itemgetter
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hotlens.binary.compression import unpack
 from hotlens.model import limits
 from hotlens.model.problems import HotlensError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 MAGIC = b"\x7fELF"
 SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
@@ -156,6 +160,9 @@ class Elf:
             weakref.finalize(self, self._file.close)
             self._version = self._current_version()
             self.size = self._version[0]
+        self._read_at: Callable[[int, int], bytes] = partial(_seek_and_read, self._file)
+        if self.path and hasattr(os, "pread"):  # Threads and forked processes share a position.
+            self._read_at = partial(os.pread, self._file.fileno())
         self._unpacked: dict[Section, bytes] = {}
         head = self.read(0, 16)
         if not head.startswith(MAGIC):
@@ -234,8 +241,7 @@ class Elf:
             raise ElfError(f"a section is larger than the limit of {limits.WHOLE_BYTES >> 30} GiB")
         if offset >= 0 and 0 <= size <= self.size - offset:
             try:
-                self._file.seek(offset)
-                if len(data := self._file.read(size)) == size:
+                if len(data := self._read_at(size, offset)) == size:
                     return data
             except OSError as error:
                 raise ElfError(f"it cannot be read ({error.strerror})") from error
@@ -259,6 +265,21 @@ class Elf:
         size = left if size is None else min(size, left)
         return self.read(found.offset + start, size) if size > 0 else b""
 
+    def unpack_together(self, names: Iterable[str]) -> None:
+        """Decompress sections side by side. Damage shows when one is asked for."""
+
+        def unpack(section: Section) -> None:
+            with suppress(ElfError):
+                self.data(section, 0, 0)
+
+        sections = [s for s in map(self.section, names) if s and s.is_compressed]
+        if self.path and hasattr(os, "pread"):
+            threads = [threading.Thread(target=unpack, args=(s,), daemon=True) for s in sections]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+
     def read_at_address(self, address: int, size: int) -> bytes:
         """Return the bytes at a link-time address, as far as one segment holds them."""
         for segment in self.segments:
@@ -275,18 +296,20 @@ class Elf:
             for name, info, index, value, size in self.symbol_rows(table)
         ]
 
-    def symbol_rows(self, table: Section) -> Iterator[_Row]:
-        """Yield each symbol's name offset, info, section, value and size, with no name read."""
-        return self._rows("Sym", self.data(table), "st_name st_info st_shndx st_value st_size")
+    def symbol_rows(self, table: Section) -> list[_Row]:
+        """Return each symbol's name offset, info, section, value and size, with no name read."""
+        return self.symbol_columns(table).tolist()  # type: ignore[no-any-return]
+
+    def symbol_columns(self, table: Section) -> "np.ndarray":
+        """Return the same as records, whose fields have the standard's names."""
+        return self._columns("Sym", self.data(table), "st_name st_info st_shndx st_value st_size")
 
     def relocations(self, table: Section, first: int = 0, end: int = 1 << 64) -> list[_Row]:
         """Return the offset, type, symbol and addend of the entries that patch these offsets."""
         record, bits = "Rela" if table.type == SHT_RELA else "Rel", 32 if self.is_64 else 8
-        return [
-            (row[0], row[1] % (1 << bits), row[1] >> bits, sum(row[2:]))
-            for row in self._rows(record, self.data(table), "r_offset r_info r_addend")
-            if first <= row[0] < end
-        ]
+        rows = self._columns(record, self.data(table), "r_offset r_info r_addend")
+        rows = rows[(rows["r_offset"] >= first) & (rows["r_offset"] < end)].tolist()
+        return [(row[0], row[1] % (1 << bits), row[1] >> bits, sum(row[2:])) for row in rows]
 
     def linked(self, section: Section) -> Section:
         if section.link >= len(self.sections):
@@ -316,6 +339,17 @@ class Elf:
         row, reorder = _layout(self.order, self.is_64, record, fields)
         rows = row.iter_unpack(data[: len(data) - len(data) % row.size])
         return map(reorder, rows) if reorder else rows
+
+    def _columns(self, record: str, data: bytes, fields: str) -> "np.ndarray":
+        import numpy as np
+
+        size, places = _places(self.order, self.is_64, record, fields)
+        offsets, codes = zip(*places.values(), strict=True)
+        formats = [self.order + code for code in codes]
+        row = np.dtype(
+            {"names": [*places], "formats": formats, "offsets": offsets, "itemsize": size}
+        )
+        return np.frombuffer(data, row, len(data) // size)
 
     def _read_sections(self, offset: int, count: int, names: int) -> list[Section]:
         fields = "sh_name sh_type sh_flags sh_addr sh_offset sh_size sh_link sh_info"
@@ -360,17 +394,33 @@ def _structs(order: str, is_64: bool) -> Any:
 
 
 @cache
+def _places(
+    order: str, is_64: bool, record: str, fields: str
+) -> tuple[int, dict[str, tuple[int, str]]]:
+    """Return a structure's size, and the offset and ``struct`` code of those fields that it has."""
+    size, found = 0, {}
+    for field in getattr(_structs(order, is_64), f"Elf_{record}").subcons:
+        code = {1: "B", 2: "H", 4: "I", 8: "Q"}.get(field.sizeof(), "")
+        # That is the one signed field.
+        found[field.name] = size, code.lower() if field.name == "r_addend" else code
+        size += field.sizeof()
+    return size, {name: found[name] for name in fields.split() if name in found}
+
+
+@cache
 def _layout(order: str, is_64: bool, record: str, fields: str) -> tuple[struct.Struct, Any]:
     """Compile some fields of a structure, since its own ``parse`` takes 6 to 24 µs a row."""
-    codes, found, wanted = order, [], fields.split()
-    for field in getattr(_structs(order, is_64), f"Elf_{record}").subcons:
-        code = f"{field.sizeof()}x"
-        if field.name in wanted:
-            code = {1: "B", 2: "H", 4: "I", 8: "Q"}[field.sizeof()]
-            found.append(field.name)
-        codes += code.lower() if field.name == "r_addend" else code  # The one signed field.
-    places = [found.index(name) for name in wanted if name in found]
-    return struct.Struct(codes), None if places == sorted(places) else itemgetter(*places)
+    size, places = _places(order, is_64, record, fields)
+    codes, ascending = order, sorted(places.values())
+    for offset, code in (*ascending, (size, "")):
+        codes += f"{offset - struct.calcsize(codes)}x{code}"
+    turns = list(map(ascending.index, places.values()))
+    return struct.Struct(codes), None if turns == sorted(turns) else itemgetter(*turns)
+
+
+def _seek_and_read(file: io.BytesIO | io.FileIO, size: int, offset: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
 
 
 def _open(path: str) -> io.FileIO:

@@ -4,6 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
+
 from hotlens.binary.elf import SHT_RELA, Elf, ElfError, ElfSymbol, Section
 from hotlens.model.code import Code
 
@@ -52,15 +54,19 @@ class ObjectFile(Elf):
         section = self._placed[after - 1] if after else None
         return self.data(section, address - section.address, size) if section else b""
 
-    def symbol_rows(self, table: Section) -> Iterator[tuple[int, ...]]:
-        wide = self.data(".symtab_shndx")
-        for row, (name, info, index, value, size) in enumerate(super().symbol_rows(table)):
-            if index >= _SHN_LORESERVE:
-                word = wide[4 * row : 4 * row + 4] if index == _SHN_XINDEX else b""
-                index = int.from_bytes(word, "big" if self.order == ">" else "little")
-            if index >= len(self.sections):
-                raise ElfError("its symbols are damaged")
-            yield name, info, index, self.sections[index].address + value, size
+    def symbol_columns(self, table: Section) -> np.ndarray:
+        stored, wide = super().symbol_columns(table), self.data(".symtab_shndx")
+        symbols = stored.astype([(name, np.uint64) for name in stored.dtype.names or ()])
+        indexes = symbols["st_shndx"]
+        for row in np.flatnonzero(indexes >= _SHN_LORESERVE).tolist():
+            word = wide[4 * row : 4 * row + 4] if indexes[row] == _SHN_XINDEX else b""
+            indexes[row] = int.from_bytes(word, "big" if self.order == ">" else "little")
+        if (indexes >= len(self.sections)).any():
+            raise ElfError("its symbols are damaged")
+        symbols["st_value"] += np.array([s.address % 2**64 for s in self.sections], np.uint64)[
+            indexes
+        ]
+        return symbols
 
     def references(self, code: Code) -> list[tuple[int, str, int]]:
         """Return each relocated instruction's address, with a symbol and the distance from it."""

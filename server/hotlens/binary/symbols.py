@@ -4,9 +4,11 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from hotlens.binary.elf import SHT_DYNSYM, SHT_REL, SHT_RELA, SHT_SYMTAB, Elf, Section, text_at
 from hotlens.binary.stubs import PLT_SECTIONS
@@ -24,8 +26,8 @@ class Symbol(NamedTuple):
     size: int
 
 
-#: An address, a size, a binding, a string table and the name's offset in it.
-_Row = tuple[int, int, int, bytes, int]
+#: ``name`` is an offset in the joined string tables.
+_ROW = np.dtype([("start", np.uint64), ("size", np.uint64), ("binding", np.uint8), ("name", int)])
 
 
 class SymbolTable:
@@ -35,14 +37,17 @@ class SymbolTable:
         self._binary = binary
         #: The functions of a 32-bit ARM program that are in Thumb code.
         self.thumb: set[int] = set()
-        rows = _functions(binary) + (_functions(debug) if debug and debug is not binary else [])
+        self._names, rows = _functions(
+            [binary, debug] if debug and debug is not binary else [binary]
+        )
         if binary.architecture == "arm":
-            self.thumb = {row[0] - 1 for row in rows if row[0] & 1}
-            rows = [(row[0] & ~1, *row[1:]) for row in rows]
-        self._rows = sorted(rows, key=itemgetter(0))
-        self._starts = [row[0] for row in self._rows]
+            is_thumb = rows["start"] & 1
+            rows["start"] -= is_thumb
+            self.thumb = set(rows["start"][is_thumb > 0].tolist())
+        self._rows = rows = rows[np.argsort(rows["start"], kind="stable")]
+        self._starts: list[int] = rows["start"].tolist()
         #: Per row, the furthest that it or an earlier one reaches.
-        self._reach = list(accumulate([row[0] + row[1] for row in self._rows], max))
+        self._reach: list[int] = np.maximum.accumulate(rows["start"] + rows["size"]).tolist()
         self._chosen: dict[int, Symbol] = {}
 
     def at(self, address: int) -> Symbol | None:
@@ -58,7 +63,7 @@ class SymbolTable:
         """Return the functions that have this name, as their own or as an alias."""
         return [
             Symbol(name, symbol.address, symbol.size)
-            for address in self._addresses_by_name.get(name, ())
+            for address in self._addresses_by_name.get(name.encode(errors="replace"), ())
             if (symbol := self._function_at(address)) and symbol.address == address
         ]
 
@@ -90,7 +95,7 @@ class SymbolTable:
     def _choose(self, start: int) -> Symbol:
         """Pick the best of the names at an address. One without a size reaches to the next."""
         first, after = bisect_left(self._starts, start), bisect_right(self._starts, start)
-        aliases = self._rows[first:after]
+        aliases = self._rows[first:after].tolist()
         size = max(row[1] for row in aliases)
         if not size and self._reach[first] <= start:
             sections = self._binary.sections
@@ -100,13 +105,15 @@ class SymbolTable:
                 if s.is_executable and 0 <= start - s.address < s.size
             ]
             size = min([*ends, *self._starts[after : after + 1]]) - start if ends else 0
-        return Symbol(text_at(*max(aliases, key=_merit)[3:]), start, size)
+        named = [(text_at(self._names, name), own, binding) for _, own, binding, name in aliases]
+        return Symbol(max(named, key=_merit)[0], start, size)
 
     @cached_property
-    def _addresses_by_name(self) -> dict[str, dict[int, None]]:
-        addresses: dict[str, dict[int, None]] = {}
-        for address, _, _, names, name in self._rows:
-            addresses.setdefault(text_at(names, name).partition("@")[0], {})[address] = None
+    def _addresses_by_name(self) -> dict[bytes, dict[int, None]]:
+        addresses: dict[bytes, dict[int, None]] = {}
+        names = self._names.replace(b"@", b"\0")  # Without versions.
+        for address, at in zip(self._starts, self._rows["name"].tolist(), strict=True):
+            addresses.setdefault(names[at : names.find(0, at)], {})[address] = None
         return addresses
 
     @cached_property
@@ -115,7 +122,8 @@ class SymbolTable:
         binary = self._binary
         for table in binary.sections:
             if table.type == SHT_DYNSYM:
-                return binary.data(binary.linked(table)), [r[0] for r in binary.symbol_rows(table)]
+                offsets = binary.symbol_columns(table)["st_name"].tolist()
+                return binary.data(binary.linked(table)), offsets
         return b"", []
 
     @cached_property
@@ -152,30 +160,30 @@ class SymbolTable:
         return sorted(stubs, key=itemgetter(1))
 
 
-def _functions(elf: Elf) -> list[_Row]:
+def _functions(files: list[Elf]) -> tuple[bytes, np.ndarray]:
     """List the functions and the labels in code, less ARM's ``$x`` marks and local ``.L`` ones."""
-    code = {index for index, section in enumerate(elf.sections) if section.is_executable}
-    rows: list[_Row] = []
-    for table in elf.sections:
-        if table.type in (SHT_SYMTAB, SHT_DYNSYM):
-            names = elf.data(elf.linked(table))
-            rows += [
-                (value, size, info >> 4, names, name)
-                for name, info, section, value, size in elf.symbol_rows(table)
-                if section in code
-                and name
-                and (
-                    info & 15 in (_FUNC, _IFUNC)
-                    or (info & 15 == _NOTYPE and not names.startswith((b"$", b".L"), name))
-                )
-            ]
-    return rows
+    every_name, parts = b"", [np.empty(0, _ROW)]
+    for elf in files:
+        code = [index for index, section in enumerate(elf.sections) if section.is_executable]
+        for table in (s for s in elf.sections if s.type in (SHT_SYMTAB, SHT_DYNSYM)):
+            names, symbols = elf.data(elf.linked(table)), elf.symbol_columns(table)
+            symbols = symbols[np.isin(symbols["st_shndx"], code) & (symbols["st_name"] > 0)]
+            kinds = symbols["st_info"] & 15
+            is_kept, is_label = (kinds == _FUNC) | (kinds == _IFUNC), kinds == _NOTYPE
+            labels = symbols["st_name"][is_label].tolist()
+            is_kept[is_label] = [not names.startswith((b"$", b".L"), at) for at in labels]
+            symbols = symbols[is_kept]
+            offsets = np.minimum(symbols["st_name"].astype(int), len(names)) + len(every_name)
+            parts.append(rows := np.empty(len(symbols), _ROW))
+            rows["start"], rows["size"] = symbols["st_value"], symbols["st_size"]
+            rows["binding"], rows["name"] = symbols["st_info"] >> 4, offsets
+            every_name += names + b"\0"
+    return every_name, np.concatenate(parts)
 
 
-def _merit(row: _Row) -> tuple[bool, bool, bool, int]:
+def _merit(alias: tuple[str, int, int]) -> tuple[bool, bool, bool, int]:
     """Rank aliases as perf does: sized, not weak, global, and with the fewest underscores."""
-    _, size, binding, names, offset = row
-    name = text_at(names, offset)
+    name, size, binding = alias
     return size > 0, binding != _WEAK, binding == _GLOBAL, len(name.lstrip("_")) - len(name)
 
 

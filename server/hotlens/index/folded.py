@@ -93,9 +93,11 @@ def _folded_frames(binary: _Binary) -> Iterator[tuple[int, _Folded]]:
     if not (table := next((s for s in elf.sections if s.type == SHT_SYMTAB), None)):
         return
     offsets: dict[tuple[int, int], list[int]] = {}
-    for name, info, _, start, size in elf.symbol_rows(table):
-        if info & 15 == _FUNC and size:
-            offsets.setdefault((start, start + size), []).append(name)
+    rows = elf.symbol_columns(table)
+    rows = rows[(rows["st_info"] & 15 == _FUNC) & (rows["st_size"] > 0)]
+    _, which, counts = np.unique(rows["st_value"], return_inverse=True, return_counts=True)
+    for name, _, _, start, size in rows[counts[which] > 1].tolist():
+        offsets.setdefault((start, start + size), []).append(name)
     strings = cache(lambda: elf.data(elf.linked(table)))
     symbols, starts = {}, {}
     for extent, at in offsets.items():

@@ -19,6 +19,9 @@ class Decoder(Protocol):
     def steps(self, offset: int) -> Iterator[Step]:
         """Decode onwards, until the code ends or an instruction is unknown."""
 
+    def transfers(self) -> list[tuple[int, Step]] | None:
+        """Return the calls and jumps, each with its offset; None if an instruction is unknown."""
+
     def outline(self) -> tuple[list[int], set[int]] | None:
         """Return all lengths, and the offsets outside that calls and jumps name or read from.
 

@@ -75,6 +75,14 @@ class CapstoneDecoder:
                 yield self._step(offset, length, f"{mnemonic} {operands}")
                 offset += length
 
+    def transfers(self) -> list[tuple[int, Step]] | None:
+        found, offset = [], 0
+        for step in self.steps(0):
+            if step[1] not in ("next", "return"):
+                found.append((offset, step))
+            offset += step[0]
+        return None if offset < len(self._data) else found
+
     def outline(self) -> None:
         return None
 

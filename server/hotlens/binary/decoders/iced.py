@@ -43,18 +43,21 @@ class IcedDecoder:
         decoder, plain = self._decoder, FlowControl.NEXT
         decoder.position = decoder.ip = offset
         for instruction in decoder:
-            control = instruction.flow_control
-            if control == plain:
+            if instruction.flow_control == plain:
                 yield instruction.len, "next", None
             elif instruction.is_invalid:
                 return
-            elif instruction.op0_kind in _NEAR:
-                yield instruction.len, _FLOWS[control], self._signed(instruction.near_branch_target)
-            elif instruction.mnemonic == Mnemonic.INT3:
-                yield instruction.len, "return", None
             else:
-                flow = _FLOWS.get(control, "next")
-                yield instruction.len, "next" if flow == "branch" else flow, None
+                yield self._transfer(instruction)
+
+    def transfers(self) -> list[tuple[int, Step]] | None:
+        self._decoder.position = self._decoder.ip = 0
+        plain = FlowControl.NEXT
+        others = [each for each in self._decoder if each.flow_control != plain]
+        if any(each.is_invalid for each in others):
+            return None
+        steps = ((each.ip, self._transfer(each)) for each in others)
+        return [found for found in steps if found[1][1] not in ("next", "return")]
 
     def outline(self) -> tuple[list[int], set[int]] | None:
         self._decoder.position = self._decoder.ip = 0
@@ -81,6 +84,14 @@ class IcedDecoder:
         if instruction.is_ip_rel_memory_operand:
             return self._signed(instruction.ip_rel_memory_address)
         return None
+
+    def _transfer(self, instruction: Instruction) -> Step:
+        flow = _FLOWS.get(instruction.flow_control, "next")
+        if instruction.op0_kind in _NEAR:
+            return instruction.len, flow, self._signed(instruction.near_branch_target)
+        if instruction.mnemonic == Mnemonic.INT3:
+            return instruction.len, "return", None
+        return instruction.len, "next" if flow == "branch" else flow, None
 
     def _at(self, offset: int) -> Instruction:
         self._decoder.position = self._decoder.ip = offset

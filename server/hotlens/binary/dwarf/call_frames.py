@@ -2,14 +2,17 @@
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
-from hotlens.binary.dwarf.encoding import Encoding, initial_length, sleb, uleb
+from hotlens.binary.dwarf.encoding import DAMAGE, Encoding, initial_length, sleb, uleb
 
 #: ``at``: saved at the frame address plus an offset; ``value``: that sum itself.
 How = Literal["at", "value", "register", "at expression", "expression", "undefined"]
+#: An opcode in its long form, its numbers and its block.
+_Instruction = tuple[int, int, int, bytes]
 
 _POINTER_CODES = {2: "H", 3: "I", 4: "Q", 0xA: "h", 0xB: "i", 0xC: "q"}
 _PC_RELATIVE = 0x10
@@ -24,7 +27,8 @@ _OPERANDS = {
     **dict.fromkeys((0x10, 0x16), "ub"),
     **dict(zip((0x01, 0x02, 0x03, 0x04, 0x0F, 0x13), "pBHIbs", strict=True)),
 }
-_SET_LOC, _ADVANCE, _OFFSET, _RESTORE = 0x01, 0x02, 0x05, 0x06
+_SET_LOC, _ADVANCE, _OFFSET, _RESTORE, _DEF_CFA_OFFSET = 0x01, 0x02, 0x05, 0x06, 0x0E
+_KEPT_FUNCTIONS = 4096
 
 
 class Row(NamedTuple):
@@ -63,6 +67,8 @@ class CallFrames:
         self._data, self._address, self._encoding = data, address, encoding
         self._index, self._index_address = index, index_address
         self._commons: dict[int, _Common] = {}
+        self._description = lru_cache(_KEPT_FUNCTIONS)(self._read_description)
+        self._rows = lru_cache(_KEPT_FUNCTIONS)(self._run_description)
 
     def extent_at(self, address: int) -> range | None:
         """Return the addresses of the function, or of the part of one, that holds an address."""
@@ -72,17 +78,23 @@ class CallFrames:
     def row_at(self, address: int) -> Row | None:
         if not (found := self._description_at(address)):
             return None
-        common, start, _, position, end = found
+        ends, rows = self._rows(found)
+        return rows[bisect_right(ends, address)]
+
+    def _run_description(
+        self, description: tuple[_Common, int, int, int, int]
+    ) -> tuple[list[int], list[Row]]:
+        """Return where each of a function's rows ends, and the rows up to any damage."""
+        common, start, size, position, end = description
         if common.augmentation.startswith(b"z"):
             position = sum(uleb(self._data, position))
-        state = _State(common)
-        state.run(self._instructions(common, common.start, common.end), start, address)
-        state.initial = dict(state.registers)
-        state.run(self._instructions(common, position, end), start, address)
-        frame_address = state.expression or (state.register, state.offset)
-        return Row(
-            frame_address, state.registers, common.return_register, b"S" in common.augmentation
-        )
+        state = _State(common, start)
+        with suppress(*DAMAGE):
+            state.run(self._instructions(common, common.start, common.end))
+            state.initial = state.registers
+            state.run(self._instructions(common, position, end))
+            state.run([(_SET_LOC, start + size, 0, b"")])
+        return state.ends, state.rows
 
     def _description_at(self, address: int) -> tuple[_Common, int, int, int, int] | None:
         starts, offsets, base, shift = self._table
@@ -102,7 +114,7 @@ class CallFrames:
         while position + 8 <= len(self._data):
             end, common, _ = self._header(position)
             # Removed code is left at address 0.
-            if common is not None and (start := self._description(position)[1]):
+            if common is not None and (start := self._read_description(position)[1]):
                 entries.append((start, position))
             position = end
         entries.sort()
@@ -118,7 +130,7 @@ class CallFrames:
             return end, None if common in (2**32 - 1, 2**64 - 1) else common, body
         return end, position - common if common else None, body
 
-    def _description(self, position: int) -> tuple[_Common, int, int, int, int]:
+    def _read_description(self, position: int) -> tuple[_Common, int, int, int, int]:
         end, at, position = self._header(position)
         if at is None:
             raise ValueError("a frame description is missing")
@@ -159,88 +171,94 @@ class CallFrames:
             value += (self._address or 0) + position
         return value, end
 
-    def _instructions(
-        self, common: _Common, position: int, end: int
-    ) -> Iterator[tuple[int, list[int], bytes]]:
-        """Yield each opcode, in its long form, with its numbers and its block."""
+    def _instructions(self, common: _Common, position: int, end: int) -> Iterator[_Instruction]:
         data = self._data
         while position < end:
-            opcode, block = data[position], b""
+            opcode = data[position]
             position += 1
-            numbers = [opcode & 0x3F] if opcode >> 6 else []
-            if opcode >> 6:
-                opcode, operands = ((_ADVANCE, ""), (_OFFSET, "u"), (_RESTORE, ""))[
-                    (opcode >> 6) - 1
-                ]
-            else:
-                operands = _OPERANDS[opcode]
-            for kind in operands:
-                if kind in "usb":
-                    value, position = (sleb if kind == "s" else uleb)(data, position)
-                elif kind == "p":
-                    value, position = self._pointer(common.pointer_encoding, position)
-                else:
-                    value, position = self._encoding.unpack(kind, data, position)
-                if kind == "b":
-                    block, position = data[position : position + value], position + value
-                numbers.append(value)
-            yield opcode, numbers, block
+            if opcode >= 0xC0:
+                yield _RESTORE, opcode - 0xC0, 0, b""
+            elif opcode >= 0x80:
+                offset, position = uleb(data, position)
+                yield _OFFSET, opcode - 0x80, offset, b""
+            elif opcode >= 0x40:
+                yield _ADVANCE, opcode - 0x40, 0, b""
+            elif opcode == _DEF_CFA_OFFSET:
+                offset, position = uleb(data, position)
+                yield opcode, offset, 0, b""
+            elif opcode:
+                numbers, block = [0, 0], b""
+                for at, kind in enumerate(_OPERANDS[opcode]):
+                    if kind in "usb":
+                        value, position = (sleb if kind == "s" else uleb)(data, position)
+                    elif kind == "p":
+                        value, position = self._pointer(common.pointer_encoding, position)
+                    else:
+                        value, position = self._encoding.unpack(kind, data, position)
+                    if kind == "b":
+                        block, position = data[position : position + value], position + value
+                    numbers[at] = value
+                yield opcode, numbers[0], numbers[1], block
 
 
 class _State:
-    def __init__(self, common: _Common) -> None:
-        self._common = common
+    """Rows share ``registers``, so it is replaced and never changed."""
+
+    def __init__(self, common: _Common, location: int) -> None:
+        self._common, self._location = common, location
+        self.ends: list[int] = []
+        self.rows: list[Row] = []
         self.register = self.offset = 0
         self.expression = b""
         self.registers: dict[int, tuple[How, int | bytes]] = {}
         self.initial = self.registers
         self._remembered: list[tuple[int, int, bytes, dict[int, tuple[How, int | bytes]]]] = []
 
-    def run(
-        self, instructions: Iterator[tuple[int, list[int], bytes]], location: int, address: int
-    ) -> None:
-        for opcode, numbers, block in instructions:
-            if _SET_LOC <= opcode <= 0x04:
-                is_set = opcode == _SET_LOC
-                location = (
-                    numbers[0] if is_set else location + numbers[0] * self._common.code_factor
-                )
-                if location > address:
-                    return
+    def run(self, instructions: Iterable[_Instruction]) -> None:
+        common, ends, rows = self._common, self.ends, self.rows
+        rest = common.return_register, b"S" in common.augmentation
+        for opcode, first, second, block in instructions:
+            if opcode <= 0x04:
+                step = first - self._location if opcode == _SET_LOC else first * common.code_factor
+                self._location += step
+                ends.append(self._location)
+                frame_address = self.expression or (self.register, self.offset)
+                rows.append(Row(frame_address, self.registers, *rest))
+            elif opcode == _DEF_CFA_OFFSET:
+                self.offset = first
             else:
-                self._apply(opcode, numbers, block)
+                self._apply(opcode, first, second, block)
 
-    def _apply(self, opcode: int, numbers: list[int], block: bytes) -> None:
+    def _apply(self, opcode: int, first: int, second: int, block: bytes) -> None:
         factor, registers = self._common.data_factor, self.registers
         match opcode:
             case 0x05 | 0x11:  # offset
-                registers[numbers[0]] = "at", numbers[1] * factor
-            case 0x14 | 0x15:  # val_offset
-                registers[numbers[0]] = "value", numbers[1] * factor
-            case 0x06 if numbers[0] in self.initial:  # restore
-                registers[numbers[0]] = self.initial[numbers[0]]
-            case 0x06 | 0x08:  # same_value
-                registers.pop(numbers[0], None)
-            case 0x07:
-                registers[numbers[0]] = "undefined", 0
-            case 0x09:
-                registers[numbers[0]] = "register", numbers[1]
-            case 0x10:
-                registers[numbers[0]] = "at expression", block
-            case 0x16:
-                registers[numbers[0]] = "expression", block
+                self.registers = {**registers, first: ("at", second * factor)}
             case 0x0A:  # remember_state
-                self._remembered.append(
-                    (self.register, self.offset, self.expression, dict(registers))
-                )
+                self._remembered.append((self.register, self.offset, self.expression, registers))
             case 0x0B:  # restore_state
                 self.register, self.offset, self.expression, self.registers = self._remembered.pop()
             case 0x0C | 0x12:  # def_cfa
-                self.register, self.expression = numbers[0], b""
-                self.offset = numbers[1] * (factor if opcode == 0x12 else 1)
+                self.register, self.expression = first, b""
+                self.offset = second * (factor if opcode == 0x12 else 1)
+            case 0x14 | 0x15:  # val_offset
+                self.registers = {**registers, first: ("value", second * factor)}
+            case 0x06 if first in self.initial:  # restore
+                self.registers = {**registers, first: self.initial[first]}
+            case 0x06 | 0x08:  # same_value
+                self.registers = dict(registers)
+                self.registers.pop(first, None)
+            case 0x07:
+                self.registers = {**registers, first: ("undefined", 0)}
+            case 0x09:
+                self.registers = {**registers, first: ("register", second)}
+            case 0x10:
+                self.registers = {**registers, first: ("at expression", block)}
+            case 0x16:
+                self.registers = {**registers, first: ("expression", block)}
             case 0x0D:  # def_cfa_register
-                self.register, self.expression = numbers[0], b""
-            case 0x0E | 0x13:  # def_cfa_offset
-                self.offset = numbers[0] * (factor if opcode == 0x13 else 1)
+                self.register, self.expression = first, b""
+            case 0x13:  # def_cfa_offset_sf
+                self.offset = first * factor
             case 0x0F:  # def_cfa_expression
                 self.expression = block
