@@ -1,7 +1,8 @@
 """The one way in which Hotlens starts more of itself. Messages cross the pipes as pickles.
 
 A child is a plain interpreter: ``multiprocessing`` would import the caller's main module again. It
-leads a process group, which it takes along as soon as its input closes, even in mid-work.
+leads a process group, which it takes along as soon as its input closes, even in mid-work. For a
+short share of work, a process of Hotlens's own may be forked instead.
 """
 
 import gc
@@ -11,13 +12,14 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any, TypeVar
 
-from hotlens.model import limits
+from hotlens.model.process import take_over
 
 _Share = TypeVar("_Share")
 _Answer = TypeVar("_Answer")
@@ -84,12 +86,56 @@ def map_shares(
                 children.append(child := start(_answer_once))
                 stack.callback(child.close)
                 threading.Thread(target=child.send, args=(partial(elsewhere, share),)).start()
-        answers = [here(shares[0])]
-        for number, share in enumerate(shares[1:]):
-            replies: list[_Answer]
-            replies = next(children[number].received(), []) if number < len(children) else []
-            answers += replies or [here(share)]
+        return _gathered(here, shares, children)
+
+
+def map_forked(
+    here: Callable[[_Share], _Answer],
+    elsewhere: Callable[[_Share], _Answer],
+    shares: Sequence[_Share],
+) -> list[_Answer]:
+    """Like ``map_shares``, with copies of this process, which start at once and know all it knows.
+
+    ``elsewhere`` must only compute: a copy lacks the other threads, whose locks stay as they were.
+    """
+    with ExitStack() as stack:
+        children = []
+        with suppress(OSError), warnings.catch_warnings(action="ignore"):  # About those threads.
+            for share in shares[1:]:
+                children.append(stack.enter_context(_forked(partial(elsewhere, share))))
+        return _gathered(here, shares, children)
+
+
+def _gathered(
+    here: Callable[[_Share], _Answer], shares: Sequence[_Share], children: list[Channel]
+) -> list[_Answer]:
+    answers = [here(shares[0])]
+    for number, share in enumerate(shares[1:]):
+        replies: list[_Answer]
+        replies = next(children[number].received(), []) if number < len(children) else []
+        answers += replies or [here(share)]
     return answers
+
+
+@contextmanager
+def _forked(work: Callable[[], object]) -> Iterator[Channel]:
+    reading, writing = os.pipe()
+    with open(reading, "rb") as source, open(writing, "wb") as sink:
+        channel = Channel(source, sink)
+        if not (pid := os.fork()):
+            try:
+                source.close()
+                gc.disable()  # A collection would copy every page that holds an object.
+                _answer_once(channel, iter([work]))
+            finally:
+                os._exit(0)
+        sink.close()
+        try:
+            yield channel
+        finally:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
 
 
 def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
@@ -108,7 +154,7 @@ def _answer_once(parent: Channel, messages: Iterator[Any]) -> None:
 
 
 def _serve() -> None:
-    gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
+    take_over()
     parent, messages = Channel(*take_standard_streams()), SimpleQueue[Any]()
 
     def listen() -> None:

@@ -15,11 +15,12 @@ from hotlens.binary.mentions import addresses_in_files
 from hotlens.binary.names import demangle
 from hotlens.binary.objects import ObjectFile
 from hotlens.binary.symbols import Symbol, SymbolTable
-from hotlens.children import cores, map_shares
+from hotlens.children import cores, map_forked, map_shares
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged, changes, in_order_of_appearance
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
+from hotlens.model.process import may_fork
 from hotlens.model.recordings import FoundBinary
 from hotlens.model.stack_table import LINE_BITS, Stack, StackTable, TableBuilder, TabledStacks
 
@@ -151,12 +152,15 @@ class Program:
         self, dwarf: DebugInfo, addresses: np.ndarray
     ) -> tuple[StackTable, np.ndarray]:
         dwarf.progress = self._progress or dwarf.progress
-        shares = dwarf.shares(addresses, min(cores(), _MOST_PROCESSES))
+        shares = dwarf.shares(addresses, min(cores(), _MOST_PROCESSES), are_copies=may_fork())
         if len(shares) == 1:
             return self._look_up(addresses)[:2]
         builder, keys = TableBuilder(), np.full(len(addresses), -1)
-        elsewhere = partial(_look_up_anew, self._found)
-        answers = map_shares(self._look_up, elsewhere, [addresses[share] for share in shares])
+        parts = [addresses[share] for share in shares]
+        if may_fork():
+            answers = map_forked(self._look_up, partial(self._look_up_quietly, dwarf), parts)
+        else:
+            answers = map_shares(self._look_up, partial(_look_up_anew, self._found), parts)
         for share, (table, found, checksums, problems) in zip(shares, answers, strict=True):
             keys[share] = builder.add(table, found)
             dwarf.checksums.update(checksums)
@@ -168,6 +172,10 @@ class Program:
         keys = self._ask_dwarf(lambda dwarf: dwarf.stacks_at(addresses, builder))
         keys = np.full(len(addresses), -1) if keys is None else keys
         return builder.table(), keys, self.checksums(), self.problems
+
+    def _look_up_quietly(self, dwarf: DebugInfo, addresses: np.ndarray) -> _Lines:
+        dwarf.progress = lambda share: None
+        return self._look_up(addresses)
 
     def _name_at(self, address: int) -> str:
         symbol = self.symbol_at(address)

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from hotlens.cli.asking import PARAMETERS, asking_command
-from hotlens.model import limits
 from hotlens.model.problems import HotlensError, UsageError, unforeseen
+from hotlens.model.process import take_over
 from hotlens.render.common.plain import printable
 
 #: Each is the click command of that name in the module of that name, imported when it is run.
@@ -50,8 +50,7 @@ def _hotlens() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
-    gc.freeze()  # What was imported is no garbage.
+    take_over()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

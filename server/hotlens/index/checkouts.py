@@ -4,7 +4,6 @@ It is stored as MessagePack in zstd, by field name: add fields with a default.
 """
 
 import os
-import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -95,7 +94,7 @@ def save_checkout(store: Store, key: str, checkout: Checkout) -> None:
         options: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
         file.write(zstd.compress(msgspec.msgpack.encode(checkout), options=options))
 
-    checkout.token = secrets.token_hex(8)
+    checkout.token = os.urandom(8).hex()
     store.write(checkout.name(key, ".sources"), write, read_checkout)
 
 

@@ -1,6 +1,6 @@
 """A recording's located facts in the store: each stage is run once, and again only to do better."""
 
-import secrets
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -90,7 +90,7 @@ class Stages:
                 facts, read_sizes = old.facts, old.header.read_sizes
         header = describe(self._recording, facts)
         header.requests, header.locating, header.read_sizes = requests, locating, read_sizes
-        header.token = secrets.token_hex(8)
+        header.token = os.urandom(8).hex()
         if self._recording.format == "pack":
             with open_bytes(self._recording.path, []) as file:
                 header.anchors = read_header(file).anchors

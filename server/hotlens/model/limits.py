@@ -18,9 +18,6 @@ TREE_FRAMES = 1024
 #: A source file that is snapshotted and followed through edits.
 SOURCE_BYTES = 32 << 20
 
-#: Each collection of cycles walks a recording's frames or a snapshot, and finds next to none.
-OBJECTS_PER_COLLECTION = 100_000
-
 
 def unpacked_bytes(stored: int, ratio: int = RATIO) -> int:
     """Return the most that compressed bytes may unpack to. A megabyte does no harm."""

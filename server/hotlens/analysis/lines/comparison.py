@@ -2,7 +2,6 @@
 
 import math
 import os
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -240,7 +239,7 @@ def _measures(
 
 
 def _mean(runs: list[_Measure]) -> float:
-    return runs[0].value if len(runs) == 1 else statistics.fmean(run.value for run in runs)
+    return runs[0].value if len(runs) == 1 else math.fsum(run.value for run in runs) / len(runs)
 
 
 def _noise(before: list[_Measure], after: list[_Measure], sigmas: float) -> float:

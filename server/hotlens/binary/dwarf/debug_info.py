@@ -25,12 +25,13 @@ from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
 from hotlens.model.stack_table import TableBuilder
 
-#: This much of ``.debug_info`` takes about twice as long to search as a process takes to start.
-SHARE_BYTES = 24 << 20
+#: This much of ``.debug_info`` takes about three times as long to search as a process costs.
+SHARE_BYTES = 12 << 20
 #: An address takes about as long as this many bytes of its unit.
-_ADDRESS_BYTES = 500
+_ADDRESS_BYTES = 100
 #: How much of the units that were referred to stays in memory from one unit to the next.
 _KEPT_BYTES = 32 << 20
+_SECTIONS = [f".debug_{name}" for name in "info str line abbrev rnglists ranges".split()]
 
 
 class DebugInfo:
@@ -45,6 +46,8 @@ class DebugInfo:
         self.checksums: dict[str, str] = {}
         self._binary, self._symbol_at, self._problems = binary, symbol_at, problems
         self._file = open_dwarf(elf)
+        for file in filter(None, (self._file, self._file.supplement)):
+            file.elf.unpack_together(_SECTIONS)
         self._split_units = SplitUnits([binary, elf.path])
         self._declarations = Declarations()
         self._demangle, self._readable = cache(demangle), cache(self._with_readable_name)
@@ -69,12 +72,16 @@ class DebugInfo:
                 break
         return keys
 
-    def shares(self, addresses: np.ndarray, n_processes: int) -> list[np.ndarray]:
+    def shares(
+        self, addresses: np.ndarray, n_processes: int, *, are_copies: bool
+    ) -> list[np.ndarray]:
         """Divide the indexes of addresses, by unit, into as many shares as are worth a process."""
         owners, work = np.zeros(len(addresses), int), []
         section = self._file.elf.section(".debug_info")
-        # Every process would unpack a compressed section whole.
-        if section and not section.is_compressed and section.size > SHARE_BYTES:
+        # Every new process would unpack a compressed section whole.
+        is_large = section and not section.is_compressed and section.size > SHARE_BYTES
+        most_work = sum(unit.size for unit in self._units()) + _ADDRESS_BYTES * len(addresses)
+        if min(n_processes, most_work // SHARE_BYTES) > 1 and (is_large or are_copies):
             ascending, is_left = addresses.tolist(), np.ones(len(addresses), bool)
             for unit in self._units_near(ascending):
                 with self._reading(unit):
