@@ -1,4 +1,5 @@
 import hashlib
+import os
 import random
 import shutil
 import struct
@@ -6,12 +7,13 @@ import sys
 
 import pytest
 
-from hotlens.binary.dwarf import debug_info
+from hotlens.binary.dwarf import compiled, debug_info, scopes
 from hotlens.binary.dwarf.encoding import Encoding
 from hotlens.binary.dwarf.line_table import SET_ADDRESS, LineTable
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import demangle
-from hotlens.children import map_shares
+from hotlens.children import map_forked, map_shares
+from hotlens.model import process
 from tests.binary.building import (
     PROGRAMS,
     assert_agrees,
@@ -53,9 +55,15 @@ WORDSTATS = DATA / "perf-cpp/build/wordstats"
         ("clang++", FOREIGN + "powerpc-linux-gnu"),
     ],
 )
-def test_every_instruction_agrees_with_llvm_symbolizer(tmp_path, compiler, flags):
+def test_every_instruction_agrees_with_llvm_symbolizer(tmp_path, monkeypatch, compiler, flags):
     binary = build(tmp_path, compiler, flags)
-    assert_agrees(opened(binary), binary)
+    found = assert_agrees(opened(binary), binary)
+    if "powerpc" not in flags and compiled.library():
+        with monkeypatch.context() as patch:
+            patch.delattr(scopes, "_Walk")
+            assert stacks_by_address(opened(binary)) == found, "the helper left a unit to Python"
+    monkeypatch.setattr(compiled, "library", lambda: None)
+    assert stacks_by_address(opened(binary)) == found
 
 
 @pytest.mark.parametrize("flags", ["-Clto", "-Csplit-debuginfo=packed"])
@@ -69,6 +77,7 @@ def test_rust(tmp_path, flags):
 
 
 @pytest.mark.parametrize("binary", ["perf-cpp/build/wordstats", "xbyak-kernels-o2/build/head"])
+@pytest.mark.usefixtures("either_scanner")
 def test_recorded_binaries(binary):
     assert_agrees(opened(DATA / binary), DATA / binary)
 
@@ -83,6 +92,24 @@ def test_a_look_up_that_is_shared_between_processes(monkeypatch, interpreter):
     monkeypatch.setattr(debug_info, "SHARE_BYTES", 1000)
     monkeypatch.setattr(sys, "executable", interpreter)
     assert_agrees(opened(WORDSTATS), WORDSTATS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_look_up_that_is_shared_between_copies(tmp_path, monkeypatch):
+    monkeypatch.setattr(debug_info, "SHARE_BYTES", 1000)
+    monkeypatch.setattr(process, "_is_own", True)
+    monkeypatch.setattr("hotlens.binary.program.cores", lambda: 3)
+    monkeypatch.delattr("hotlens.binary.program.map_shares")
+    call(program("objcopy"), "--compress-debug-sections", WORDSTATS, tmp_path / "packed")
+    assert_agrees(opened(tmp_path / "packed"), WORDSTATS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_share_whose_copy_fails_or_dies_is_answered_here():
+    def elsewhere(number):
+        return os._exit(1) if number == 12 else hex(110 // (number - 13))
+
+    assert map_forked(str, elsewhere, [10, 24, 12, 13]) == ["10", "0xa", "12", "13"]
 
 
 def test_other_shares_are_answered_by_children():
@@ -235,6 +262,7 @@ def test_a_binary_that_is_overwritten_gives_no_lines(tmp_path):
     assert any("overwritten" in problem.cause for problem in found.problems)
 
 
+@pytest.mark.usefixtures("either_scanner")
 def test_damage_never_raises(tmp_path):
     source = DATA / "perf-cpp/build/libdistance.so"
     whole, generator, n_reported = source.read_bytes(), random.Random(1), 0

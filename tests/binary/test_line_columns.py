@@ -1,4 +1,4 @@
-"""Line programs that run in numpy, against the rows that were written into them."""
+"""Line programs that run in C and in numpy, against the rows that were written into them."""
 
 import random
 import struct
@@ -56,6 +56,7 @@ def sequence(draw, address, order, step, expected):
     return text + b"\2\1\0\1\1"
 
 
+@pytest.mark.usefixtures("either_scanner")
 @pytest.mark.parametrize("is_unusual", [False, True])
 @pytest.mark.parametrize(("order", "step"), [("<", 1), (">", 4)])
 def test_rows_are_those_that_were_written(monkeypatch, order, step, is_unusual):

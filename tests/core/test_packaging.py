@@ -19,8 +19,10 @@ def call(*command, **options):
 def checkout(tmp_path_factory):
     """Return a repository with the files that the package is built from."""
     folder = tmp_path_factory.mktemp("checkout")
-    shutil.copytree(REPOSITORY / "server", folder / "server")
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    shutil.copytree(
+        REPOSITORY / "server", folder / "server", ignore=shutil.ignore_patterns("scan-*.so")
+    )
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(REPOSITORY / name, folder)
     git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Release"]):
@@ -40,6 +42,11 @@ def demo_from(source, folder):
     return call(folder / "env/bin/hotlens", "demo", cwd=folder)
 
 
+def has_helper(folder):
+    question = "from hotlens.binary.dwarf.compiled import library; print(bool(library()))"
+    return call(folder / "env/bin/python", "-c", question, cwd=folder) == "True\n"
+
+
 def test_a_wheel_built_from_the_sdist_runs_the_demo(checkout, tmp_path):
     call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, checkout)
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")
@@ -47,7 +54,10 @@ def test_a_wheel_built_from_the_sdist_runs_the_demo(checkout, tmp_path):
     names = {p.relative_to(checkout / "server").as_posix() for p in sources if p.suffix != ".pyc"}
     assert names <= set(zipfile.ZipFile(wheel).namelist())
     assert "kernels.cpp:106" in demo_from(wheel, tmp_path)
+    assert has_helper(tmp_path) == bool(shutil.which("cc"))
 
 
-def test_a_git_url_runs_the_demo(checkout, tmp_path):
+def test_a_git_url_runs_the_demo_without_a_compiler(checkout, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
     assert "cholesky.c:55" in demo_from(f"git+{checkout.as_uri()}", tmp_path)
+    assert not has_helper(tmp_path)

@@ -4,11 +4,11 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from hotlens.binary.dwarf import abbreviations as dw
 from hotlens.binary.dwarf.encoding import DAMAGE, sleb, uleb
 from hotlens.binary.dwarf.line_table import END_SEQUENCE, SET_ADDRESS, SET_DISCRIMINATOR, LineTable
 from hotlens.binary.dwarf.scopes import Declarations, Scope, find_scopes, within
@@ -58,10 +58,10 @@ def _stacks(
     # gcc numbers blocks in its own way, which would mean nothing to clang.
     is_llvm = not unit.root_string(_AT_PRODUCER).startswith("GNU")
 
+    declared = cache(lambda scope: declarations.of(unit, *unit.entry(scope.position)))
+
     def location(scope: Scope, line: int, code: int) -> Location:
-        function = scope.function = scope.function or declarations.of(
-            unit, scope.shape, scope.values
-        )
+        function = declared(scope)
         parts = (code & 0xFF, 1) if is_flow_sensitive else _decoded(code * is_llvm)
         return Location(function.linkage_name or function.name, function.line, line, *parts)
 
@@ -70,10 +70,10 @@ def _stacks(
         if owner >= 0 and after and address < rows[after - 1][1]:
             scope = scopes[owner]
             stack = [location(scope, *rows[after - 1][2:])]
-            while scope.parent:
-                call = (scope.values.get(each, 0) for each in (dw.AT_CALL_LINE, _AT_DISCRIMINATOR))
-                stack.append(location(scope.parent, *call))
-                scope = scope.parent
+            while scope.parent >= 0:
+                line, values = scope.line, unit.entry(scope.position)[1]
+                scope = scopes[scope.parent]
+                stack.append(location(scope, line, values.get(_AT_DISCRIMINATOR, 0)))
             yield address, tuple(reversed(stack))
 
 

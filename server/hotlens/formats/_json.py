@@ -43,7 +43,7 @@ def json_start(text: str) -> int:
     """Find a document below a title or a program's output, but not one that a page quotes."""
     if first := re.match(r"(\s*)[{[]\s*[\"{[]", text):
         return first.end(1)
-    found = re.search(rf"(?m)^[ \t]*{_START}", text)
+    found = re.search(r'\{\s*"', text) and re.search(rf"(?m)^[ \t]*{_START}", text)  # That is slow.
     return found.start() if found and not is_quoting(text[: found.start()]) else 0
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from hotlens.binary.dwarf.encoding import (
@@ -91,13 +92,12 @@ class Table(dict[int, Abbreviation]):
 
     def __missing__(self, code: int) -> Abbreviation:
         texts, spelt = self._texts, _spelt(code)
-        if spelt not in texts:
-            for found in self._matches:
-                texts[found[1]] = found[2]
-                if found[1] == spelt:
-                    break
-            else:  # A number may be padded.
-                texts |= {_spelt(uleb(padded, 0)[0]): text for padded, text in texts.items()}
+        while spelt not in texts and (
+            more := dict(map(re.Match.groups, islice(self._matches, 16)))
+        ):
+            texts |= more
+        if spelt not in texts:  # A number may be padded.
+            texts |= {_spelt(uleb(padded, 0)[0]): text for padded, text in texts.items()}
         shape = self[code] = _compile(texts[spelt], self._encoding)
         return shape
 

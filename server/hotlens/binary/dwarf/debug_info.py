@@ -206,45 +206,29 @@ class DebugInfo:
         held = np.flatnonzero(owners >= 0)
         pairs = owners[held] << 32 | np.clip(files[held], -1, 1 << 31) + 1
         is_first = changes(pairs)  # Most addresses are like the one before.
-        runs = zip(pairs[is_first].tolist(), addresses[held[is_first]].tolist(), strict=True)
-        found: dict[int, int] = {}
-        described = [*scopes, *map(self._demangle, symbols)]
-        for pair, address in runs:
-            if pair in found:
-                continue
-            scope, path = described[pair >> 32], table.file((pair & 0xFFFFFFFF) - 1).path
-            if isinstance(scope, str):
-                found[pair] = stacks.key(path, scope, 0, -1)
+        used, firsts, which = np.unique(pairs[is_first], return_index=True, return_inverse=True)
+        starts = addresses[held[is_first][firsts]].tolist()
+        places = _Places(whole, scopes, stacks, self._function_of)
+        readable, found = [*map(self._demangle, symbols)], []
+        for owner, file, address in zip(
+            (used >> 32).tolist(), ((used & 0xFFFFFFFF) - 1).tolist(), starts, strict=True
+        ):
+            if owner < len(scopes):
+                found.append(places.key(owner, file, address))
             else:
-                function = scope.function or self._describe(whole, scope, address, stacks)
-                found[pair] = _key(stacks, function, path, scope.caller)
-        firsts = np.fromiter(map(found.__getitem__, pairs[is_first].tolist()), np.int64)
+                found.append(
+                    stacks.key(table.file(file).path, readable[owner - len(scopes)], 0, -1)
+                )
         lines[(lines < 0) | (lines >= 1 << 31)] = 0
-        keys[held] = firsts[np.cumsum(is_first) - 1] | lines[held]
+        keys[held] = np.array(found, np.int64)[which][np.cumsum(is_first) - 1] | lines[held]
         return keys
 
-    def _describe(
-        self, unit: Unit, innermost: Scope, address: int, stacks: TableBuilder
-    ) -> Function:
-        """Fill in the function, with its readable name, and the callers of a scope."""
-        chain = [innermost]
-        while (parent := chain[-1].parent) and not parent.function:
-            chain.append(parent)
-        for scope in reversed(chain):
-            declared = self._declarations.of(unit, scope.shape, scope.values)
-            if scope.parent:
-                function = self._readable(declared)
-            else:
-                function = self._with_readable_name(declared, self._symbol_at(address))
-            scope.function = function
-            if (parent := scope.parent) and parent.function:
-                path = unit.path(scope.values.get(dw.AT_CALL_FILE))
-                line = _valid(scope.values.get(dw.AT_CALL_LINE, 0))
-                scope.caller = _key(stacks, parent.function, path, parent.caller) | line
-                scope.depth = parent.depth + 1
-                if scope.depth > limits.NESTING:
-                    raise ValueError("calls are inlined too deeply")
-        return function
+    def _function_of(self, unit: Unit, scope: Scope, address: int) -> Function:
+        """Return a scope's function, with its readable name."""
+        declared = self._declarations.of(unit, *unit.entry(scope.position))
+        if scope.parent >= 0:
+            return self._readable(declared)
+        return self._with_readable_name(declared, self._symbol_at(address))
 
     def _with_readable_name(self, function: Function, symbol: str | None = None) -> Function:
         linkage_name, name, file, line = function
@@ -282,8 +266,50 @@ class DebugInfo:
             self._problems.append(problem)
 
 
-def _key(stacks: TableBuilder, function: Function, path: str, caller: int) -> int:
-    return stacks.key(path, function.name, function.line if function.file == path else 0, caller)
+class _Places:
+    """The keys of the stacks of one unit's scopes."""
+
+    def __init__(
+        self,
+        unit: Unit,
+        scopes: list[Scope],
+        stacks: TableBuilder,
+        function_of: Callable[[Unit, Scope, int], Function],
+    ) -> None:
+        self._unit, self._scopes, self._stacks, self._function_of = (
+            unit,
+            scopes,
+            stacks,
+            function_of,
+        )
+        self._path = cache(unit.path)
+        self._inlined: dict[int, Function] = {}
+        #: Per scope: its function, the key of the stack that called it, and that stack's length.
+        self._known: dict[int, tuple[Function, int, int]] = {}
+
+    def key(self, scope: int, file: int, address: int) -> int:
+        """Return the key of line 0 of a file, in a scope that holds this address."""
+        (_, name, declared_in, line), caller, _ = self._known.get(scope) or self._describe(
+            scope, address
+        )
+        path = self._path(file)
+        return self._stacks.key(path, name, line if declared_in == path else 0, caller)
+
+    def _describe(self, innermost: int, address: int) -> tuple[Function, int, int]:
+        scopes, known, chain = self._scopes, self._known, [innermost]
+        while (parent := scopes[chain[-1]].parent) >= 0 and parent not in known:
+            chain.append(parent)
+        for index in reversed(chain):
+            _, parent, origin, file, line = scope = scopes[index]
+            if parent < 0:
+                known[index] = self._function_of(self._unit, scope, address), -1, 0
+                continue
+            if origin < 0 or not (function := self._inlined.get(origin)):
+                function = self._inlined[origin] = self._function_of(self._unit, scope, address)
+            if (depth := known[parent][2] + 1) > limits.NESTING:
+                raise ValueError("calls are inlined too deeply")
+            known[index] = function, self.key(parent, file, address) | _valid(line), depth
+        return known[innermost]
 
 
 def _valid(line: int) -> int:

@@ -1,10 +1,11 @@
-"""A whole line program run at once, with numpy, and the row that holds each address."""
+"""A whole line program run at once, in C or with numpy, and the row that holds each address."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from hotlens.binary.dwarf import compiled
 from hotlens.binary.dwarf.line_table import END_SEQUENCE, SET_ADDRESS, SET_DISCRIMINATOR, LineTable
 
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE = range(5)
@@ -70,6 +71,10 @@ class LineColumns(NamedTuple):
 
 def line_columns(table: LineTable) -> LineColumns:
     is_usual = len(table.operands) >= _FIXED_ADVANCE_PC and _OPERANDS.startswith(table.operands)
+    if is_usual and (found := compiled.run_lines(table, _moves(table.special))):
+        (first, is_placed, end, n_rows), (address, file, line) = found
+        signed = (column.view(np.int64) for column in (file, line))
+        return LineColumns(first, is_placed > 0, end, n_rows.view(np.int64), address, *signed)
     program = table.program
     if is_usual and len(program) >= _FEW_BYTES:
         # The padding ends any number, and lets every opcode look at its operands.

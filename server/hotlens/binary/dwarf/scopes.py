@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotlens.binary.dwarf import abbreviations as dw
+from hotlens.binary.dwarf import compiled
 from hotlens.binary.dwarf.abbreviations import Abbreviation, Values
 from hotlens.binary.dwarf.encoding import uleb
 from hotlens.binary.dwarf.ranges import Range
@@ -31,30 +32,33 @@ class Function(NamedTuple):
     line: int = 0
 
 
-class Scope:
+class Scope(NamedTuple):
     """A function's own code, or a call inlined into the parent."""
 
-    __slots__ = ("caller", "depth", "function", "parent", "shape", "values")
-
-    def __init__(self, shape: Abbreviation, values: Values, parent: "Scope | None") -> None:
-        self.shape, self.values, self.parent = shape, values, parent
-        #: Kept here by whoever works them out.
-        self.function: Function | None = None
-        #: The key of the stack that called it, and that stack's length.
-        self.caller, self.depth = -1, 0
+    #: Of its entry.
+    position: int
+    #: An earlier scope's index, or -1.
+    parent: int
+    #: Equal for a unit's calls of one function; -1 where the entry has to be read to tell.
+    origin: int
+    #: Of a call; -1 and 0 if they are not given.
+    file: int
+    line: int
 
 
 def find_scopes(unit: Unit, addresses: np.ndarray) -> tuple[list[Scope], np.ndarray]:
     """Return scopes, and for each of these ascending addresses the innermost's index, or -1."""
+    if found := compiled.find_scopes(unit, addresses):
+        return list(map(Scope, *found[0].T.tolist())), found[1]
     walk = _Walk(unit, ascending := addresses.tolist())
     functions, n_left = np.full(len(addresses), -1), len(addresses)
     for is_thorough in (False, True):
-        for shape, values, children in unit.entries(_is_function, is_thorough=is_thorough):
+        for shape, values, (start, children) in unit.entries(_is_function, is_thorough=is_thorough):
             if len(held := within(unit.ranges(shape, values), ascending)):
                 held = held[functions[held] < 0]
             if len(held):
                 functions[held] = len(walk.scopes)
-                walk.add(Scope(shape, values, None), children)
+                walk.add(start, children if shape.has_children else None)
                 if not (n_left := n_left - len(held)):
                     return walk.scopes, walk.innermost(addresses, functions)
     return walk.scopes, walk.innermost(addresses, functions)
@@ -118,15 +122,15 @@ class _Walk:
         #: The size of those entries that have a fixed one, and nothing of interest below.
         self._sizes: dict[int, int] = {}
 
-    def add(self, function: Scope, position: int) -> None:
-        """Walk a function's subtree, which starts at a position."""
+    def add(self, function: int, children: int | None) -> None:
+        """Take in the function at a position, and walk its subtree, which starts at the other."""
         unit, scopes, sizes, index = self._unit, self.scopes, self._sizes, len(self.scopes)
         data, shapes, addresses = unit.data, unit.abbreviations, self._addresses
         sibling = struct.Struct(unit.encoding.order + "I").unpack_from
-        scopes.append(function)
-        parents = [function] if function.shape.has_children else []
+        scopes.append(Scope(function, -1, -1, -1, 0))
+        parents, position = ([index], children) if children else ([], 0)
         while parents:
-            code = data[position]
+            code, entry = data[position], position
             position += 1
             if code > 0x7F:
                 code, position = uleb(data, position - 1)
@@ -144,14 +148,18 @@ class _Walk:
                     if addresses[bisect_left(addresses, start)] < end:
                         self._ranges += ranges
                         self._calls += len(scopes), index, len(ranges)
-                        scopes.append(scope := Scope(shape, values, scope))
                         break
                 else:
                     # A call's code includes that of the calls within it.
                     if ranges and values.get(dw.AT_SIBLING, 0) > position:
                         position = values[dw.AT_SIBLING]
                         continue
-                    scope = Scope(shape, values, scope)
+                is_plain = dw.AT_ABSTRACT_ORIGIN in values and _OWN_ATTRIBUTES.isdisjoint(values)
+                form = shape.forms.get(dw.AT_ABSTRACT_ORIGIN, 0)
+                origin = values[dw.AT_ABSTRACT_ORIGIN] << 16 | form if is_plain else -1
+                call = values.get(dw.AT_CALL_FILE, -1), values.get(dw.AT_CALL_LINE, 0)
+                scopes.append(Scope(entry, scope, origin, *call))
+                scope = len(scopes) - 1
             elif shape.sibling_at is not None and shape.tag in dw.TAGS_CALL_SITE:
                 position = max(position, sibling(data, position + shape.sibling_at)[0])
                 continue

@@ -116,7 +116,7 @@ class Unit:
             order + (f"2xBB{offset_code}" if version == 5 else f"2x{offset_code}B")
         )
         fields = header.unpack_from(head, position)
-        kind, address_size, self._abbreviations_at = fields if version == 5 else (1, *fields[::-1])
+        kind, address_size, self.abbreviations_at = fields if version == 5 else (1, *fields[::-1])
         self.encoding = Encoding(order, {4: "I", 8: "Q"}[address_size], offset_code, version)
         position += header.size
         self._dwo_id = None
@@ -142,6 +142,28 @@ class Unit:
         return self._root[0]
 
     @property
+    def first_entry(self) -> int:
+        """The position after the root."""
+        return self._root[2]
+
+    @property
+    def addresses_base(self) -> int:
+        return int(self.skeleton.root.get(dw.AT_ADDR_BASE, 0))
+
+    @property
+    def range_lists(self) -> tuple[bytes, int | None]:
+        """Their section, and where in it the table of indexes or, before DWARF 5, offset 0 is."""
+        skeleton = self.skeleton
+        if self.encoding.version < 5:
+            first = skeleton.root.get(dw.AT_GNU_RANGES_BASE, 0) if skeleton is not self else 0
+            return skeleton.file.section(".debug_ranges"), first
+        if own := self.file.section(".debug_rnglists"):
+            return own, self.root.get(
+                dw.AT_RNGLISTS_BASE, 12 if self.encoding.offset == "I" else 20
+            )
+        return skeleton.file.section(".debug_rnglists"), None
+
+    @property
     def dwo_id(self) -> int | None:
         return self.root.get(dw.AT_GNU_DWO_ID, self._dwo_id)
 
@@ -151,7 +173,7 @@ class Unit:
 
     @cached_property
     def abbreviations(self) -> dict[int, Abbreviation]:
-        return self.file.abbreviations(self._abbreviations_at, self.encoding)
+        return self.file.abbreviations(self.abbreviations_at, self.encoding)
 
     @cached_property
     def line_table(self) -> LineTable | None:
@@ -190,8 +212,8 @@ class Unit:
 
     def entries(
         self, is_wanted: Callable[[Abbreviation], bool], *, is_thorough: bool
-    ) -> Iterator[tuple[Abbreviation, Values, int]]:
-        """Yield the entries of the wanted shapes, each with the position after its attributes.
+    ) -> Iterator[tuple[Abbreviation, Values, tuple[int, int]]]:
+        """Yield the entries of the wanted shapes, each with where it starts and its children do.
 
         Unless thorough, jump over every subtree that names its sibling. That is several times
         faster, and misses only what gcc nests in types, namespaces and functions.
@@ -201,9 +223,9 @@ class Unit:
         wanted = set()
         # Per code: its size, the complement of its sibling's place, or None for the slow path.
         steps: dict[int, int | None] = {0: 0}
-        position, end = self._root[2], len(data)
+        position, end = self.first_entry, len(data)
         while position < end:
-            code = data[position]
+            code, start = data[position], position
             position += 1
             if code > 0x7F:
                 code, position = uleb(data, position - 1)
@@ -228,7 +250,7 @@ class Unit:
                     continue
                 values, position = shape.read(data, position)
                 if code in wanted:
-                    yield shape, values, position
+                    yield shape, values, (start, position)
                 if not is_thorough:
                     position = max(position, values.get(dw.AT_SIBLING, 0))
             elif step >= 0:
@@ -270,8 +292,7 @@ class Unit:
         """Return the live addresses of an entry that ``has_addresses``."""
         if (offset := values.get(dw.AT_RANGES)) is not None:
             if shape.forms[dw.AT_RANGES] == forms.FORM_RNGLISTX:
-                code = self.encoding.offset
-                first = self.root.get(dw.AT_RNGLISTS_BASE, 12 if code == "I" else 20)
+                first, code = self.range_lists[1] or 0, self.encoding.offset
                 offset = first + self._indexed(".debug_rnglists", first, offset, code)
             return self._range_list(offset)
         start = values[dw.AT_LOW_PC]
@@ -283,7 +304,7 @@ class Unit:
         return [(start, end)] if start < end and start in self.file.live else []
 
     @cached_property
-    def _base_address(self) -> int | None:
+    def base_address(self) -> int | None:
         """What range lists count from; None if that is removed code."""
         if (form := self._root_shape.forms.get(dw.AT_LOW_PC)) is None:
             return 0
@@ -293,21 +314,19 @@ class Unit:
     @cached_property
     def _range_list(self) -> Callable[[int], list[Range]]:
         """Reads the list at an offset."""
-        skeleton, encoding, live = self.skeleton, self.encoding, self.file.live
-        base, indexed = skeleton._base_address, self._indexed_address
+        (data, first), encoding, live = self.range_lists, self.encoding, self.file.live
+        base, indexed = self.skeleton.base_address, self._indexed_address
         if encoding.version < 5:
-            first = skeleton.root.get(dw.AT_GNU_RANGES_BASE, 0) if skeleton is not self else 0
-            data = skeleton.file.section(".debug_ranges")
-            return lambda at: read_old_range_list(data, first + at, encoding, base, live)
-        data = self.file.section(".debug_rnglists") or skeleton.file.section(".debug_rnglists")
+            return lambda at: read_old_range_list(data, (first or 0) + at, encoding, base, live)
         return lambda at: read_range_list(data, at, encoding, base, live, indexed)
 
     def _address(self, form: int, value: int) -> int:
         return value if form == forms.FORM_ADDR else self._indexed_address(value)
 
     def _indexed_address(self, index: int) -> int:
-        base = self.skeleton.root.get(dw.AT_ADDR_BASE, 0)
-        return self.skeleton._indexed(".debug_addr", base, index, self.encoding.address)
+        return self.skeleton._indexed(
+            ".debug_addr", self.addresses_base, index, self.encoding.address
+        )
 
     def _indexed(self, section: str, base: int, index: int, code: str) -> int:
         position = base + index * (4 if code == "I" else 8)

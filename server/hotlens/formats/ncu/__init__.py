@@ -25,7 +25,7 @@ _LATEST_DATE = 1 << 33
 
 def table_header(text: str) -> Header | None:
     """Find the header of a source page's first table."""
-    if re.search("(?i)(kernel|function) name", text):
+    if "kernel name" in (lower := text.lower()) or "function name" in lower:
         return find_header(text.splitlines(), ("address", "source"))
     return None
 

@@ -4,6 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from hotlens.model.columns import distinct
+
 _BASE = 0x9E3779B97F4A7C15
 _HALF = np.uint64(32)
 
@@ -29,11 +31,11 @@ class Numbering:
         missing = np.flatnonzero(numbers < 0)
         if not len(missing):
             return numbers, missing
-        new, inverse = np.unique(keys[missing], return_inverse=True)
-        firsts = np.empty(len(new), np.int64)
-        firsts[inverse[::-1]] = missing[::-1]  # Asking `unique` for these picks a slower sort.
-        numbers[missing] = self._count + inverse
-        self._append(new)
+        n_known, unknown = self._count, keys[missing]
+        self._append(distinct(unknown))
+        numbers[missing] = self._find(unknown)
+        firsts = np.empty(self._count - n_known, np.int64)
+        firsts[numbers[missing[::-1]] - n_known] = missing[::-1]  # The last assignment stands.
         return numbers, firsts
 
     def _find(self, keys: np.ndarray) -> np.ndarray:
@@ -116,5 +118,8 @@ def unpaired(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @cache
 def _powers(count: int) -> tuple[np.ndarray, np.ndarray]:
     bases = (_BASE, pow(_BASE, -1, 1 << 64))
-    powers, inverses = (np.cumprod(np.full(count, base, np.uint64)) for base in bases)
+    powers, inverses = np.ones((2, count), np.uint64)
+    for column, base in zip((powers, inverses), bases, strict=True):
+        for done in (1 << bit for bit in range(count.bit_length() - 1)):
+            np.multiply(column[:done], np.uint64(pow(base, done, 1 << 64)), column[done : 2 * done])
     return powers, inverses

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ _NO_FILE = re.compile(
     r"//anon|/anon_hugepage|/dev/zero|/memfd:|/SYSV|anon_inode:|/tmp/perf-\d+\.map$|$"
     r"|\[(heap|stack|anon|unknown)"
 )
+_START = attrgetter("start")
 
 
 class Mapping(NamedTuple):
@@ -92,6 +94,9 @@ class Spaces:
 
     def mapping(self, state: int, address: int) -> Mapping | None:
         pieces = self._spaces[state]
+        after = bisect_right(pieces, address, key=_START)
+        if after and address < (latest := pieces[after - 1]).end and latest.birth <= state:
+            return latest.mapping
         key = id(pieces), address
         if key not in self._histories:
             self._histories[key] = _history(pieces, address)
@@ -112,7 +117,7 @@ class _Piece(NamedTuple):
 def _place(pieces: list[_Piece], new: Map, state: int) -> bool:
     """Lay a mapping over sorted pieces, and tell whether that changes anything."""
     first = bisect_right(pieces, new.start, key=lambda piece: piece.end)
-    last = bisect_left(pieces, new.end, key=lambda piece: piece.start)
+    last = bisect_left(pieces, new.end, key=_START)
     older = pieces[first:last]
     is_same = all(piece.mapping == new.mapping for piece in older)
     is_inside = len(older) == 1 and older[0].start <= new.start and new.end <= older[0].end
@@ -130,7 +135,7 @@ def _place(pieces: list[_Piece], new: Map, state: int) -> bool:
 def _history(pieces: list[_Piece], address: int) -> tuple[list[int], list[Mapping | None]]:
     """Return what an address held, oldest first, and the state from which it did."""
     births, mappings = [], []
-    while index := bisect_right(pieces, address, key=lambda piece: piece.start):
+    while index := bisect_right(pieces, address, key=_START):
         piece = pieces[index - 1]
         if address >= piece.end:
             break

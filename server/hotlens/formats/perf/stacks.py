@@ -1,5 +1,7 @@
 """From chains of run-time addresses to stacks of frames, looking each address up once."""
 
+from functools import cache, partial
+
 import numpy as np
 
 from hotlens.formats.perf.chains import Role
@@ -18,8 +20,9 @@ class Stacks:
 
     def __init__(self, header: Header, spaces: Spaces, generating: set[int]) -> None:
         """``generating`` has the processes with code that is in no file."""
-        self._header, self._spaces, self._generating = header, spaces, generating
+        self._spaces, self._generating = spaces, generating
         self._contexts, self._uses = Numbering(), Numbering()
+        self._module_of = cache(partial(module_of, header=header))
 
     def add(self, chains: np.ndarray, pids: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Number the distinct pairs of context and chain."""
@@ -74,7 +77,7 @@ class Stacks:
         if mapping.path.startswith("["):
             return Site(module=mapping.path)
         offset = (address - mapping.bias) % (1 << 64)
-        return FileOffset(module_of(mapping, self._header), offset, is_return)
+        return FileOffset(self._module_of(mapping), offset, is_return)
 
 
 def module_of(mapping: Mapping, header: Header) -> Module:
