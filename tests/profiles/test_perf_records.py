@@ -2,11 +2,13 @@
 
 import gzip
 import random
+import re
 from collections import Counter
 
 import pytest
 
 from hotlens.formats._input import zstd
+from hotlens.model.frames import ProcessAddress
 from hotlens.model.problems import HotlensError
 from tests.profiles.perf_writer import (
     BRANCHES,
@@ -63,6 +65,20 @@ def test_contexts_in_a_chain(facts_of):
         "[kernel] app+2030": 1,
         "app+2040 app+3000^ 7@6001^": 1,
         "[guest]": 1,
+    }
+
+
+@pytest.mark.parametrize("garbage", [(1 << 64) - 1, KERNEL, USER, DEFERRED])
+def test_a_negative_number_in_a_broken_chain_starts_no_context(facts_of, garbage):
+    """Or the word after it would count as sampled code in no file, and be blamed on a JIT."""
+    data = with_program()
+    data.sample(2, 7, 0x5010, [USER, 0x5010, garbage, 0x11])
+    data.sample(3, 7, IN_KERNEL, [KERNEL, IN_KERNEL, USER, 0x5020, garbage, 0x11], mode=1)
+    facts = facts_of(data)
+    assert all(frame.is_return for frame in facts.frames if isinstance(frame, ProcessAddress))
+    assert {re.sub(r" 7@\w+\^", "", stack) for stack in stacks(facts)} == {
+        "app+2010",
+        "[kernel] app+2020",
     }
 
 

@@ -82,7 +82,7 @@ class Chains:
     def _keep(self, rows: Ragged) -> None:
         """Turn rows of a marker, the sample's address and its recorded chain into places."""
         words, heads = rows.items, rows.starts[:-1]
-        is_marker = words >= _FIRST_MARKER
+        is_marker = _markers(rows)
         positions = np.arange(len(words))
         marker_at = np.maximum.accumulate(np.where(is_marker, positions, 0))
         markers = words[marker_at]
@@ -110,6 +110,16 @@ class Chains:
         self._roles.append(roles[new])
         self._lengths.append(np.add.reduceat(is_kept, heads, dtype=np.int32))
         self._items.append(places)
+
+
+def _markers(rows: Ragged) -> np.ndarray:
+    """A chain's user part is its last. Without frame pointers, it may hold any small negative."""
+    is_marker = np.asarray(rows.items >= _FIRST_MARKER)
+    at = np.flatnonzero(is_marker)
+    words, heads = rows.items[at], rows.starts[rows.starts.searchsorted(at, "right") - 1]
+    latest_user = np.maximum.accumulate(np.where((words == USER_MARKER) & (at > heads), at, -1))
+    is_marker[at[1:][(latest_user[:-1] > heads[1:]) & (words[1:] != CALLS_MARKER)]] = False
+    return is_marker
 
 
 def gathered(words: np.ndarray, at: np.ndarray, n: np.ndarray, step: int = 1) -> Ragged:
