@@ -28,6 +28,7 @@ from hotlens.workspace.live.folder import WatchedFolder
 REPEATS = 3
 RECORD = "perf record -q -N -k mono -e cpu-clock -F 20000 -g -o".split()
 REPORT = "perf report --stdio --no-children -g none -s sym --no-inline -i".split()
+SYMBOLIZER = shutil.which("llvm-symbolizer") or "llvm-symbolizer-19"
 COMPILE_THE_LIBRARY = """
 import ast, glob, json, os, pickle, re
 for name in sorted(glob.glob(os.path.dirname(os.__file__) + "/*.py"))[:60]:
@@ -106,7 +107,7 @@ def run(prepare, folder):
 
     def peers():
         report = timed([*REPORT, recording])
-        lines = timed(["llvm-symbolizer", "-e", binary], stdin=listing)
+        lines = timed([SYMBOLIZER, "-e", binary], stdin=listing)
         return Times(report.wall + lines.wall, report.cpu + lines.cpu)
 
     def lines(*options):

@@ -136,9 +136,11 @@ def _as_column(_: type, value: tuple[str, bytes]) -> object:
 @cache
 def _program_signature() -> float:
     """Change with every installation, so that no answer outlives the code that made it."""
-    return max(
-        os.stat(os.path.join(folder, name)).st_mtime
-        for folder, _, names in os.walk(Path(__file__).parent.parent)
-        for name in names
-        if name.endswith(".py")
-    )
+    newest, folders = 0.0, [str(Path(__file__).parent.parent)]
+    while folders:
+        for entry in os.scandir(folders.pop()):
+            if entry.name.endswith((".py", ".so")):
+                newest = max(newest, entry.stat().st_mtime)
+            elif entry.name != "__pycache__" and entry.is_dir():
+                folders.append(entry.path)
+    return newest

@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Literal
@@ -59,7 +59,7 @@ class DebugInfo:
 
     def stacks_at(self, addresses: np.ndarray, table: TableBuilder) -> np.ndarray:
         """Return the key of the stack of each of these distinct, ascending addresses."""
-        keys, ascending, n_found = np.full(len(addresses), -1), addresses.tolist(), 0
+        keys, ascending, n_found = np.full(len(addresses), -1), addresses.data, 0
         for unit in self._units_near(ascending) if ascending else ():
             with self._reading(unit):
                 # An inline function may be claimed by every unit that compiled it; the first wins.
@@ -82,7 +82,7 @@ class DebugInfo:
         is_large = section and not section.is_compressed and section.size > SHARE_BYTES
         most_work = sum(unit.size for unit in self._units()) + _ADDRESS_BYTES * len(addresses)
         if min(n_processes, most_work // SHARE_BYTES) > 1 and (is_large or are_copies):
-            ascending, is_left = addresses.tolist(), np.ones(len(addresses), bool)
+            ascending, is_left = addresses.data, np.ones(len(addresses), bool)
             for unit in self._units_near(ascending):
                 with self._reading(unit):
                     held = within(self._ranges_of(unit), ascending)
@@ -133,7 +133,7 @@ class DebugInfo:
             self._report_damage()
         return units
 
-    def _units_near(self, addresses: list[int]) -> Iterator[Unit]:
+    def _units_near(self, addresses: Sequence[int]) -> Iterator[Unit]:
         """Pass over the units that are listed as having none of these ascending addresses."""
         listed = self._file.listed_ranges
         for unit in self._units():
