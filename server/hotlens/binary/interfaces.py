@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ from hotlens.binary.dwarf.encoding import (
 )
 from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.entries import Entry, entries_of, units_of
+from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import FoundBinary
 
 _ARRAY, _ENUMERATION, _PARAMETER, _MEMBER, _INHERITANCE = 0x01, 0x04, 0x05, 0x0D, 0x1C
@@ -53,7 +55,13 @@ def interface_of(found: FoundBinary, entry: int, variables: Collection[int]) -> 
     with suppress(*DAMAGE):
         units = list(units_of(found))
         if function := _function_at(units, entry):
-            return _described(function, units, set(variables))
+            try:
+                return _described(function, units, set(variables))
+            except (CycleError, RecursionError):
+                raise HotlensError(
+                    f"{found.debug_path}: its debug information is damaged, as a type in it is "
+                    "made of itself; build it again"
+                ) from None
     return None
 
 
@@ -136,21 +144,18 @@ class _Table:
         self._known: dict[tuple[Unit, int], int] = {}
         self._records: list[tuple[Entry, Type]] = []
 
-    def of(self, owner: Entry) -> int:
-        """Return the type that an entry has."""
-        entry, name = owner.link(_TYPE), ""
-        if not entry:
+    def of(self, owner: Entry, name: str = "") -> int:
+        """Return the type that an entry has. Raises ``RecursionError`` if that leads to itself."""
+        if not (entry := owner.link(_TYPE)):
             return VOID if owner.get(_TYPE) is None else self._add(Type("opaque"))
-        while entry.tag in _ALIASES:
-            name = entry.name or name
-            if not (aliased := entry.link(_TYPE)):
-                return self.of(entry)
-            entry = aliased
+        if entry.tag in _ALIASES:
+            return self.of(entry, entry.name or name)
         if (key := (entry.unit, entry.end)) not in self._known:
             self._known[key] = self._add(self._type(entry, entry.name or name))
         return self._known[key]
 
     def finished(self) -> list[Type]:
+        """Raises ``CycleError`` if a structure contains itself."""
         while self._records:
             entry, type = self._records.pop()
             children = entry.children()
@@ -162,6 +167,11 @@ class _Table:
             convention = entry.get(_CONVENTION)
             is_managed = not convention and any(_manages(child) for child in children)
             type.is_by_reference = convention == _BY_REFERENCE or is_managed
+        parts = {
+            index: [type.target] if type.kind == "array" else [its.type for its in type.members]
+            for index, type in enumerate(self._types)
+        }
+        TopologicalSorter(parts).prepare()
         return self._types
 
     def _add(self, type: Type) -> int:
