@@ -8,11 +8,13 @@ from collections import Counter
 import pytest
 from click.testing import CliRunner
 
+from hotlens.binary.elf import read_identity
 from hotlens.cli import _hotlens
 from hotlens.formats.afdo import read_profile
 from hotlens.formats.afdo.records import Records
+from tests.binary.test_finding import strip
 from tests.profiles.perf_writer import BRANCHES, PLAIN, PerfData
-from tests.support import DATA, ask, program, run, self_costs
+from tests.support import DATA, answer, ask, program, run, self_costs
 
 BINARY = DATA / "afdo-cpp/build/filters"
 
@@ -60,10 +62,7 @@ def profgen(root, runs, jumps):
 
 def test_samples_reach_the_places_that_llvm_profgen_gives_them(workspace, instructions):
     root = workspace("afdo-cpp")
-    data = recording(root)
-    for time, (address, _) in enumerate(instructions, 2):
-        data.sample(time, 7, address)
-    (root / "perf.data").write_bytes(data.as_file())
+    sampled_everywhere(root, instructions)
     run(root, "export", "perf.data", "-o", "app.afdo")
     ours, theirs = (
         places(root / "app.afdo"),
@@ -72,6 +71,38 @@ def test_samples_reach_the_places_that_llvm_profgen_gives_them(workspace, instru
     assert ours.keys() == theirs.keys()
     assert any(calls and at[1] for _, calls, at in ours)
     assert 0.98 * len(instructions) < sum(count for count, _ in ours.values()) <= len(instructions)
+
+
+def sampled_everywhere(root, instructions):
+    data = recording(root)
+    for time, (address, _) in enumerate(instructions, 2):
+        data.sample(time, 7, address)
+    (root / "perf.data").write_bytes(data.as_file())
+    return root / "perf.data"
+
+
+def test_discriminators_come_from_debuginfod(workspace, instructions, tmp_path, monkeypatch):
+    root = workspace("afdo-cpp")
+    binary, served = root / "build/filters", tmp_path / "served"
+    strip(binary, binary, served / "buildid" / read_identity(str(binary)).build_id / "debuginfo")
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"file://{served}")
+    data = sampled_everywhere(root, instructions)
+    answer(root, "export", data, "--debuginfod", "-o", root / "app.afdo")
+    theirs = profgen(root, {(a, a): 1 for a, _ in instructions}, {})
+    assert places(root / "app.afdo").keys() == theirs.keys()
+
+
+def test_an_export_follows_edits_that_precede_its_first_viewing(workspace, instructions):
+    root = workspace("afdo-cpp")
+    answer(root, "export", sampled_everywhere(root, instructions), "-o", root / "app.afdo")
+    shutil.rmtree(root / "build")
+    source = root / "src/filters.cpp"
+    source.write_text(
+        source.read_text().replace("    int sum = 0;", "    x += 0;\n    int sum = 0;")
+    )
+    rows = answer(root, "lines", "--only", root / "app.afdo")["lines"]
+    lines = {row["line"] for row in rows if row["file"] == "src/filters.cpp"}
+    assert lines & set(range(17, 25)) == {17, 22, 23}
 
 
 def test_branch_records_give_the_counts_of_llvm_profgen(workspace, instructions):

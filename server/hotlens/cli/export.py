@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -99,6 +99,7 @@ def export(
         more = {"functions": len(records), "branch_records": has_branches}
         with _opened(request, output, shown) as out:
             write_text(records, out)
+        _read_now(request, output)
     else:
         with _opened(request, output, shown) as out:
             (folded if format == "folded" else pprof).write(facts, out)
@@ -106,6 +107,15 @@ def export(
         rows = [{"metric": m.name, "unit": m.unit} for m in metrics]
         source = request.workspace.relative(shown.recording.path)
         print_json({"recording": source, "format": format, "path": output, "metrics": rows} | more)
+
+
+def _read_now(request: Request, output: str) -> None:
+    """Snapshot the sources of a profile in the workspace, so that its counts follow later edits."""
+    workspace, path = request.workspace, Path(output).resolve()
+    if output != "-" and path.is_file() and path.is_relative_to(workspace.root):
+        workspace.add([str(path)])
+        with suppress(HotlensError):
+            workspace.entry(workspace.recordings_at(path)[0])
 
 
 def _format_for(output: str, asked: str | None) -> str:

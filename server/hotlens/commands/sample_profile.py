@@ -10,7 +10,6 @@ from hotlens.formats.afdo import read_profile
 from hotlens.formats.afdo.branches import Branches, read_branches, read_printed_branches
 from hotlens.formats.afdo.building import Builder
 from hotlens.formats.afdo.records import Record, Records
-from hotlens.index.binaries import BinaryFinder
 from hotlens.model.answers import Filter
 from hotlens.model.facts import Facts
 from hotlens.model.frames import Module
@@ -31,13 +30,7 @@ def sample_profile(
         return _converted(recording, name), False
     environment = request.workspace.indexer.environment
     binaries = environment.inventory.binaries
-    finder = BinaryFinder(
-        environment.root,
-        binaries,
-        recording.path,
-        environment.sysroot,
-        environment.settings.path_map,
-    )
+    finder = environment.finder(recording.path)
     builder, is_counted = Builder(binaries[:_MOST_BINARIES]), False
 
     def is_foreign(path: str) -> bool:

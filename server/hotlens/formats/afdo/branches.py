@@ -5,18 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
-from typing import BinaryIO
 
 import numpy as np
 
 from hotlens.binary.elf import Elf, ElfError
-from hotlens.formats._input import open_bytes, read_lines
+from hotlens.formats._input import read_lines
 from hotlens.formats.perf.events import BRANCH_STACK
 from hotlens.formats.perf.header import Header, read_header
 from hotlens.formats.perf.journal import Journal
-from hotlens.formats.perf.records import BATCH_BYTES, Batch, batches, open_seekable
+from hotlens.formats.perf.reader import Source
+from hotlens.formats.perf.records import Batch, open_seekable
 from hotlens.formats.perf.samples import read_columns, split_by_event
 from hotlens.formats.perf.spaces import Spaces
 from hotlens.formats.perf.stacks import module_of
@@ -46,13 +46,15 @@ def read_branches(recording: Recording) -> dict[Module, Branches]:
         header = read_header(file, [])
         if header.events and not any(e.sample_type & BRANCH_STACK for e in header.events):
             return {}
-        journal, position = Journal(header), 0
-        for batch in _batches(file, recording, header):
+        journal, source = (
+            Journal(header),
+            Source(file, recording.files[1:], header, lambda *_: None),
+        )
+        for position, batch in source.batches([]):
             for kind, word, record in batch.others:
                 journal.add(kind, record, position + word)
-            position += len(batch.data) // 8 + 1
         spaces = Spaces(journal.changes)
-        for batch in _batches(file, recording, header):
+        for _, batch in source.batches([]):
             for is_run, state, start, end, count in _pairs(batch, header, spaces, journal.is_timed):
                 first, second = spaces.mapping(state, start), spaces.mapping(state, end)
                 if second and (first == second or not is_run):
@@ -102,20 +104,6 @@ def _fixed_regions(binaries: Sequence[str]) -> dict[str, list[Region]]:
                     Region(s.address, s.address + s.file_size, s.offset, elf.build_id) for s in code
                 ]
     return found if len(found) == 1 else {}
-
-
-def _batches(main: BinaryIO, recording: Recording, header: Header) -> Iterator[Batch]:
-    def pieces(file: BinaryIO, left: int) -> Iterator[bytes]:
-        while piece := file.read(min(left, BATCH_BYTES)):
-            left -= len(piece)
-            yield piece
-
-    read = partial(batches, order=header.order, problems=[])
-    main.seek(header.start)
-    yield from read(pieces(main, header.size or 1 << 62))
-    for path in recording.files[1:]:
-        with open_bytes(path, []) as file:
-            yield from read(pieces(file, 1 << 62))
 
 
 def _pairs(

@@ -1,7 +1,7 @@
 """Reading a perf.data: samples first as recorded, then against the mappings of their time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from hotlens.formats._input import open_bytes
@@ -22,7 +22,7 @@ def read(recording: Recording, lookup: Lookup) -> Facts:
     problems: list[Problem] = []
     with open_seekable(recording.files[0], problems) as main:
         header = read_header(main, problems)
-        source = _Source(main, recording.files[1:], header, lookup)
+        source = Source(main, recording.files[1:], header, lookup.progress)
         journal, collector = Journal(header), Collector(header)
         unwound = Unwound(header, journal, lookup)
         for position, batch in source.batches(problems):
@@ -50,13 +50,17 @@ def read(recording: Recording, lookup: Lookup) -> Facts:
     return facts
 
 
-class _Source:
+class Source:
     """The records of the main file, and then those of each thread's file."""
 
     def __init__(
-        self, main: BinaryIO, others: tuple[str, ...], header: Header, lookup: Lookup
+        self,
+        main: BinaryIO,
+        others: tuple[str, ...],
+        header: Header,
+        progress: Callable[[str, float], None],
     ) -> None:
-        self._main, self._others, self._header, self._lookup = main, others, header, lookup
+        self._main, self._others, self._header, self._progress = main, others, header, progress
         self._main_size = main.seek(0, os.SEEK_END)
         self._size = self._main_size + sum(map(os.path.getsize, others))
         self._done = 0
@@ -88,5 +92,5 @@ class _Source:
         while piece := file.read(min(left, self._batch_bytes())):
             left -= len(piece)
             self._done += len(piece)
-            self._lookup.progress("Reading samples", min(self._done / self._size, 1))
+            self._progress("Reading samples", min(self._done / self._size, 1))
             yield piece
