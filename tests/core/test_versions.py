@@ -3,19 +3,24 @@
 import base64
 import json
 import os
+import py_compile
+import subprocess
 import time
 
 import pytest
 
+from hotlens.index.binaries import BinaryFinder
 from hotlens.index.evidence import Comparison
+from hotlens.index.shifts import Activity
 from hotlens.index.versions import Dates, find_version
-from hotlens.model.frames import SourceLine
+from hotlens.model.frames import Module, SourceLine
 from hotlens.model.recordings import SourceVersion
 from hotlens.source.source_maps import originals
 from tests.core.test_checkouts import lines, put
 from tests.core.test_edits import git
-from tests.support import document_of
+from tests.support import document_of, program
 
+TIMESTAMP = py_compile.PycInvalidationMode.TIMESTAMP
 OLD = "def main():\n    a = 1\n    fast()\n    b = 2\n"
 NEW = OLD.replace("    fast", "    slow()\n    fast")
 CALLEES = "def slow():\n    pass\ndef fast():\n    pass\n"
@@ -59,7 +64,7 @@ def test_a_file_untouched_since_its_build_outranks_names(tmp_path):
     named, later = [SourceLine(str(file), 1, "work", 1)], time.time() + 60
     for built, is_lost in ((later, False), (later - 7200, True)):
         dates = Dates(later, built, later, True)
-        found = find_version(str(file), str(file), SourceVersion(), named, set, dates)
+        found = find_version(str(file), str(file), SourceVersion(), named, Activity, dates)
         assert found.version.is_lost == is_lost
 
 
@@ -80,11 +85,8 @@ def test_a_copy_of_everything_is_not_remarked_on(tmp_path):
     assert status(tmp_path) == ("ok", "")
 
 
-@pytest.mark.parametrize(
-    ("callee", "line", "state"),
-    [(";slow (lib.py:2)", 3, "ok"), (";fast (lib.py:4)", 4, "ok"), ("", 4, "partial")],
-)
-def test_calls_tell_whether_uncommitted_code_was_recorded(tmp_path, callee, line, state):
+@pytest.mark.parametrize(("callee", "line"), [(";slow (lib.py:2)", 3), (";fast (lib.py:4)", 4)])
+def test_calls_tell_whether_uncommitted_code_was_recorded(tmp_path, callee, line):
     put(tmp_path / "app.py", OLD)
     put(tmp_path / "lib.py", CALLEES, 7200)
     for command in ("init -q", "add .", "commit -qm First"):
@@ -93,7 +95,109 @@ def test_calls_tell_whether_uncommitted_code_was_recorded(tmp_path, callee, line
     put(tmp_path / "run.folded", f"main (app.py:3){callee} 9\n")
     rows = document_of(["lines", "--json", "--root", tmp_path])["lines"]
     assert [row["line"] for row in rows if row["file"] == "app.py"] == [line]
-    assert status(tmp_path)[0] == state
+    assert status(tmp_path)[0] == "ok"
+
+
+def committed(root, date="2020-01-01T00:00:00Z"):
+    for command in ("init -q", "add .", "commit -qm Change"):
+        git(root, *command.split(), date=date)
+
+
+RUN = "main (app.py:3) 90\nmain (app.py:2) 10\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "is_committed", "expected"),
+    [
+        (OLD, False, {2: 10}),
+        (OLD, True, {2: 10, 4: 90}),
+        (OLD.replace("fast()", "c = 3"), False, {2: 10, 3: 90}),
+    ],
+    ids=["nothing tells", "its date tells", "a constant cannot be hot"],
+)
+def test_an_edit_that_may_be_older_than_the_recording(tmp_path, old, is_committed, expected):
+    put(tmp_path / "app.py", old)
+    committed(tmp_path)
+    put(tmp_path / "app.py", old.replace("1\n", "1\n    slow()\n"), 0)
+    if is_committed:
+        committed(tmp_path, "2099-01-01T00:00:00Z")
+    put(tmp_path / "run.folded", RUN)
+    assert lines(tmp_path) == {("app.py", line): n for line, n in expected.items()}
+    assert ("withheld on line 3" in status(tmp_path)[1]) == (expected == {2: 10})
+
+
+@pytest.mark.parametrize("command", ["stash -q", "add app.py"])
+def test_a_version_that_was_stashed_or_staged_is_found(tmp_path, command):
+    put(tmp_path / "app.py", OLD)
+    put(tmp_path / "lib.py", CALLEES, 7200)
+    committed(tmp_path)
+    put(tmp_path / "app.py", NEW)
+    git(tmp_path, *command.split())
+    put(tmp_path / "app.py", OLD, 0)
+    put(tmp_path / "run.folded", "main (app.py:4);fast (lib.py:4) 9\n")
+    rows = document_of(["lines", "--json", "--root", tmp_path])["lines"]
+    assert [row["line"] for row in rows if row["file"] == "app.py"] == [3]
+
+
+def test_a_clone_knows_the_sources_that_were_committed_with_a_recording(tmp_path):
+    put(tmp_path / "first/app.py", OLD)
+    put(tmp_path / "first/run.folded", RUN)
+    committed(tmp_path / "first")
+    put(tmp_path / "first/app.py", NEW)
+    committed(tmp_path / "first", "2021-01-01T00:00:00Z")
+    git(tmp_path, "clone", "-q", "first", "second")
+    assert lines(tmp_path / "second") == {("app.py", 2): 10, ("app.py", 4): 90}
+
+
+def test_only_the_lines_that_an_edit_may_have_moved_are_withheld(tmp_path):
+    text = "def main():\n    slow()\n    a += 1\n    fast()\n"
+    put(tmp_path / "lib.py", CALLEES, 7200)
+    put(tmp_path / "top.py", "import app\napp.main()\n", 7200)
+    put(tmp_path / "app.py", text.replace("    a", "    b += 2\n    a"), 0)
+    stacks = ("2) 5", "2);slow (lib.py:2) 1", "3) 7", "4);fast (lib.py:4) 2")
+    put(tmp_path / "run.folded", "".join(f"<module> (top.py:2);main (app.py:{s}\n" for s in stacks))
+    sure = {("app.py", 2): 5, ("lib.py", 2): 1, ("lib.py", 4): 2}
+    assert lines(tmp_path) == sure
+    assert "line 4 no longer calls fast" in status(tmp_path)[1]
+    document_of(["pack", "--json", "--root", tmp_path, "-o", tmp_path / "run.hotlens"])
+    assert lines(tmp_path, only=[tmp_path / "run.hotlens"]) == sure
+    put(tmp_path / "app.py", "\n\n" + text.replace("    a", "    b += 2\n    a"), 0)
+    assert lines(tmp_path)["app.py", 4] == 5
+    put(tmp_path / "app.py", text, 0)
+    assert lines(tmp_path) == sure | {("app.py", 3): 7}
+
+
+def test_samples_on_a_constant_beside_an_unsampled_call_are_a_sign_of_an_edit(tmp_path):
+    put(tmp_path / "app.py", "def main():\n    a = 1\n    added = 0\n    slow()\n", 0)
+    put(tmp_path / "run.folded", RUN)
+    assert lines(tmp_path) == {}
+
+
+@pytest.mark.parametrize(("text", "expected"), [(OLD, {("app.py", 3): 9}), (NEW, {})])
+def test_pythons_cache_tells_an_edited_module_from_a_touched_one(tmp_path, text, expected):
+    put(tmp_path / "app.py", OLD, 7200)
+    compiled = py_compile.compile(tmp_path / "app.py", invalidation_mode=TIMESTAMP)
+    os.utime(compiled, (time.time() - 7000,) * 2)
+    put(tmp_path / "lib.py", CALLEES, 7200)
+    put(tmp_path / "run.folded", "main (app.py:3) 9\nslow (lib.py:0) 1\n")
+    put(tmp_path / "app.py", text, 0)
+    assert lines(tmp_path) == expected
+    assert status(tmp_path)[0] == ("ok" if expected else "partial")
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_a_later_binary_in_a_moved_tree_is_refused_if_it_was_built_there(tmp_path, is_rebuilt):
+    def build(root):
+        subprocess.run([program("gcc"), "-g", "a.c", "-o", "app"], cwd=root, check=True)
+
+    put(tmp_path / "old/a.c", "int main(void) {}\n")
+    put(tmp_path / "old/perf.data", "")
+    build(tmp_path / "old")
+    root = (tmp_path / "old").rename(tmp_path / "new")
+    if is_rebuilt:
+        build(root)
+    finder = BinaryFinder(root, [str(root / "app")], str(root / "perf.data"))
+    assert (finder.find(Module(str(tmp_path / "old/app")))[0] is None) == is_rebuilt
 
 
 #: The first line is made of the original's lines 1 and 2, and the second of its line 3.

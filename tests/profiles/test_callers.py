@@ -94,9 +94,11 @@ def recorded(root, source, flags, graph="fp", compiler=("gcc",)):
     (root / "app.c").write_text(HEAD + source)
     build = [program(*compiler), "-O2", "-g", "-Wl,--build-id", *flags, "app.c", "-o", "app"]
     record = f"record -q -N --no-bpf-event -o perf.data -e cpu-clock:u --call-graph {graph} ./app"
-    for command in (build, [program("perf"), *record.split()]):
-        if subprocess.run(command, cwd=root, capture_output=True).returncode:
-            pytest.skip(f"{command[0]} cannot do this here")
+    for linker in (flag.partition("=")[2] for flag in flags if flag.startswith("-fuse-ld=")):
+        program(f"ld.{linker}")
+    subprocess.run(build, cwd=root, check=True)
+    if subprocess.run([program("perf"), *record.split()], cwd=root, capture_output=True).returncode:
+        pytest.skip("perf cannot record here")
     return (HEAD + source).partition("// hot")[0].count("\n") + 1
 
 

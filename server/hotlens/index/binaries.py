@@ -4,11 +4,12 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
 
-from hotlens.binary.elf import Identity, read_identity
+from hotlens.binary.elf import Elf, ElfError, Identity, read_identity
 from hotlens.index.dates import SLACK, modified
 from hotlens.model.frames import Module
 from hotlens.model.paths import common_end, common_start, relative_to
@@ -115,7 +116,7 @@ class BinaryFinder:
         is_later = 0 < self._written < modified(path) - SLACK
         is_later = is_later and path not in self._mapped(recorded)
         # Anywhere else, a late date may be that of a copy.
-        if is_later and path == recorded:
+        if is_later and (path == recorded or self._is_built_here(path, recorded)):
             cause = f"{self._shown(path)} was rebuilt or replaced since the recording: it is newer"
             remedy = "record again, or put the recorded build under --sysroot"
             return None, _problem(recorded, cause, remedy, path, "binary rebuilt")
@@ -126,6 +127,15 @@ class BinaryFinder:
             cause += ", and is older than it, so the lines are wrong unless it is a copy"
             note = _problem(recorded, cause, note.remedy, path)
         return found, _lack_of_debug_info(recorded, found, identities[0]) or note
+
+    def _is_built_here(self, path: str, recorded: str) -> bool:
+        """Tell whether a binary was compiled in this workspace, while the recorded one was not."""
+        if Path(recorded).is_relative_to(self._root) or not os.path.isabs(recorded):
+            return False
+        folder = re.compile(re.escape(os.fsencode(self._root)) + b"[/\0]")
+        with suppress(ElfError):
+            return any(folder.search(Elf(path).data(s)) for s in (".debug_line_str", ".debug_str"))
+        return False
 
     def _debug_file(self, path: str, identity: Identity, recorded: str) -> str | None:
         if identity.has_dwarf:

@@ -27,7 +27,7 @@ VERSION = 1
 
 class SourceSnapshot(Struct, kw_only=True, omit_defaults=True):
     version: SourceVersion
-    #: Where it has no text, a digest of the file that was tried.
+    #: Where it lacks a text or withholds lines, a digest of the file that was tried.
     tried: str = ""
     #: For a generated file, the recorded path and line of each line's original.
     originals: dict[int, tuple[str, int]] = {}
@@ -35,6 +35,8 @@ class SourceSnapshot(Struct, kw_only=True, omit_defaults=True):
     contents: dict[str, str] = {}
     #: Whether there is reason to think that this is not the recorded version; its note says why.
     is_doubtful: bool = False
+    #: The recorded lines that may be elsewhere in its text, and so get no numbers.
+    withheld: frozenset[int] = frozenset()
     #: Whether the recorded lines are those of code that was compiled from it in memory.
     is_transpiled: bool = False
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from hotlens.binary.names import short_name
 from hotlens.model.frames import SourceLine
@@ -49,6 +50,14 @@ class Standing(Enum):
     UNKNOWN = auto()
 
 
+class Landmark(NamedTuple):
+    """A recorded line whose place in a text can be checked."""
+
+    line: int
+    #: How the text contradicts it; empty if it is in place.
+    misfit: str = ""
+
+
 def likeness(file: str, known: SourceVersion, lines: Collection[SourceLine]) -> Likeness:
     """Judge whether a file is the one that a recording has these lines in."""
     data = read_source_bytes(file)
@@ -75,7 +84,7 @@ class Comparison:
 
     def __init__(self, file: str, text: str, lines: Collection[SourceLine]) -> None:
         self.rows = split_lines(text)
-        self._file, self._text, self._lines = file.lower(), "\n".join(self.rows), lines
+        self.file, self._text, self._lines = file.lower(), "\n".join(self.rows), lines
 
     def likeness(self) -> Likeness:
         found = list(self._standings.values())
@@ -90,15 +99,22 @@ class Comparison:
             agreement = Agreement.CONTRADICTED if absent > n_judged / 2 else Agreement.POSSIBLE
         return Likeness(agreement, (2 * placed + moved) / (2 * len(found)))
 
-    def n_calls_spelt(self, calls: Collection[tuple[int, str]]) -> int:
-        """Count the lines, given with a function that each called, that name that function."""
-        return sum(_written_name(f) in re.findall(r"\w+", self._row(line)) for line, f in calls)
+    @cached_property
+    def numbers(self) -> set[int]:
+        """The recorded lines, and those on which their functions start."""
+        return {n for line in self._lines for n in (line.line, line.function_line)} - {0}
+
+    @cached_property
+    def landmarks(self) -> list[Landmark]:
+        standings = self._standings.items()
+        placed = [Landmark(s) for (s, _, _), how in standings if s and how is Standing.IN_PLACE]
+        empty = [Landmark(n, f"line {n} no longer holds code") for n in self._empty_lines]
+        return [*placed, *self._moved, *empty]
 
     @cached_property
     def misfits(self) -> list[str]:
         """The ways in which the text contradicts the recording."""
-        empty = [f"line {number} no longer holds code" for number in self._empty_lines]
-        return [*self._moved, *empty]
+        return [mark.misfit for mark in self.landmarks if mark.misfit]
 
     @property
     def is_other_version(self) -> bool:
@@ -106,7 +122,7 @@ class Comparison:
         n_moved, n_empty = len(self._moved), len(self._empty_lines)
         n_placed = list(self._standings.values()).count(Standing.IN_PLACE)
         n_lines = len({line.line for line in self._lines if line.line > 1})
-        if self._file.endswith(TYPESCRIPT) and (n_moved or self._is_collapsed(n_placed)):
+        if self.file.endswith(TYPESCRIPT) and (n_moved or self._is_collapsed(n_placed)):
             return True
         return n_moved > (n_moved + n_placed) / 4 or n_empty > max(1, n_lines / 12)
 
@@ -117,21 +133,21 @@ class Comparison:
         return is_v8 and last <= 2 and not n_placed and any(map(str.strip, self.rows[2:]))
 
     @cached_property
-    def _moved(self) -> list[str]:
+    def _moved(self) -> list[Landmark]:
         return [
-            f"{name} is no longer defined on line {start}"
+            Landmark(start, f"{name} is no longer defined on line {start}")
             if start
-            else f"line {line} is no longer in {name}"
+            else Landmark(line, f"line {line} is no longer in {name}")
             for (start, line, name), standing in sorted(self._standings.items())
             if standing is Standing.MOVED
         ]
 
     @cached_property
     def _empty_lines(self) -> list[int]:
-        is_braced = self._file.endswith((*_COMPILED, *_JAVASCRIPT))
-        comment = "//" if is_braced else "#" if self._file.endswith(".py") else ()
+        is_braced = self.file.endswith((*_COMPILED, *_JAVASCRIPT))
+        comment = "//" if is_braced else "#" if self.file.endswith(".py") else ()
         numbers = sorted({line.line for line in self._lines if line.line > 1})
-        return [n for n in numbers if not (row := self._row(n).strip()) or row.startswith(comment)]
+        return [n for n in numbers if not (row := self.row(n).strip()) or row.startswith(comment)]
 
     @cached_property
     def _standings(self) -> dict[tuple[int, int, str], Standing]:
@@ -139,22 +155,22 @@ class Comparison:
         keys = {
             (line.function_line, 0 if line.function_line else line.line, name)
             for line in self._lines
-            if (name := _written_name(line.function))
+            if (name := written_name(line.function))
         }
         return {key: self._standing(*key) for key in keys}
 
     def _standing(self, start: int, line: int, name: str) -> Standing:
-        if self._file.endswith(".py"):
+        if self.file.endswith(".py"):
             return self._in_python(start, line, name)
         if not start:
             heads = self._heads.get(name, ())
             # Such a line may be of code that was inlined into the function.
             if heads and heads[0] <= line <= len(self.rows):
                 return Standing.IN_PLACE
-            is_sure = self._file.endswith(".go") and name not in self._words
+            is_sure = self.file.endswith(".go") and name not in self._words
             return Standing.ABSENT if is_sure else Standing.UNKNOWN
-        is_script = self._file.endswith(_JAVASCRIPT)
-        reach = _CUDA_REACH if self._file.endswith((".cu", ".cuh")) else int(is_script)
+        is_script = self.file.endswith(_JAVASCRIPT)
+        reach = _CUDA_REACH if self.file.endswith((".cu", ".cuh")) else int(is_script)
         # gcc gives the line where `Class::` starts, although the name may follow on a later one.
         scope = _SCOPE.match("\n".join(self.rows[start - 1 : start + _SCOPE_LINES]))
         end = start + (scope[0].count("\n") if scope else 0)
@@ -163,10 +179,10 @@ class Comparison:
         if name in _WORD.findall(near) or re.search(rf"(?<![^\W_]){name}(?![^\W_])", near):
             return Standing.IN_PLACE
         heads = self._heads.get(name, ())
-        has_macros = self._file.endswith((*C_SUFFIXES, ".rs"))
-        if not (is_script or self._file.endswith(_COMPILED)):
+        has_macros = self.file.endswith((*C_SUFFIXES, ".rs"))
+        if not (is_script or self.file.endswith(_COMPILED)):
             return Standing.UNKNOWN
-        if has_macros and not heads and _MACRO_USE.search(self._row(start)):
+        if has_macros and not heads and _MACRO_USE.search(self.row(start)):
             return Standing.UNKNOWN
         if heads and not (has_macros and self._is_macro_line(start)):
             # V8 names a constructor after its class.
@@ -177,7 +193,7 @@ class Comparison:
         return Standing.UNKNOWN if is_renamed or name in self._words else Standing.ABSENT
 
     def _is_macro_line(self, number: int) -> bool:
-        return bool(re.match(r"[A-Z][A-Z0-9_]{2,}\(|\s*\w+!|\s*#\[derive", self._row(number)))
+        return bool(re.match(r"[A-Z][A-Z0-9_]{2,}\(|\s*\w+!|\s*#\[derive", self.row(number)))
 
     def _in_python(self, start: int, line: int, name: str) -> Standing:
         if not (heads := self._heads.get(name)):
@@ -185,7 +201,7 @@ class Comparison:
         number = start or line
         if not number:
             return Standing.UNKNOWN
-        ahead = _DECORATOR_REACH if self._row(number).lstrip().startswith("@") else 0
+        ahead = _DECORATOR_REACH if self.row(number).lstrip().startswith("@") else 0
         fits = any(number <= head <= number + ahead for head in heads) or (
             not start and any(self._is_in_block(head, line) for head in heads)
         )
@@ -195,11 +211,11 @@ class Comparison:
         """Only another definition ends a block for certain: a string may be indented anyhow."""
         if not head <= line <= len(self.rows):
             return False
-        depth = len(self._row(head)) - len(self._row(head).lstrip())
+        depth = len(self.row(head)) - len(self.row(head).lstrip())
         sibling = re.compile(rf"\s{{0,{depth}}}(?:async def|def|class) \w+ ?[(:\[]")
         return not any(map(sibling.match, self.rows[head:line]))
 
-    def _row(self, number: int) -> str:
+    def row(self, number: int) -> str:
         return self.rows[number - 1] if 0 < number <= len(self.rows) else ""
 
     @cached_property
@@ -216,14 +232,14 @@ class Comparison:
         return heads
 
     def _find_heads(self) -> Iterator[re.Match[str]]:
-        if not self._file.endswith(C_SUFFIXES):
+        if not self.file.endswith(C_SUFFIXES):
             yield from _KEYWORD_HEAD.finditer(self._text)
-        if not self._file.endswith((".py", ".rs", ".go")):
+        if not self.file.endswith((".py", ".rs", ".go")):
             yield from _BRACED_HEAD.finditer(self._text)
 
 
 @lru_cache(maxsize=65536)
-def _written_name(function: str) -> str:
+def written_name(function: str) -> str:
     """Return the word that a function's definition must spell, if there is one."""
     name = short_name(function.replace("[...]", ""))
     word = re.split(r"::|\.", name)[-1].lstrip("~")

@@ -31,6 +31,24 @@ def revisions(file: str) -> list[Revision]:
     ]
 
 
+def version_in(file: str, commit: str) -> bytes | None:
+    """Return a file as a commit has it or, given none, as it is staged."""
+    return next(iter(_blobs(Path(file), [commit])), None)
+
+
+def brought_by(file: str) -> tuple[str, int] | None:
+    """Return the commit that a file is from, and its date, if git wrote the file after that."""
+    path = Path(file)
+    entry = _git(path, "ls-tree", "-l", "HEAD", "--", path.name).split()
+    if not path.is_file() or entry[3:4] != [b"%d" % path.stat().st_size]:
+        return None
+    if entry[2:3] != _git(path, "hash-object", "--no-filters", "--", path.name).split():
+        return None
+    last = _git(path, "rev-list", "-n1", "--timestamp", "HEAD", "--", path.name).split()
+    is_later = last and path.stat().st_mtime >= int(last[0]) + 1
+    return (last[1].decode(), int(last[0])) if is_later else None
+
+
 def checked_out_at(file: str, date: float) -> bytes | None:
     """Return the committed version of a file on the branch that was checked out at a moment."""
     path = Path(file)
@@ -41,7 +59,7 @@ def checked_out_at(file: str, date: float) -> bytes | None:
             break
         for fields in (row.partition(b"\t")[0].split() for row in reversed(log)):
             if len(fields) > 3 and fields[-2].isdigit() and int(fields[-2]) <= date:
-                return next(iter(_blobs(path, [fields[1].decode(errors="replace")])), None)
+                return version_in(file, fields[1].decode(errors="replace"))
     commit = _git(path, "rev-list", "-n1", f"--min-age={int(date)}", "HEAD").decode().split()
     return next(iter(_blobs(path, commit)), None)
 

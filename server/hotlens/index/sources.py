@@ -4,6 +4,7 @@ All that is found out is kept in the checkout, so the facts are loaded and sourc
 when there is something new.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ from hotlens.source import source_maps
 from hotlens.source.text import read_source
 
 if TYPE_CHECKING:
+    from hotlens.index.shifts import Activity
     from hotlens.model.facts import Facts
 
 
@@ -80,15 +82,34 @@ class Sources:
             self._remapped = remap(self._facts, self._generated).lines_by_file()
         return self._remapped
 
-    def _calls_in(self, path: str) -> set[tuple[int, str]]:
-        sites = self._facts.sites
-        return {
-            (caller.line, callee.function)
-            for inner, outer in self._neighbours
-            if sites[outer].lines and sites[inner].lines
-            for callee, caller in pairwise((sites[inner].lines[-1], *sites[outer].lines))
-            if caller.file == path
-        }
+    def _activity_in(self, path: str) -> "Activity":
+        from hotlens.index.shifts import Activity
+
+        costs = self._self_costs[path]
+        hottest = next((n for n, cost in costs.most_common(1) if 2 * cost > costs.total()), 0)
+        return Activity(self._calls[path], hottest)
+
+    @cached_property
+    def _calls(self) -> dict[str, set[tuple[int, str]]]:
+        sites, calls = self._facts.sites, defaultdict(set)
+        for inner, outer in self._neighbours:
+            if sites[outer].lines and sites[inner].lines:
+                for callee, caller in pairwise((sites[inner].lines[-1], *sites[outer].lines)):
+                    calls[caller.file].add((caller.line, callee.function))
+        return calls
+
+    @cached_property
+    def _self_costs(self) -> dict[str, Counter[int]]:
+        from hotlens.model.columns import add_up
+
+        facts, costs = self._facts, defaultdict[str, Counter[int]](Counter)
+        for samples in facts.samples[:1]:
+            leaves = facts.stacks.firsts()[samples.stack] + 1
+            sums = add_up(leaves, samples.weights[0].values, len(facts.sites) + 1)[1:]
+            for site, cost in zip(facts.sites, sums.tolist(), strict=True):
+                for line in site.lines[: bool(cost)]:
+                    costs[line.file][line.line] += cost
+        return costs
 
     @cached_property
     def _neighbours(self) -> list[tuple[int, int]]:
@@ -185,15 +206,23 @@ class Sources:
             if path in compiled:
                 settled = min(dates.settled, compiled[path])
                 own = replace(dates, recorded=min(dates.recorded, settled), settled=settled)
-            known, calls = self._recorded_version(path), partial(self._calls_in, path)
-            snapshot = by_file.pop("", None) or find_version(path, file, known, lines, calls, own)
+            known, ran = self._recorded_version(path), partial(self._activity_in, path)
+            snapshot = by_file.pop("", None) or find_version(path, file, known, lines, ran, own)
             text = snapshot.version.text
-            if file in by_file and text is not None and not snapshot.version.md5:
+            is_whole, old = text is not None and not snapshot.withheld, by_file.get(file)
+            if old and old.withheld and not (is_whole and text == read_source(file)):
+                # A further edit takes no line from those that were sure, and settles no doubt.
+                snapshot, text, is_whole = old, None, False
+            elif old and is_whole and not snapshot.version.md5:
                 # It has been restored, which is why it is new.
                 snapshot = SourceSnapshot(version=SourceVersion(text=text))
-            if text is None:
+            if not is_whole:
                 snapshot.tried = digest(file_signature(file))
-            elif file.endswith(source_maps.SUFFIXES) and text == read_source(file):
+            if (
+                text is not None
+                and file.endswith(source_maps.SUFFIXES)
+                and text == read_source(file)
+            ):
                 self._follow_source_map(path, file, text, snapshot)
             by_file[file] = snapshot
         self.is_changed = True

@@ -2,23 +2,30 @@
 
 A checksum decides where there is one. Next, a file that has lain untouched since it was compiled
 is the recorded one. Otherwise a version is judged by its content: functions must be where the
-recording says. A late date alone hides no number, since every copy has one, but it is reported.
+recording says. A late date alone hides no number, since every copy has one, but it is reported,
+and with it any sign of an edit withholds the lines that the edit may have moved.
 """
 
+import glob
 import os
+import struct
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from hotlens.index import history
 from hotlens.index.checkouts import SourceSnapshot
 from hotlens.index.dates import SLACK, WRITTEN_LATER, modified
 from hotlens.index.evidence import TYPESCRIPT, Comparison, has_checksum
+from hotlens.index.shifts import Activity, Fit
 from hotlens.model.frames import SourceLine
 from hotlens.model.recordings import SourceVersion
-from hotlens.source.text import decode_source, read_source_bytes
+from hotlens.source.matching import match_lines
+from hotlens.source.text import decode_source, read_source_bytes, split_lines
 
-#: Gives the lines of a file that made calls, each with the function that it called.
-Calls = Callable[[], Collection[tuple[int, str]]]
+Ran = Callable[[], Activity]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,10 @@ class Dates:
     settled: float
     #: Whether the sources' dates are their own, and not just those of a later copy.
     are_telling: bool
+    #: The commit that holds the recording, if it came out of git.
+    commit: str = ""
+    #: False if ``recorded`` is only when git wrote the recording.
+    is_own: bool = True
 
     @classmethod
     def of(
@@ -42,7 +53,9 @@ class Dates:
         is_alone = len(sources) == 1 and _changed(recording) <= written + SLACK
         built = min(map(modified, binaries), default=0.0)
         settled = recorded if oldest <= recorded else written
-        return cls(recorded, min(built, recorded), settled, oldest <= written or is_alone)
+        commit, committed = history.brought_by(recording) or ("", recorded)
+        are_telling, is_own = oldest <= written or is_alone, recorded <= committed + 1
+        return cls(recorded, min(built, recorded), settled, are_telling, commit, is_own)
 
 
 def find_version(
@@ -50,7 +63,7 @@ def find_version(
     file: str,
     known: SourceVersion,
     lines: Collection[SourceLine],
-    calls: Calls,
+    ran: Ran,
     dates: Dates,
 ) -> SourceSnapshot:
     """Return the snapshot of a file, given its recorded path and the recording's lines in it."""
@@ -61,7 +74,7 @@ def find_version(
         return SourceSnapshot(version=_by_checksum(file, current, known))
     if path == file and max(modified(file), _changed(file)) < dates.built:
         return SourceSnapshot(version=SourceVersion(text=decode_source(current)))
-    return _by_content(file, current, lines, calls, dates)
+    return _by_content(file, current, lines, ran, dates)
 
 
 def _by_checksum(file: str, current: bytes, known: SourceVersion) -> SourceVersion:
@@ -76,46 +89,79 @@ def _by_checksum(file: str, current: bytes, known: SourceVersion) -> SourceVersi
 
 
 def _by_content(
-    file: str, current: bytes, lines: Collection[SourceLine], calls: Calls, dates: Dates
+    file: str, current: bytes, lines: Collection[SourceLine], ran: Ran, dates: Dates
 ) -> SourceSnapshot:
     text = decode_source(current)
-    today = Comparison(file, text, lines)
     is_newer = modified(file) > dates.recorded + SLACK
     is_later = modified(file) > dates.settled + SLACK
+    today = Comparison(file, text, lines)
     if file.endswith(TYPESCRIPT) and today.is_other_version and not is_later:
         return SourceSnapshot(version=SourceVersion(is_lost=True), is_transpiled=True)
-    then = history.checked_out_at(file, dates.recorded) if is_newer else None
+    past = _checked_out(file, dates) if is_newer or dates.commit else []
+    if not (is_later or today.misfits or set(past) - {current}):
+        return SourceSnapshot(version=SourceVersion(text=text))
+    activity = ran()._replace(sizes=_compiled_sizes(file, dates.recorded) if is_later else ())
+
+    @cache
+    def fit(data: bytes) -> Fit:
+        its = today if data == current else Comparison(file, decode_source(data), lines)
+        return Fit(its, len(data), activity)
+
     # Of versions that fit equally well, the first listed is taken.
-    candidates = [current] if then is None else [then, current]
-    if today.misfits:
+    candidates = [*past, current]
+    if all(fit(data).text.misfits or fit(data).moved(1)[0] for data in candidates):
         revisions = sorted(history.revisions(file), key=lambda r: abs(r.date - dates.recorded))
-        candidates += [revision.data for revision in revisions]
-    judged = {
-        data: today if data == current else Comparison(file, decode_source(data), lines)
-        for data in candidates
-    }
-    best = min(judged, key=lambda data: len(judged[data].misfits))
-    if judged[best].is_other_version:
+        candidates += filter(None, [*(r.data for r in revisions), history.version_in(file, "")])
+    data = min(candidates, key=lambda data: fit(data).rank)
+    is_tie = fit(data).text.rows != today.rows and fit(data).rank == fit(current).rank
+    # An edit that is still not committed may as well be older than the recording.
+    is_open = is_tie and not _is_committed(file, today)
+    if is_open and fit(data).is_hottest_idle != fit(current).is_hottest_idle:
+        data, is_open = current if fit(data).is_hottest_idle else data, False
+    best, is_today = fit(data), fit(data).text.rows == today.rows
+    if best.text.is_other_version:
         note = next(iter(today.misfits), "its functions are not on their recorded lines")
         return SourceSnapshot(version=SourceVersion(is_lost=True, note=note))
-    if judged[best].rows == today.rows:
-        if not is_later or (then is not None and judged[then].rows == today.rows):
-            return SourceSnapshot(version=SourceVersion(text=text))
-        version = SourceVersion(text=text, note=WRITTEN_LATER)
-        return SourceSnapshot(version=version, is_doubtful=dates.are_telling)
-    if len(judged[best].misfits) < len(today.misfits):
-        return SourceSnapshot(version=_from_git(best, "by where its functions are"))
-    # What was recorded may never have been committed.
-    made = calls()
-    n_then, n_today = (each.n_calls_spelt(made) for each in (judged[best], today))
-    if n_then > n_today:
-        return SourceSnapshot(version=_from_git(best, "by its date and its calls"))
-    if n_today > n_then:
-        return SourceSnapshot(version=SourceVersion(text=text, note=WRITTEN_LATER))
-    last = max((line.line for line in lines), default=0)
-    is_doubtful = judged[best].rows[:last] != today.rows[:last]
-    how = "by date alone" + ", so its numbers are wrong if it had uncommitted edits" * is_doubtful
-    return SourceSnapshot(version=_from_git(best, how), is_doubtful=is_doubtful)
+    is_confirmed = best.has_size or (is_today and any(fit(d).text.rows == today.rows for d in past))
+    is_suspect = not is_today or (is_later and dates.are_telling and not is_confirmed)
+    withheld, why = best.moved(1 if is_suspect else 2 if is_later else 3)
+    if is_today:
+        note = WRITTEN_LATER * (is_later and not is_confirmed)
+        version = SourceVersion(text=text, note=why if withheld else note)
+        is_doubtful = is_suspect and not past
+        return SourceSnapshot(
+            version=version, is_doubtful=is_doubtful, withheld=frozenset(withheld)
+        )
+    version = _from_git(data, "by its date" if is_tie else "by where its functions and calls are")
+    if is_open and not withheld:
+        moves = match_lines(version.text or "", text, file)
+        withheld = {n for n in today.numbers if not (to := moves.forward(n)) or to.line != n}
+        why = "it has uncommitted edits, and nothing tells whether they were made before it"
+    version.note = why if withheld else version.note
+    return SourceSnapshot(version=version, withheld=frozenset(withheld))
+
+
+def _checked_out(file: str, dates: Dates) -> list[bytes]:
+    """Return the committed versions that the working tree is likely to have had."""
+    found = [history.checked_out_at(file, dates.recorded)] if dates.is_own else []
+    found += [history.version_in(file, dates.commit)] if dates.commit else []
+    return [data for data in reversed(found) if data is not None]
+
+
+def _is_committed(file: str, today: Comparison) -> bool:
+    return split_lines(decode_source(history.version_in(file, "HEAD") or b"")) == today.rows
+
+
+def _compiled_sizes(file: str, recorded: float) -> set[int]:
+    """Python notes a module's size when it imports it, and again whenever that has changed."""
+    path, sizes = Path(file), set()
+    pattern = f"__pycache__/{glob.escape(path.stem)}.*.pyc"
+    for compiled in path.parent.glob(pattern) if path.suffix == ".py" else ():
+        with suppress(OSError, struct.error), compiled.open("rb") as opened:
+            flags, size = struct.unpack("<4xI4xI", opened.read(16))
+            if not flags and modified(str(compiled)) <= recorded:
+                sizes.add(size)
+    return sizes
 
 
 def _from_git(data: bytes, how: str) -> SourceVersion:

@@ -51,7 +51,7 @@ from hotlens.workspace.edits import (
     saved_lines,
     view_file,
 )
-from hotlens.workspace.tables import columns_named, hottest_functions, is_trace
+from hotlens.workspace.tables import columns_named, hottest_functions, hottest_lines, is_trace
 
 _MOST_ROWS = 15
 _MOST_SOURCES = 200
@@ -134,7 +134,7 @@ def _lines(subject: Subject) -> Iterator[Markup]:
         lines = (
             row for f in shown.summary.files for row in saved_lines(shown, f, subject.texts(f))
         )
-        hottest = sorted(lines, key=lambda row: -row.cost.work(at))
+        hottest = hottest_lines(lines, at)
         for row in [row for row in hottest if row.line and row.cost.self[at]][:_MOST_ROWS]:
             file, line = subject.relative(row.file), row.line or 0
             text = split_lines(subject.texts(row.file) or "")[line - 1 : line]
@@ -268,8 +268,8 @@ def _hottest_files(snapshot: Snapshot) -> list[str]:
     for shown in snapshot.shown:
         at = _column(shown) if shown.summary.metrics else 0
         for file, costs in shown.summary.files.items():
-            own = sum(cost.self[at] for cost in costs.lines.values())
-            share = own and own / (shown.summary.accounting[at].whole or 1)
+            own = sum(abs(cost.self[at]) for cost in costs.lines.values())
+            share = own and own / abs(shown.summary.accounting[at].whole or 1)
             shares[file] = shares.get(file, 0) + share
     return sorted(shares, key=lambda file: -shares[file])
 

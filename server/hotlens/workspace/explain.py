@@ -163,6 +163,12 @@ def source_problems(entry: Entry) -> Iterator[Problem]:
             cause = f"{name} has changed since the recording{why}, so its numbers are withheld"
             remedy = "the recorded version was not found in git: restore it, or record again"
             yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
+        elif snapshot.withheld:
+            first, last = min(snapshot.withheld), max(snapshot.withheld)
+            lines = f"line {first}" if first == last else f"lines {first} to {last}"
+            cause = f"{name} has changed since the recording ({version.note})"
+            cause += f", so numbers are withheld on {lines}"
+            yield Problem(cause, "record again", file=file, title=SOURCE_CHANGED)
         elif snapshot.is_doubtful:
             remedy = "record again to be sure"
             yield Problem(f"{name}: {version.note}", remedy, file=file, title=SOURCE_CHANGED)

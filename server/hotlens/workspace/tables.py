@@ -1,6 +1,6 @@
 """A snapshot as rows: lines and functions on today's text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hotlens.model.answers import FunctionCost, ShownRecording, Snapshot
 from hotlens.model.paths import relative_to
@@ -37,9 +37,17 @@ def definition_today(shown: ShownRecording, function: FunctionCost) -> int | Non
     return match.line if match else None
 
 
+def hottest_lines(rows: Iterable[LineNumbers], column: int) -> list[LineNumbers]:
+    """In a difference of two profiles, a loss ranks as high as a gain of its size."""
+    return sorted(
+        (row for row in rows if row.cost.self[column] or row.cost.total[column]),
+        key=lambda r: (-abs(r.cost.work(column)), -abs(r.cost.total[column] or 0), r.file),
+    )
+
+
 def hottest_functions(shown: ShownRecording, column: int) -> list[FunctionCost]:
     functions = [f for f in shown.summary.functions if f.self[column] or f.total[column]]
-    return sorted(functions, key=lambda f: (-f.self[column], -(f.total[column] or 0)))
+    return sorted(functions, key=lambda f: (-abs(f.self[column]), -abs(f.total[column] or 0)))
 
 
 def is_trace(shown: ShownRecording) -> bool:

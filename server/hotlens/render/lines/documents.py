@@ -14,7 +14,13 @@ from hotlens.model.task_answers import TaskStatistics
 from hotlens.render.common.documents import Document
 from hotlens.render.lines.findings import reason_of, worded
 from hotlens.workspace.edits import line_map
-from hotlens.workspace.tables import columns_named, definition_today, hottest_functions, line_rows
+from hotlens.workspace.tables import (
+    columns_named,
+    definition_today,
+    hottest_functions,
+    hottest_lines,
+    line_rows,
+)
 
 
 def lines_document(
@@ -27,8 +33,7 @@ def lines_document(
         for column in columns_named(shown, metric):
             measure = shown.summary.metrics[column]
             head = _head(snapshot.root, shown, measure)
-            rows.sort(key=lambda r: (-r.cost.work(column), -(r.cost.total[column] or 0), r.file))
-            for row in [r for r in rows if r.cost.self[column] or r.cost.total[column]][:top]:
+            for row in hottest_lines(rows, column)[:top]:
                 document["lines" if row.line else "deleted"].append(
                     head
                     | {

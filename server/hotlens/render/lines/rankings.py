@@ -36,8 +36,8 @@ def hottest_lines(column: Column, display: Display, file: str | None = None) -> 
         if file in (None, path)
         for line, cost in costs.lines.items()
     )
-    for value, path, line, _ in heapq.nlargest(_MOST, rows, key=lambda row: row[0] - row[3]):
-        if value > 0:
+    for value, path, line, _ in heapq.nlargest(_MOST, rows, key=lambda row: abs(row[0] - row[3])):
+        if value:
             yield Ranked(
                 column.spell(value), _source(column.shown, path, line), column.shown, path, line
             )
@@ -59,8 +59,8 @@ def line_shares(index: FileIndex, text: str, display: Display) -> dict[int, floa
 
 def hottest_functions(column: Column, display: Display, *, kernels: bool) -> Iterator[Ranked]:
     functions = (f for f in column.shown.summary.functions if (f.kind in ("jit", "gpu")) == kernels)
-    for each in heapq.nlargest(_MOST, functions, key=lambda f: display.value(f, column)):
-        if (value := display.value(each, column)) > 0:
+    for each in heapq.nlargest(_MOST, functions, key=lambda f: abs(display.value(f, column))):
+        if value := display.value(each, column):
             notes = [each.labels[key] for key in ("layer", "primitive") if key in each.labels]
             if each.instructions and column.metric.role != "size":
                 notes.append(format_value(each.instructions, GENERATED.unit))

@@ -23,7 +23,13 @@ from hotlens.render.common.terminal import Cell, heat, more, paragraph, place, s
 from hotlens.render.lines.findings import reason_of, worded
 from hotlens.source.text import read_source, split_lines
 from hotlens.workspace.edits import LineNumbers, view_file
-from hotlens.workspace.tables import columns_named, definition_today, hottest_functions, line_rows
+from hotlens.workspace.tables import (
+    columns_named,
+    definition_today,
+    hottest_functions,
+    hottest_lines,
+    line_rows,
+)
 
 _MOST_UNPLACED = 5
 _SOURCE_WIDTH = 40
@@ -33,10 +39,9 @@ _TIMES = ("mean", "median", "p95", "max")
 
 def lines_text(snapshot: Snapshot, file: str | None, metric: str | None, top: int) -> Iterator[str]:
     for shown, column in _sections(snapshot, metric):
-        rows = [r for r in line_rows(shown, file) if r.cost.self[column] or r.cost.total[column]]
+        rows = hottest_lines(line_rows(shown, file), column)
         deleted = sum(row.cost.self[column] for row in rows if not row.line)
         rows = [row for row in rows if row.line]
-        rows.sort(key=lambda r: (-abs(r.cost.work(column)), -abs(r.cost.total[column] or 0)))
         yield from _title(snapshot, shown, column)
         yield from _activity(shown, column)
         texts = {
