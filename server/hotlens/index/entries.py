@@ -86,6 +86,7 @@ class Stages:
         if old:
             locating.own_modules = list({*locating.own_modules, *old.header.locating.own_modules})
             locating.is_guess |= old.header.locating.is_guess or old.header.requests.is_guess
+            is_edited |= not self._reading.edited.isdisjoint(old.header.source_files)
             if not _may_replace(old, requests, facts, is_edited, bool(is_afresh)):
                 facts, read_sizes = old.facts, old.header.read_sizes
         header = describe(self._recording, facts)

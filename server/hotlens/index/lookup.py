@@ -1,7 +1,7 @@
 """What a reader gets when it asks the workspace for a file, and the record of what it asked."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
@@ -18,6 +18,7 @@ from hotlens.index.settings import Settings
 from hotlens.model.frames import Module
 from hotlens.model.paths import common_start
 from hotlens.model.problems import Problem
+from hotlens.model.readers import Build, Edit
 from hotlens.model.recordings import FoundBinary, Recording
 from hotlens.source.text import C_SUFFIXES, read_source
 
@@ -72,6 +73,9 @@ class RecordingLookup:
     facts_of: "Callable[[Recording], Facts]"
     requests: Requests
     problems: list[Problem] = field(default_factory=list)
+    #: The paths of which the reader was given an earlier text.
+    edited: set[str] = field(default_factory=set)
+    _files: dict[str, str | None] = field(default_factory=dict)
     _found: dict[Module, FoundBinary | None] = field(default_factory=dict)
     _texts: dict[str, str | None] = field(default_factory=dict)
     _source_names: set[str] = field(default_factory=set)
@@ -128,9 +132,7 @@ class RecordingLookup:
 
     def source_text(self, recorded_path: str) -> str | None:
         if recorded_path not in self._texts:
-            self._source_names.add(PureWindowsPath(recorded_path).name)  # It takes both slashes.
-            mapping = self.environment.mapper.map([recorded_path], self.recording.path, {})
-            file = mapping.files.get(recorded_path)
+            file = self._file(recorded_path)
             self._texts[recorded_path] = read_source(file) if file else None
         return self._texts[recorded_path]
 
@@ -144,12 +146,29 @@ class RecordingLookup:
             if not matches_any(folder + name, environment.settings.libraries)
         ]
 
+    def edits(self, paths: Mapping[str, Build | None]) -> Mapping[str, Edit]:
+        from hotlens.index.edits import find_edits
+
+        files = {path: self._file(path) if build else path for path, build in paths.items()}
+        builds = {file: paths[path] for path, file in files.items() if file}
+        edits = find_edits(self.recording, builds) if builds else {}
+        found = {path: edits[file] for path, file in files.items() if file in edits}
+        self.edited.update(path for path, edit in found.items() if edit.earlier is not None)
+        return found
+
     def progress(self, message: str, fraction: float | None = None) -> None:
         self.environment.progress(f"{os.path.basename(self.recording.path)}: {message}", fraction)
 
     @cached_property
     def _finder(self) -> BinaryFinder:
         return self.environment.finder(self.recording.path)
+
+    def _file(self, recorded_path: str) -> str | None:
+        if recorded_path not in self._files:
+            self._source_names.add(PureWindowsPath(recorded_path).name)  # It takes both slashes.
+            mapping = self.environment.mapper.map([recorded_path], self.recording.path, {})
+            self._files[recorded_path] = mapping.files.get(recorded_path)
+        return self._files[recorded_path]
 
     def _recordings(self, format: str) -> list[Recording]:
         own = Path(self.recording.path).parts

@@ -1,15 +1,35 @@
 """The contract between a format's reader and the index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from hotlens.model.frames import Module
 from hotlens.model.recordings import FoundBinary, Kind, Recording
 
 if TYPE_CHECKING:
     from hotlens.model.facts import Facts
+
+
+class Build(NamedTuple):
+    """A binary that a source file was compiled into, which may or may not be the recorded one."""
+
+    binary: str
+    #: Of the source; empty if the binary has none.
+    md5: str
+
+
+class Edit(NamedTuple):
+    """A reason to think that a source file has changed since the recording."""
+
+    #: Its text before, if git has that, and how that was picked.
+    earlier: str | None = None
+    evidence: str = ""
+    #: False if the recording may just as well be of edits that were not committed.
+    is_certain: bool = False
+    #: Whether its binary is newer than the recording, and so says nothing of what was recorded.
+    is_rebuilt: bool = False
 
 
 class Lookup(Protocol):
@@ -35,6 +55,9 @@ class Lookup(Protocol):
 
     def source_files(self) -> Sequence[str]:
         """List the absolute paths of the workspace's files, less the libraries'."""
+
+    def edits(self, paths: Mapping[str, Build | None]) -> Mapping[str, Edit]:
+        """Return those of these recorded or absolute paths whose files may have changed since."""
 
     def progress(self, message: str, fraction: float | None = None) -> None:
         """Say how far a long read has come."""

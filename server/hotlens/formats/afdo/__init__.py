@@ -69,6 +69,8 @@ def _read_result(recording: Recording, lookup: Lookup) -> "Facts":
 
 
 FORMATS = [
-    Format("afdo", "afdo", _is_profile, _read_profile, usual_names=("*.afdo", "*.afdo.xz")),
-    Format("bisection", "result", _is_result, _read_result),
+    Format(
+        "afdo", "afdo", _is_profile, _read_profile, usual_names=("*.afdo", "*.afdo.xz"), revision=2
+    ),
+    Format("bisection", "result", _is_result, _read_result, revision=2),
 ]

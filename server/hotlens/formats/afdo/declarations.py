@@ -13,6 +13,7 @@ from hotlens.binary.names import MANGLED, demangle, without_suffix
 from hotlens.binary.program import Program
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
+from hotlens.model.readers import Build
 from hotlens.model.recordings import FoundBinary
 
 
@@ -24,7 +25,7 @@ class Declarations:
     symbols: dict[str, str] = field(default_factory=dict)
     #: By path, all the functions of the binaries that were used, sampled or not.
     by_file: dict[str, set[SourceLine]] = field(default_factory=lambda: defaultdict(set))
-    checksums: dict[str, str] = field(default_factory=dict)
+    builds: dict[str, Build] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -78,8 +79,11 @@ def _add_binary(
     if n_placed:
         for _, place in declared:
             found.by_file[place.file].add(place)
-        for file, md5 in program.checksums().items():
-            found.checksums[file] = md5 if found.checksums.get(file, md5) == md5 else ""
+        checksums = program.checksums()
+        for file in {place.file for _, place in declared}:
+            first = found.builds.setdefault(file, own := Build(path, checksums.get(file, "")))
+            if own.md5 and own.md5 != first.md5:
+                found.builds[file] = Build(path, "")
         found.problems += program.problems
 
 

@@ -3,20 +3,21 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
 
 from hotlens.binary.names import demangle
 from hotlens.formats.afdo.declarations import find_declarations, md5_name
+from hotlens.formats.afdo.edits import Recorded, Version, Versions
 from hotlens.formats.afdo.profile import DAMAGED, signed
 from hotlens.formats.afdo.sources import defined_by_macros, find_sources
 from hotlens.formats.afdo.staleness import calls_misfit, lines_misfit
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
-from hotlens.model.readers import Lookup
+from hotlens.model.readers import Edit, Lookup
 from hotlens.model.recordings import SourceVersion
 from hotlens.source.definitions import Definition, ParsedSource, parse_source
 from hotlens.source.definitions_matching import Definitions, signature_of
@@ -34,6 +35,9 @@ _UNPLACED = "not placed"
 #: An edit moves all that follows it, so a function's last calls tell most.
 _CHECKED_CALLS = 4
 
+#: Gives, for some functions, the lines that call one function only: ascending offsets and callees.
+DirectCalls = Callable[[Collection[str]], Mapping[str, Sequence[tuple[int, str]]]]
+
 
 @dataclass(slots=True)
 class Function:
@@ -47,16 +51,26 @@ class Function:
     last_line: int = 0
     #: The offset that may stand for line 0, as the declaration's line was when it was profiled.
     doubtful_offset: int = 0
+    #: The offsets whose lines an edit may have moved.
+    withheld: Collection[int] = ()
 
     def site(self, offset: int) -> Site:
         if not self.file or self.unresolved:
             return self.lineless(self.unresolved)
+        if offset in self.withheld:
+            return self.lineless(_STALE)
         line = self.line + (offset := signed(offset))
         if line <= 0 or offset == self.doubtful_offset < 0:
             return self.lineless(_LINE_ZERO)
         if line > self.last_line > 0:
             return self.lineless("its line lies beyond the function's end")
         return self.at(line)
+
+    def plain_offsets(self) -> int:
+        """Return how many offsets, from 0 on, simply name the line that far down."""
+        if not self.file or self.unresolved or self.withheld or self.line <= 0:
+            return 0
+        return min(self.last_line - self.line + 1, 0x8000) if self.last_line else 0x8000
 
     def at(self, line: int) -> Site:
         return Site((SourceLine(self.file, line, self.name, self.line),), self.name)
@@ -76,12 +90,18 @@ class Placement:
         lookup: Lookup,
         *,
         is_md5: bool,
+        calls: DirectCalls = lambda _: {},
     ) -> None:
         """``offsets`` has every function's line offsets; ``tops`` have records of their own."""
         self._offsets, self._lookup, self._is_md5 = offsets, lookup, is_md5
+        self._calls, self._word_of = calls, cache(self._called_word)
         self._parsed: dict[str, ParsedSource] = {}
+        #: The files whose functions were placed in an earlier version, and its text.
+        self._earlier: dict[str, str] = {}
+        self._edits: dict[str, Edit] = {}
         self._texts: dict[str, str] = {}
-        self._rows = lru_cache(1)(lambda file: split_lines(self._texts[file]))
+        self._rows = lru_cache(1)(lambda file: split_lines(self._text(file)))
+        self._versions = lru_cache(1)(self._find_versions)
         self._demangled = cache(demangle)
         self._by_recorded_path: dict[str, Definitions | None] = {}
         self._declared = find_declarations(lookup.binaries(), offsets, tops, is_md5=is_md5)
@@ -96,15 +116,14 @@ class Placement:
     def readable(self, name: str) -> str:
         return self._demangled(self._declared.symbols.get(name, name) if self._is_md5 else name)
 
-    def check_calls(self, calls: Mapping[str, Mapping[int, Collection[str]]]) -> None:
-        """Withhold the functions whose callees, given by offset, are written on other lines."""
-        word_of = cache(self._called_word)
+    def check_calls(self, calls: Mapping[str, Sequence[tuple[int, str]]]) -> None:
+        """Withhold the functions whose direct calls are written on other lines."""
+        word_of = self._word_of
         names = [name for name in calls if self.functions[name].last_line]
         for name in sorted(names, key=lambda name: self.functions[name].file):
             function = self.functions[name]
             body = self._rows(function.file)[function.line - 1 : function.last_line]
-            direct = sorted(at for at, callees in calls[name].items() if len(callees) == 1)
-            words = {word_of(*calls[name][at]): at for at in direct[-_CHECKED_CALLS:]}
+            words = {word_of(callee): at for at, callee in calls[name][-_CHECKED_CALLS:]}
             if calls_misfit(body, [(at, word) for word, at in words.items() if word]):
                 self._report_stale(name)
 
@@ -123,6 +142,7 @@ class Placement:
             function = self.functions[name]
             function.file, function.line, function.unresolved = places[0].file, places[0].line, ""
             by_file[function.file].append(name)
+        self._edits |= self._lookup.edits({file: self._declared.builds[file] for file in by_file})
         for file, names in by_file.items():
             self._check_against_source(file, names)
 
@@ -157,19 +177,102 @@ class Placement:
             for one, other in pairwise([*(shift for _, shift in shifts), None])
         )
         resized = {line for (line, one), (_, other) in pairwise(shifts) if one != other}
+        edit, build = self._edits.get(file), self._declared.builds[file]
+        found, known = {}, {}
         for name in names:
             function = self.functions[name]
             now = today.get(SourceLine(file, function.line, function.name, function.line))
-            if is_stale and (not now or (function.line in resized and not self._ends(name, now))):
+            if now and (is_stale or now.line == function.line):
+                found[name] = known[name] = now
+            elif edit and edit.is_rebuilt and not is_stale:
+                known[name] = Definition(file, (), "", function.line, 0)
+        if edit and known and self._place_in_earlier(file, known, names):
+            return
+        if edit and edit.earlier is None and not edit.is_rebuilt:
+            # The next function's place shows that one has kept its length.
+            last = max((line for line, _ in shifts), default=0)
+            known = {name: its for name, its in known.items() if self.functions[name].line >= last}
+        for name in names:
+            line, now = self.functions[name].line, found.get(name)
+            if is_stale and (not now or (line in resized and not self._ends(name, now))):
                 self._report_stale(name)
-            elif now and (is_stale or now.line == function.line):
+            elif now:
                 self._place(name, now)
+        if edit and known:
+            self._withhold_edited(file, known)
         if is_stale:
             cause = f"{os.path.basename(file)} has changed since the binary was built"
             self.problems.append(Problem(cause, "its functions were found by name", "note"))
             self.sources[file] = SourceVersion(text=self._texts[file])
-        elif checksum := self._declared.checksums.get(file):
-            self.sources[file] = SourceVersion(md5=checksum)
+        elif edit and known and (edit.is_rebuilt or edit.earlier is not None):
+            self.sources[file] = SourceVersion(text=self._text(file))
+        elif build.md5:
+            self.sources[file] = SourceVersion(md5=build.md5)
+
+    def _place_in_earlier(
+        self, file: str, today: Mapping[str, Definition], names: Collection[str]
+    ) -> bool:
+        """Place functions in their file's earlier version, if that is the profiled one.
+
+        Those of ``names`` that ``today`` lacks are left on the lines that a binary gave them.
+        """
+        edit = self._edits[file]
+        if not (versions := self._versions(file)):
+            return False
+        pairs = {n: (then, now) for n, now in today.items() if (then := versions.earlier_of(now))}
+        is_as_built = all(then.line == self.functions[n].line for n, (then, _) in pairs.items())
+        if len(pairs) < len(today) or (
+            len(today) < len(names) and (edit.is_rebuilt or not is_as_built)
+        ):
+            return False
+        if versions.any_is_of_today(pairs, self._recorded(today)):
+            return False
+        self._earlier[file] = versions.earlier.text
+        self._rows.cache_clear()
+        note = f"it has changed since; the profiled version was found in git {edit.evidence}"
+        self.sources[file] = SourceVersion(text=versions.earlier.text, note=note)
+        for name, (then, _) in pairs.items():
+            self._place(name, then)
+        self._withhold_edited(file, today)
+        return True
+
+    def _withhold_edited(self, file: str, today: Mapping[str, Definition]) -> None:
+        """Withhold the counts that may be of another version than they were placed in."""
+        versions, edit = self._versions(file), self._edits[file]
+        version = versions.today if versions else Version(file, self._text(file))
+        for name, recorded in self._recorded(today).items():
+            function, now = self.functions[name], today[name]
+            if function.unresolved:
+                continue
+            if versions and (then := versions.earlier_of(now)):
+                verdict = versions.profiled(then, now, recorded, is_certain=edit.is_certain)
+                if verdict is not (versions.earlier if file in self._earlier else versions.today):
+                    function.withheld = versions.disputed(then, now, recorded.offsets)
+            elif not versions:
+                function.withheld = version.unconfirmed(now, recorded)
+            if function.withheld:
+                cause = (
+                    f"{os.path.basename(file)} was written after the profile, so the counts of "
+                    f"{function.name} are withheld where an edit may have moved its lines"
+                )
+                self._report(cause, "profile again")
+
+    def _find_versions(self, file: str) -> Versions | None:
+        if (earlier := self._edits[file].earlier) is None:
+            return None
+        today = self._texts.get(file) or self._lookup.source_text(file) or ""
+        return Versions(file, today, earlier)
+
+    def _recorded(self, names: Collection[str]) -> dict[str, Recorded]:
+        calls = self._calls(names)
+        words = {n: [(at, self._word_of(callee)) for at, callee in calls.get(n, ())] for n in names}
+        return {n: Recorded(self._offsets[n], [w for w in words[n] if w[1]]) for n in names}
+
+    def _text(self, file: str) -> str:
+        """Return the version that a file's functions are placed in."""
+        return (
+            self._earlier.get(file) or self._texts.get(file) or self._lookup.source_text(file) or ""
+        )
 
     def _source(self, file: str) -> Definitions | None:
         if file not in self._by_recorded_path:
@@ -203,12 +306,12 @@ class Placement:
         sources = self._parse_those_with({s.word for s in wanted.values()}, files)
         plain = {its.name for its in wanted.values() if not its.scopes}
         plain |= set(self._declared.symbols.values()) if self._is_md5 else set()
-        definitions, by_macros = Definitions(sources), defined_by_macros(sources, plain, files)
-        placed = []
+        everywhere, by_macros = Definitions(sources), defined_by_macros(sources, plain, files)
+        by_file = defaultdict[str, dict[str, Definition]](dict)
         for name, signature in wanted.items():
             if self._is_md5 and (symbol := self._declared.symbols.get(name)):
                 self.functions[name].name, signature = symbol, signature_of(symbol)
-            found = definitions.matching(signature)
+            found = everywhere.matching(signature)
             hidden = [] if signature.scopes else by_macros.get(signature.name, [])
             # The parser may have seen through the macro.
             files_found = {its.file for its in found}
@@ -218,11 +321,27 @@ class Placement:
             if len(found) > 1:
                 self._report_ambiguous(name, found)
             elif found:
-                placed.append((name, found[0]))
-        for name, definition in sorted(placed, key=lambda its: its[1].file):
-            self._place(name, definition)
-            if (file := definition.file) not in self._declared.by_file:
-                self.sources[file] = SourceVersion(text=self._texts[file])
+                by_file[found[0].file][name] = found[0]
+        unbuilt = [file for file in by_file if file not in self._declared.by_file]
+        self._edits |= self._lookup.edits(dict.fromkeys(unbuilt))
+        for file, definitions in sorted(by_file.items()):
+            self._place_in_file(file, definitions)
+
+    def _place_in_file(self, file: str, today: Mapping[str, Definition]) -> None:
+        """The version of a file that a binary has named is settled already."""
+        is_built, is_edited = file in self._declared.by_file, file in self._edits
+        if is_edited and not is_built and self._place_in_earlier(file, today, today):
+            return
+        versions = self._versions(file) if file in self._earlier else None
+        for name, now in today.items():
+            if definition := versions.earlier_of(now) if versions else now:
+                self._place(name, definition)
+            else:
+                self._report_stale(name)
+        if is_edited:
+            self._withhold_edited(file, today)
+        if not is_built:
+            self.sources[file] = SourceVersion(text=self._texts[file])
 
     def _parse_those_with(self, words: set[str], files: list[str]) -> dict[str, ParsedSource]:
         # A file that a binary has named keeps that path, or it would be two files.

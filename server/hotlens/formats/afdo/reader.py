@@ -1,27 +1,25 @@
 """A sample profile as facts: counts on lines, with remarks on calls and inlined instances."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from operator import itemgetter
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from itertools import count
 from typing import cast
 
 import numpy as np
 
 from hotlens.formats.afdo.placing import Function, Placement
 from hotlens.formats.afdo.profile import Profile, function_of, line_counts, reduce_by, summable
+from hotlens.formats.afdo.tallies import Tally, exact
 from hotlens.model.columns import Ragged
 from hotlens.model.facts import Facts, Remark, Samples, Weights
-from hotlens.model.frames import Site
+from hotlens.model.frames import Frame, Site, SourceLine
 from hotlens.model.metrics import AFDO, counted
 from hotlens.model.problems import Problem
 from hotlens.model.readers import Lookup
 
 _PROBES = "the profile is probe-based, and a probe's number names no line"
 _CONTEXTS = "In a context-sensitive profile, a line's count includes its inlined callees' entries."
-_LISTED = 8
-
-#: By function and offset, the counts of other functions.
-_ByLine = defaultdict[tuple[int, int], dict[str, int]]
 
 
 def facts_of(profile: Profile, lookup: Lookup) -> Facts:
@@ -37,20 +35,11 @@ def facts_of(profile: Profile, lookup: Lookup) -> Facts:
         keys, counts = line_counts(profile, function)
     offsets = _Offsets(ids, keys[:0] if profile.traits.is_probe_based else keys, function)
     tops = [names[id] for id in np.unique(function[is_top]).tolist()]
-    placement = Placement(offsets, tops, lookup, is_md5=profile.traits.is_md5)
+    calls = _Calls(profile, function, ids)
+    placement = Placement(offsets, tops, lookup, is_md5=profile.traits.is_md5, calls=calls.direct)
     functions = [placement.functions.get(name) or Function(name) for name in names]
-
-    is_placed = _placed(functions)[function] & (not profile.traits.is_probe_based)
-    calls = {
-        "Calls": _calls(profile, function, is_placed),
-        "Inlined here, with total counts": _inlined(profile, function, is_placed),
-    }
-    callees: dict[str, dict[int, dict[str, int]]] = defaultdict(dict)
-    for by_line in calls.values():
-        for (id, offset), its in by_line.items():
-            known = callees[names[id]].get(offset)
-            callees[names[id]][offset] = known | its if known else its
-    placement.check_calls(callees)
+    tallies = calls.of(_placed(functions))
+    placement.check_calls(calls.direct_in(tallies))
 
     facts = Facts(problems=[*profile.problems, *placement.problems], sources=placement.sources)
     keys = _add_samples(
@@ -59,23 +48,58 @@ def facts_of(profile: Profile, lookup: Lookup) -> Facts:
     for site, sentence, label in _on_functions(profile, function, functions):
         facts.remarks.append(Remark(len(facts.frames), sentence, label))
         facts.frames.append(site)
-    for title, by_line in calls.items():
-        _remark_on_calls(facts, keys, functions, title, by_line, placement.readable)
+    callees = list(calls.ids)
+    name_of = cache(lambda id: placement.readable(callees[id]))
+    for title, tally in zip(("Calls", "Inlined here, with total counts"), tallies, strict=True):
+        _remark_on_calls(facts, keys, functions, title, tally.spelt(name_of))
     facts.problems.append(_contents(profile))
     if profile.traits.is_context_sensitive:
         facts.run.caveats.append(_CONTEXTS)
     return facts
 
 
-def spell_counts(counts: Mapping[str, int], readable: Callable[[str], str]) -> str:
-    """List the largest of some functions' counts."""
-    if len(counts) == 1:
-        ((name, count),) = counts.items()
-        return f"{readable(name)}: {count:,}"
-    ranked = sorted(counts.items(), key=itemgetter(1), reverse=True)[:_LISTED]
-    listed = [f"{readable(name)}: {count:,}" for name, count in ranked]
-    more = [f"and {len(counts) - _LISTED:,} more"] if len(counts) > _LISTED else []
-    return "; ".join(listed + more)
+class _Calls:
+    """What lines call, and what was inlined there, by the key ``function << 16 | offset``."""
+
+    def __init__(self, profile: Profile, function: np.ndarray, ids: dict[str, int]) -> None:
+        self._profile, self._function, self._functions = profile, function, ids
+        self._names = list(ids)
+        #: Of the callees: the profile's names, and then those that are only called.
+        self.ids: dict[str, int] = defaultdict(count(len(profile.names)).__next__)
+        self.ids |= {name: id for id, name in enumerate(profile.names)}
+
+    def of(self, is_wanted: np.ndarray) -> tuple[Tally, Tally]:
+        """Return the calls and the inlined instances in some functions."""
+        profile, function, ids = self._profile, self._function, self.ids
+        lines, instances = profile.lines, profile.instances
+        is_wanted = is_wanted[function] & (not profile.traits.is_probe_based)
+        rows = np.flatnonzero(lines.has_targets)
+        rows = rows[is_wanted[lines.instance[rows]]]
+        sizes, callees, counts = [], [], []
+        for targets in map(profile.targets, rows.tolist()):
+            sizes.append(len(targets))
+            for callee, n in targets:
+                callees.append(ids[callee])
+                counts.append(n)
+        keys = (function[lines.instance[rows]] << 16 | lines.offset[rows]).repeat(
+            np.array(sizes, np.int64)
+        )
+        calls = Tally(keys, np.array(callees, np.int64), exact(counts))
+        rows = np.flatnonzero((instances.parent >= 0) & is_wanted[instances.parent])
+        keys = function[instances.parent[rows]] << 16 | instances.offset[rows]
+        return calls, Tally(keys, instances.name[rows], exact(instances.total[rows]))
+
+    def direct(self, names: Collection[str]) -> dict[str, list[tuple[int, str]]]:
+        is_wanted = np.zeros(len(self._names), bool)
+        is_wanted[[self._functions[name] for name in names]] = True
+        return self.direct_in(self.of(is_wanted))
+
+    def direct_in(self, tallies: tuple[Tally, Tally]) -> dict[str, list[tuple[int, str]]]:
+        keys, ids = Tally(*map(np.concatenate, zip(*tallies, strict=True))).sole_functions()
+        found, callees = defaultdict(list), list(self.ids)
+        for key, id in zip(keys.tolist(), ids.tolist(), strict=True):
+            found[self._names[key >> 16]].append((key & 0xFFFF, callees[id]))
+        return found
 
 
 class _Offsets(Mapping[str, list[int]]):
@@ -110,16 +134,28 @@ def _add_samples(
     keys, counts = reduce_by(
         np.add, np.where(_placed(functions)[keys >> 16], keys, keys >> 16 << 16), counts
     )
-    facts.frames = [
-        functions[key >> 16].lineless(_PROBES)
-        if is_probe_based
-        else functions[key >> 16].site(key & 0xFFFF)
-        for key in keys.tolist()
-    ]
+    if is_probe_based:
+        facts.frames = [functions[key >> 16].lineless(_PROBES) for key in keys.tolist()]
+    else:
+        facts.frames = _sites(functions, keys)
     rows = np.arange(len(keys), dtype=np.int32)
     facts.stacks = Ragged.singles(rows)
     facts.samples = [Samples(stack=rows, weights=[Weights(AFDO, counts)], meaning="leaf")]
     return keys
+
+
+def _sites(functions: list[Function], keys: np.ndarray) -> list[Frame]:
+    """Return what ``Function.site`` does for each key, with no Python call for the usual ones."""
+    ids, offsets = keys >> 16, keys & 0xFFFF
+    columns = np.array([(f.file, f.name, f.line) for f in functions], object).reshape(-1, 3).T
+    files, names, starts = (column[ids].tolist() for column in columns)
+    lines = (columns[2].astype(np.int64)[ids] + offsets).tolist()
+    sites: list[Frame] = list(map(Site, zip(map(SourceLine, files, lines, names, starts)), names))
+    reach = np.array([its.plain_offsets() for its in functions], np.int64)
+    rows = np.flatnonzero(offsets >= reach[ids])
+    for row, key in zip(rows.tolist(), keys[rows].tolist(), strict=True):
+        sites[row] = functions[key >> 16].site(key & 0xFFFF)
+    return sites
 
 
 def _on_functions(
@@ -136,79 +172,49 @@ def _on_functions(
 
 
 def _remark_on_calls(
-    facts: Facts,
-    keys: np.ndarray,
-    functions: list[Function],
-    title: str,
-    by_line: _ByLine,
-    readable: Callable[[str], str],
+    facts: Facts, keys: np.ndarray, functions: list[Function], title: str, texts: dict[int, str]
 ) -> None:
     """Most calling lines have a count, and so a frame; ``keys`` are those frames'."""
-    wanted = np.array([id << 16 | offset for id, offset in by_line], np.int64)
+    wanted = np.array(list(texts), np.int64)
     frames = np.searchsorted(keys, wanted)
     frames[np.append(keys, -1)[frames] != wanted] = -1
-    for ((id, offset), counts), frame in zip(by_line.items(), frames.tolist(), strict=True):
-        site = functions[id].site(offset) if frame < 0 else cast(Site, facts.frames[frame])
-        counts = {name: n for name, n in counts.items() if n} if 0 in counts.values() else counts
-        if counts and not site.unresolved:
+    sites = cast(list[Site], facts.frames)
+    for (key, text), frame in zip(texts.items(), frames.tolist(), strict=True):
+        site = functions[key >> 16].site(key & 0xFFFF) if frame < 0 else sites[frame]
+        if not site.unresolved:
             if frame < 0:
-                frame = len(facts.frames)
-                facts.frames.append(site)
-            facts.remarks.append(Remark(frame, f"{title}: {spell_counts(counts, readable)}."))
+                frame = len(sites)
+                sites.append(site)
+            facts.remarks.append(Remark(frame, f"{title}: {text}."))
 
 
 def _instances(
     profile: Profile, function: np.ndarray, functions: list[Function], is_placed: np.ndarray
 ) -> Iterator[tuple[int, str, int]]:
     """Yield each function with a sentence on its instances, and their total."""
-    instances, rows = profile.instances, np.flatnonzero(is_placed)
+    instances, totals = profile.instances, exact(profile.instances.total)
     own: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    callers: dict[int, Counter[str]] = defaultdict(Counter)
-    columns = (
-        function,
-        instances.parent,
-        function[instances.parent],
-        instances.total,
-        instances.head,
-    )
-    for id, parent, caller, total, head in zip(*(c[rows].tolist() for c in columns), strict=True):
-        if parent < 0:
-            own[id].append((total, head))
-        elif total:
-            callers[id][functions[caller].name] += total
+    rows = np.flatnonzero(is_placed & (instances.parent < 0))
+    columns = function, instances.total, instances.head
+    for id, total, head in zip(*(column[rows].tolist() for column in columns), strict=True):
+        own[id].append((total, head))
+    # A constructor's several symbols are one caller.
+    firsts: dict[str, int] = {}
+    named = np.array([firsts.setdefault(f.name, id) for id, f in enumerate(functions)], np.int64)
+    is_inlined = is_placed & (instances.parent >= 0) & (totals != 0)
+    inlined = Tally(function, named[function[instances.parent]], totals).where(is_inlined)
+    callers = inlined.spelt([its.name for its in functions].__getitem__)
+    sums = np.zeros(len(functions), totals.dtype)
+    np.add.at(sums, function, totals)
     noun = "context" if profile.traits.is_context_sensitive else "record"
     for id in sorted({*own, *callers}):
-        total, head = (sum(its[column] for its in own[id]) for column in (0, 1))
-        sentences = [f"{functions[id].name}:"]
-        if own[id]:
-            sentences.append(
-                f"total {total:,} and head count {head:,} in {counted(len(own[id]), noun)}."
-            )
-        if callers[id]:
-            sentences.append(f"Inlined, with total counts, into {spell_counts(callers[id], str)}.")
-        yield id, " ".join(sentences), total + callers[id].total()
-
-
-def _calls(profile: Profile, function: np.ndarray, is_placed: np.ndarray) -> _ByLine:
-    lines, found = profile.lines, _ByLine(dict)
-    rows = np.flatnonzero(lines.has_targets)
-    rows = rows[is_placed[lines.instance[rows]]]
-    columns = rows, function[lines.instance[rows]], lines.offset[rows]
-    for row, id, offset in zip(*(column.tolist() for column in columns), strict=True):
-        for target, count in profile.targets(row):
-            counts = found[id, offset]
-            counts[target] = counts.get(target, 0) + count
-    return found
-
-
-def _inlined(profile: Profile, function: np.ndarray, is_placed: np.ndarray) -> _ByLine:
-    instances, found = profile.instances, _ByLine(dict)
-    rows = np.flatnonzero((instances.parent >= 0) & is_placed[instances.parent])
-    columns = function[instances.parent], instances.offset, instances.name, instances.total
-    for id, offset, name, total in zip(*(c[rows].tolist() for c in columns), strict=True):
-        counts, callee = found[id, offset], profile.names[name]
-        counts[callee] = counts.get(callee, 0) + total
-    return found
+        sentence = f"{functions[id].name}:"
+        if its := own.get(id):
+            total, head = map(sum, zip(*its, strict=True))
+            sentence += f" total {total:,} and head count {head:,} in {counted(len(its), noun)}."
+        if id in callers:
+            sentence += f" Inlined, with total counts, into {callers[id]}."
+        yield id, sentence, int(sums[id])
 
 
 def _placed(functions: list[Function]) -> np.ndarray:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from hotlens.formats._json import read_json
 from hotlens.formats.afdo.placing import Placement
 from hotlens.formats.afdo.profile import function_of
-from hotlens.formats.afdo.reader import spell_counts
 from hotlens.formats.afdo.result import VERSION, Culprit, Part, Result
+from hotlens.formats.afdo.tallies import spell_counts
 from hotlens.model.facts import Facts, Remark
 from hotlens.model.frames import Site
 from hotlens.model.problems import HotlensError, Problem

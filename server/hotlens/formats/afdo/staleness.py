@@ -29,7 +29,7 @@ def calls_misfit(body: Sequence[str], calls: Iterable[tuple[int, str]]) -> bool:
     A call through a pointer or a macro is not spelt on its line either, so it takes a line that
     can hold no call, or two names that have moved alike.
     """
-    shifts, text = Counter[int](), "\n".join(body)
+    shifts, text = Counter[int](), "\n".join(body[1:])
     for offset, word in calls:
         if offset >= len(body) or word in body[offset] or word not in text or word in _IMPLICIT:
             continue

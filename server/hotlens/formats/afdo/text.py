@@ -26,7 +26,7 @@ from hotlens.model.problems import HotlensError, Problem
 _PIECE = 1 << 20
 _SPACE, _NEWLINE, _COLON, _DOT, _ZERO, _HASH, _BANG = b" \n:.0#!"
 _LINE, _INSTANCE, _METADATA, _DAMAGED = range(4)
-_TARGET = re.compile(r" *(.+?):(\d{1,20})(?= |$)")
+_TARGET = re.compile(r" *(.[^:]*+(?::[^:]*+)*?):(\d{1,20})(?= |$)")
 
 
 class _Rows(NamedTuple):
