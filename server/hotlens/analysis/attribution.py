@@ -17,12 +17,15 @@ class Attribution:
     total: np.ndarray
     has_total: np.ndarray
 
-    def rows(self) -> list[tuple[int, Values, Totals]]:
-        """Return (key, self, total) for each key that has a cost."""
-        used = np.flatnonzero(self.self_cost.any(axis=1) | self.total.any(axis=1))
-        totals = np.where(self.has_total[used], self.total[used].astype(object), None)  # type: ignore[call-overload]
-        columns = used.tolist(), self.self_cost[used].tolist(), totals.tolist()
-        return [(key, tuple(own), tuple(total)) for key, own, total in zip(*columns, strict=True)]
+    def rows(self, more: np.ndarray | bool = False) -> list[tuple[int, Values, Totals]]:
+        """Return (key, self, total) for each key that has a cost, and zeros for ``more``."""
+        has_cost = np.asarray(self.self_cost.any(axis=1) | self.total.any(axis=1))
+        used = np.flatnonzero(has_cost | more)
+        totals = np.where(
+            self.has_total[used] | ~has_cost[used, None], self.total[used].astype(object), None
+        )  # type: ignore[call-overload]
+        own, total = (zip(*its.T.tolist(), strict=True) for its in (self.self_cost[used], totals))
+        return list(zip(used.tolist(), own, total, strict=True))
 
 
 def attribute(costs: Costs, table: Ragged, innermost: np.ndarray, size: int) -> Attribution:

@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from functools import cache
+from itertools import chain, compress, islice, repeat
 
 import numpy as np
 
 from hotlens.binary.names import short_name
 from hotlens.index.gaps import with_gaps
 from hotlens.model.answers import FunctionCost
-from hotlens.model.columns import Ragged
+from hotlens.model.columns import Ragged, in_order_of_appearance
 from hotlens.model.facts import Facts
 from hotlens.model.frames import Site, SourceLine
 from hotlens.model.placement import LAST_SITES, WITHHELD, Files, Place, Placement, origin_site
@@ -20,13 +21,8 @@ from hotlens.source.heads import head_lines
 
 def place(facts: Facts, files: Files) -> Placement:
     placer, codes, n_sites = _Placer(facts, files), facts.codes, len(facts.sites)
-    # Each code's stacks are followed by a row for its untraced instructions.
-    groups = [[site.lines for site in facts.sites], *(g for c in codes for g in (c.stacks, [()]))]
-    lines, frames = number_lines(
-        [*groups, [site.lines for site in LAST_SITES]],
-        {*files.mapped, *files.withheld}.__contains__,
-    )
-    line, definition = np.array([*map(placer.keys_of, lines), (-1, 0)], np.int32).T
+    lines, frames = _lines_of(facts, files)
+    line, definition = placer.keys_of(lines)
     is_placed = line[frames.items] >= 0
     lengths = np.bincount(frames.owners()[is_placed], minlength=len(frames))
     placed = Ragged.from_lengths(lengths, frames.items[is_placed])
@@ -50,7 +46,7 @@ def place(facts: Facts, files: Files) -> Placement:
     function[origins.stop :] = list(map(placer.function_key, LAST_SITES))
     placement = Placement(
         files=files,
-        places=list(placer.keys),
+        places=placer.places,
         lines=Ragged(placed.starts, line[placed.items]),
         definitions=definition[placed.items],
         names=placer.names,
@@ -65,9 +61,23 @@ def place(facts: Facts, files: Files) -> Placement:
     return with_gaps(placement, facts.sites)
 
 
+def _lines_of(facts: Facts, files: Files) -> tuple[list[SourceLine], Ragged]:
+    """Return lines, and each row of a placement as indexes among them; -1 may stand for others."""
+    stacks, last = [site.lines for site in facts.sites], [site.lines for site in LAST_SITES]
+    if not facts.codes and max(map(len, stacks), default=0) <= 1:  # Few lines can be repeats.
+        lengths = np.fromiter(map(len, chain(stacks, last)), np.int64)
+        return list(chain.from_iterable(stacks)), Ragged.from_lengths(
+            lengths, np.arange(lengths.sum())
+        )
+    # Each code's stacks are followed by a row for its untraced instructions.
+    groups = [stacks, *(group for code in facts.codes for group in (code.stacks, [()])), last]
+    return number_lines(groups, {*files.mapped, *files.withheld}.__contains__)
+
+
 class _Placer:
     def __init__(self, facts: Facts, files: Files) -> None:
-        self.keys: dict[Place, int] = {WITHHELD: 0}
+        #: By key.
+        self.places = [WITHHELD]
         self.names: dict[int, str] = {}
         #: Per function, a site in it: one with code, if there is any.
         self.examples: list[Site] = []
@@ -75,14 +85,37 @@ class _Placer:
         self._bare_name = cache(lambda module: Site(module=module).name)
         self._functions: dict[tuple[str, str, str], int] = {}
 
-    def keys_of(self, line: SourceLine) -> tuple[int, int]:
-        """Return the key of a line, or -1, and that of its function's definition."""
-        if not (place := self._files.place(line)):
-            return -1, 0
-        key = self.keys.setdefault(place, len(self.keys))
-        definition = self.keys.setdefault(self._definition(line) or WITHHELD, len(self.keys))
-        self.names.setdefault(definition, line.function)
-        return key, definition
+    def keys_of(self, lines: list[SourceLine]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the key of each line, or -1, and that of its function's definition.
+
+        Both have one entry more, for the index -1.
+        """
+        names = [WITHHELD.file, *dict.fromkeys(self._files.mapped.values())]
+        ids = {name: id for id, name in enumerate(names)}
+        of_path = {path: ids[file] for path, file in self._files.mapped.items()}
+        of_path |= dict.fromkeys(self._files.withheld, 0)
+        files = np.array([of_path.get(its.file, -1) if its.line else -1 for its in lines], np.int64)
+        rows = np.flatnonzero(files >= 0)
+        lines = list(compress(lines, (files >= 0).tolist()))
+        # Each line is followed by its definition, and the withheld place comes first.
+        numbers = [0] * (1 + 2 * len(lines))
+        numbers[1::2] = [its.line for its in lines]
+        numbers[2::2] = [its.function_line or self._head(its) for its in lines]
+        spelt, ranks = np.unique(column := np.array(numbers), return_inverse=True)
+        file = np.append(0, files[rows].repeat(2))
+        pairs, keys = in_order_of_appearance((file << 32 | ranks) * ((file != 0) & (column != 0)))
+        columns = np.array(names, object)[pairs >> 32].tolist(), spelt[pairs & 0xFFFFFFFF].tolist()
+        self.places += islice(
+            map(tuple.__new__, repeat(Place), zip(*columns, strict=True)), 1, None
+        )
+        defined, firsts = np.unique(keys[2::2], return_index=True)
+        self.names = {
+            key: lines[row].function
+            for key, row in zip(defined.tolist(), firsts.tolist(), strict=True)
+        }
+        line, definition = np.full(len(files) + 1, -1, np.int32), np.zeros(len(files) + 1, np.int32)
+        line[rows], definition[rows] = keys[1::2], keys[2::2]
+        return line, definition
 
     def function_key(self, site: Site) -> int:
         # Without a module, only the file tells two functions of one name apart.
@@ -124,12 +157,12 @@ class _Placer:
         )
 
     def _definition(self, line: SourceLine) -> Place | None:
+        return self._files.place(SourceLine(line.file, line.function_line or self._head(line)))
+
+    def _head(self, line: SourceLine) -> int:
         """Where a format does not record it, look for the function's head in the snapshot."""
-        number = line.function_line
-        if not number and line.file in self._files.mapped:
-            heads = self._heads(line.file, line.function)
-            number = heads[at - 1] if (at := bisect_right(heads, line.line)) else 0
-        return self._files.place(SourceLine(line.file, number))
+        heads = self._heads(line.file, line.function) if line.file in self._files.mapped else []
+        return heads[at - 1] if (at := bisect_right(heads, line.line)) else 0
 
     def _find_heads(self, file: str, function: str) -> list[int]:
         text = self._facts.sources.get(file, SourceVersion()).text

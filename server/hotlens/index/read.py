@@ -4,7 +4,7 @@ from hotlens.formats import all_formats
 from hotlens.formats._runtimes import prepared
 from hotlens.index.discovery import UNKNOWN, why_unknown
 from hotlens.model.facts import Facts
-from hotlens.model.frames import ElfAddress, FileOffset, Frame, ProcessAddress
+from hotlens.model.frames import ElfAddress, FileOffset, Frame, ProcessAddress, Site
 from hotlens.model.problems import HotlensError
 from hotlens.model.readers import Lookup
 from hotlens.model.recordings import Recording
@@ -16,7 +16,9 @@ def read(recording: Recording, lookup: Lookup) -> Facts:
     lookup.progress("reading")
     facts = all_formats()[recording.format].read(recording, lookup)
     if not facts.sites and facts.samples:
-        has_addresses = any(map(_is_generated, facts.frames))
+        has_addresses = set(map(type, facts.frames)) != {Site} and any(
+            map(_is_generated, facts.frames)
+        )
         if has_addresses or facts.run.is_monotonic:
             pids = prepared.pids_near(recording.path)
             if has_addresses or pids & facts.run.threads.keys():

@@ -85,8 +85,13 @@ def _holdings(facts: Facts) -> frozenset[Holding]:
 
 
 def _remarks(selected: SelectedFacts) -> Iterator[tuple[str, Finding]]:
-    for remark in selected.facts.remarks:
-        for file, line in selected.placement.files.places(selected.site(remark.frame).lines)[:1]:
+    remarks, placement = selected.facts.remarks, selected.placement
+    keys = (
+        placement.lines.firsts()[[remark.frame for remark in remarks]].tolist() if remarks else []
+    )
+    for remark, key in zip(remarks, keys, strict=True):
+        if key > 0:
+            file, line = placement.places[key]
             if remark.benchmark:
                 yield file, Benchmarked(line, *remark.benchmark)
             else:
@@ -111,16 +116,15 @@ def _add_lines(
     )
     copies = selected.lasting.get(memo := (_copies, selected.facts.excluded_codes))
     copies = cast(list[int], copies or selected.lasting.setdefault(memo, _copies(selected)))
-    rows = {key: pair for key, *pair in attribute(costs, placement.lines, innermost, size).rows()}
-    zeros = (0,) * len(costs.metrics)
-    for key, (file, line) in enumerate(placement.places):
-        if key in rows or (copies[key] and costs.metrics):
-            own, total = rows.get(key, (zeros, zeros))
-            cost = LineCost(own, total, instructions[key], tasks.get(key), copies[key])  # type: ignore[arg-type]
-            if key in lost:
-                cost = replace(cost, no_work=lost[key])
-                files[file].findings += _waiting_of(line, cost)
-            files[file].lines[line] = cost
+    attribution = attribute(costs, placement.lines, innermost, size)
+    has_code = (np.array(copies) > 0) & bool(costs.metrics)
+    for key, own, total in attribution.rows(has_code):
+        file, line = placement.places[key]
+        cost = LineCost(own, total, instructions[key], tasks.get(key), copies[key])
+        if key in lost:
+            cost = replace(cost, no_work=lost[key])
+            files[file].findings += _waiting_of(line, cost)
+        files[file].lines[line] = cost
 
 
 def _waiting_of(line: int, cost: LineCost) -> list[Finding]:

@@ -1,6 +1,7 @@
 """Facts to and from the body of a pack. Columns are streamed, so they are never held twice."""
 
 import math
+import operator
 from typing import BinaryIO
 
 import msgspec
@@ -12,6 +13,7 @@ from hotlens.formats.pack import MAGIC, PREFIX, VERSION, Header
 from hotlens.formats.pack.version_1 import upgraded
 from hotlens.model import limits
 from hotlens.model.facts import Facts
+from hotlens.model.frames import Site
 from hotlens.model.problems import HotlensError
 from hotlens.model.tabled_codes import TabledCodes, take_stacks
 
@@ -24,6 +26,8 @@ class _Stored(Facts, kw_only=True, omit_defaults=True):
     """Facts as a pack has them."""
 
     tabled: TabledCodes | None = None
+    #: Whether ``sites`` is left out because the reader gave sites for frames.
+    are_frames_sites: bool = False
 
 
 def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> None:
@@ -38,6 +42,10 @@ def write_pack(file: BinaryIO, header: Header, facts: Facts, level: int = 1) -> 
 
     codes, tabled = take_stacks(facts.codes)
     stored = _Stored(**asdict(replace(facts, codes=codes)), tabled=tabled)
+    if len(facts.sites) == len(facts.frames) > 0 and all(
+        map(operator.is_, facts.sites, facts.frames)
+    ):
+        stored.sites, stored.are_frames_sites = [], True
     body = msgspec.msgpack.encode(stored, enc_hook=describe)
     head = msgspec.json.encode(header)
     file.write(PREFIX.pack(MAGIC, VERSION, len(head)) + head)
@@ -78,6 +86,10 @@ def read_facts(file: BinaryIO, header: Header, most_bytes: int = limits.STREAM_B
                 if stream.readinto(piece) < len(piece):
                     raise EOFError("it ends within a column")
             stream.read(1)  # Reaching the end checks the checksum.
+        if stored.are_frames_sites:
+            stored.sites = [frame for frame in stored.frames if isinstance(frame, Site)]
+            if len(stored.sites) < len(stored.frames):
+                raise ValueError("not all its frames are located")
         if stored.tabled:
             stored.tabled.check(stored.codes, room)
             stored.tabled.give_back(stored.codes)
