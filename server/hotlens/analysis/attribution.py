@@ -1,5 +1,6 @@
 """Self and total: the rule that turns the costs of stacks into costs of lines or functions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ class Attribution:
     total: np.ndarray
     has_total: np.ndarray
 
-    def rows(self, more: np.ndarray | bool = False) -> list[tuple[int, Values, Totals]]:
+    def rows(self, more: np.ndarray | bool = False) -> Iterator[tuple[int, Values, Totals]]:
         """Return (key, self, total) for each key that has a cost, and zeros for ``more``."""
         has_cost = np.asarray(self.self_cost.any(axis=1) | self.total.any(axis=1))
         used = np.flatnonzero(has_cost | more)
@@ -25,7 +26,7 @@ class Attribution:
             self.has_total[used] | ~has_cost[used, None], self.total[used].astype(object), None
         )  # type: ignore[call-overload]
         own, total = (zip(*its.T.tolist(), strict=True) for its in (self.self_cost[used], totals))
-        return list(zip(used.tolist(), own, total, strict=True))
+        return zip(used.tolist(), own, total, strict=True)
 
 
 def attribute(costs: Costs, table: Ragged, innermost: np.ndarray, size: int) -> Attribution:

@@ -160,9 +160,11 @@ class Definitions:
             (definition.arguments, wanted.arguments),
             (definition.class_arguments, wanted.class_arguments),
         ):
+            if not written:
+                fits.append(_POSSIBLE)
+                continue
             types = _listed(written)
-            fit = self._list_fit(types, _listed(actual)[: len(types)], definition, {})
-            fits.append(fit if written else _POSSIBLE)
+            fits.append(self._list_fit(types, _listed(actual)[: len(types)], definition, {}))
         return () if _DIFFERENT in fits else tuple(reversed(fits))
 
     def _is_in_scope(self, definition: Definition, wanted: Signature) -> bool:

@@ -102,7 +102,7 @@ class Placement:
         self._texts: dict[str, str] = {}
         self._rows = lru_cache(1)(lambda file: split_lines(self._text(file)))
         self._versions = lru_cache(1)(self._find_versions)
-        self._demangled = cache(demangle)
+        self._demangled, self._signature = cache(demangle), cache(signature_of)
         self._by_recorded_path: dict[str, Definitions | None] = {}
         self._declared = find_declarations(lookup.binaries(), offsets, tops, is_md5=is_md5)
         self.problems = self._declared.problems
@@ -129,7 +129,7 @@ class Placement:
 
     def _called_word(self, callee: str) -> str:
         """Return the name that a call must spell: none for an operator, or a class's own."""
-        signature = signature_of(self.readable(callee))
+        signature = self._signature(self.readable(callee))
         is_spelt = signature.name.isidentifier() and not signature.name.startswith("operator")
         return signature.name if is_spelt and signature.name not in signature.scopes else ""
 
@@ -302,7 +302,7 @@ class Placement:
         files = self._lookup.source_files() if names else ()
         if not (files := [file for file in files if file.lower().endswith(C_SUFFIXES)]):
             return
-        wanted = {name: signature_of(self.functions[name].name) for name in names}
+        wanted = {name: self._signature(self.functions[name].name) for name in names}
         sources = self._parse_those_with({s.word for s in wanted.values()}, files)
         plain = {its.name for its in wanted.values() if not its.scopes}
         plain |= set(self._declared.symbols.values()) if self._is_md5 else set()

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache
 from itertools import count
 from typing import cast
 
@@ -49,9 +48,10 @@ def facts_of(profile: Profile, lookup: Lookup) -> Facts:
         facts.remarks.append(Remark(len(facts.frames), sentence, label))
         facts.frames.append(site)
     callees = list(calls.ids)
-    name_of = cache(lambda id: placement.readable(callees[id]))
     for title, tally in zip(("Calls", "Inlined here, with total counts"), tallies, strict=True):
-        _remark_on_calls(facts, keys, functions, title, tally.spelt(name_of))
+        _remark_on_calls(
+            facts, keys, functions, title, tally.spelt(lambda id: placement.readable(callees[id]))
+        )
     facts.problems.append(_contents(profile))
     if profile.traits.is_context_sensitive:
         facts.run.caveats.append(_CONTEXTS)

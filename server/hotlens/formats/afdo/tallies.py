@@ -31,14 +31,15 @@ class Tally(NamedTuple):
 
     def spelt(self, name_of: Callable[[int], str], *, has_zeros: bool = False) -> dict[int, str]:
         """By key, list the functions with the largest sums; of equals, the earliest first."""
-        ranked = self._merged()
+        ranked = self._ranked()
         ranked = ranked if has_zeros else ranked.where(ranked.amount != 0)
-        ranked = ranked.where(np.argsort(-ranked.amount, kind="stable"))
-        ranked = ranked.where(np.argsort(ranked.key, kind="stable"))
         starts = np.flatnonzero(changes(ranked.key))
         sizes = np.diff(starts, append=len(ranked.key))
         listed = ranked.where(np.arange(len(ranked.key)) - np.repeat(starts, sizes) < _LISTED)
-        names = map(name_of, listed.function.tolist())
+        used = np.flatnonzero(is_used := np.bincount(listed.function))
+        spellings = np.empty(len(is_used), object)
+        spellings[used] = list(map(name_of, used.tolist()))
+        names = spellings[listed.function].tolist()
         parts = [f"{name}: {n:,}" for name, n in zip(names, listed.amount.tolist(), strict=True)]
         ends = np.cumsum(sizes.clip(max=_LISTED)).tolist()
         texts = ["; ".join(parts[start:end]) for start, end in pairwise([0, *ends])]
@@ -46,13 +47,17 @@ class Tally(NamedTuple):
             texts[at] += f"; and {sizes[at] - _LISTED:,} more"
         return dict(zip(ranked.key[starts].tolist(), texts, strict=True))
 
-    def _merged(self) -> "Tally":
-        """Add up each key's rows of one function in the first of them."""
-        order = np.lexsort((self.function, self.key))
-        rows = self.where(order)
-        starts = np.flatnonzero(changes(rows.key) | changes(rows.function))
-        sums = Tally(rows.key[starts], rows.function[starts], np.add.reduceat(rows.amount, starts))
-        return sums.where(np.argsort(order[starts]))
+    def _ranked(self) -> "Tally":
+        """Add up each key's rows of one function, and sort by key and falling sum."""
+        pairs = self.key * (self.function.max(initial=0) + 1) + self.function
+        order = np.argsort(pairs)
+        starts = np.flatnonzero(changes(pairs[order]))
+        firsts, sums = (
+            np.minimum.reduceat(order, starts),
+            np.add.reduceat(self.amount[order], starts),
+        )
+        ranks = np.lexsort((firsts, -sums, self.key[firsts]))
+        return Tally(self.key[firsts[ranks]], self.function[firsts[ranks]], sums[ranks])
 
 
 def exact(counts: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -193,8 +193,8 @@ def _profile(rows: _Rows, names: list[str], text: bytearray) -> Profile:
 
     def targets(row: int) -> Targets:
         at, found = 0, []
-        spelt = row_at(int(rest[row])) if rest[row] else ""
-        while target := _TARGET.match(spelt, at):
+        spelt = row_at(start) if (start := rest.item(row)) else ""
+        while at < len(spelt) and (target := _TARGET.match(spelt, at)):
             found.append((target[1], int(target[2])))
             at = target.end()
         return found
