@@ -116,16 +116,27 @@ def test_branch_records_give_the_counts_of_llvm_profgen(workspace, instructions)
         end = next((at for at in ends if at >= target), 0)
         if target in dict(instructions) and end:
             for _ in range(1 + number % 5):
-                data.sample(2, 7, end, more=data.words(2, end, 0x10, 0, source, target, 0))
+                data.sample(2, 7, end, [end], more=data.words(2, end, 0x10, 0, source, target, 0))
                 printed += f"\t{end:16x}\n {end:#x}/0x10/P/-/-/0  {source:#x}/{target:#x}/P/-/-/0\n"
                 runs[target, end] += 1
                 jumps[source, target] += 1
     (root / "perf.data").write_bytes(data.as_file())
     assert ask(root, "export", "perf.data", "-o", "app.afdo")["branch_records"]
     assert places(root / "app.afdo") == profgen(root, runs, jumps)
-    (root / "perf.script").write_text(printed)
-    run(root, "export", "perf.script", "-o", "printed.afdo")
-    assert places(root / "printed.afdo") == places(root / "app.afdo")
+    forms = [
+        "-F +brstack",
+        "-G -F +brstack --show-mmap-events",
+        "-F ip,brstack",
+        "-G -F ip,brstack",
+    ]
+    scripts = [
+        subprocess.check_output(["perf", "script", *form.split()], cwd=root, text=True)
+        for form in (forms if shutil.which("perf") else ())
+    ]
+    for number, text in enumerate([printed, printed.replace("\n", " \n"), *scripts]):
+        (script := root / f"{number}.script").write_text(text)
+        answer(root, "export", script, "-o", root.parent / f"{number}.afdo")
+        assert places(root.parent / f"{number}.afdo") == places(root / "app.afdo")
 
 
 def test_clang_applies_the_profile_and_it_reads_back(workspace):

@@ -1,6 +1,5 @@
 """The branch records of ``perf record -b``, stored or printed, which no view needs."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,13 +19,11 @@ from hotlens.formats.perf.records import Batch, open_seekable
 from hotlens.formats.perf.samples import read_columns, split_by_event
 from hotlens.formats.perf.spaces import Spaces
 from hotlens.formats.perf.stacks import module_of
+from hotlens.formats.perf_script import BRANCH
 from hotlens.formats.perf_script.parser import Parser, Region
 from hotlens.model.columns import Ragged
 from hotlens.model.frames import Module
 from hotlens.model.recordings import Recording
-
-#: A record as ``perf script -F brstack`` prints it, perhaps with the binaries' names.
-_PRINTED = re.compile(r"0x([0-9a-f]+)(?:\([^)]*\))?/0x([0-9a-f]+)(?:\([^)]*\))?/")
 
 
 @dataclass
@@ -68,7 +65,7 @@ def read_printed_branches(path: str, binaries: Sequence[str]) -> dict[Module, Br
     """Without printed mappings, they are of the only one of ``binaries`` at fixed addresses."""
     printed = Branches()
     for line in read_lines(path, []):
-        records = [(int(source, 16), int(target, 16)) for source, target in _PRINTED.findall(line)]
+        records = [(int(source, 16), int(target, 16)) for source, target in BRANCH.findall(line)]
         printed.jumps.update(records)
         printed.runs.update((older[1], newer[0]) for newer, older in pairwise(records))
     if not printed.runs:

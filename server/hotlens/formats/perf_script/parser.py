@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hotlens.formats.perf.journal import lost_records
-from hotlens.formats.perf_script import with_spaces
+from hotlens.formats.perf_script import with_spaces, without_branches
 from hotlens.model.metrics import counted
 from hotlens.model.problems import Problem
 
@@ -89,7 +89,7 @@ class Parser:
     def parse(self, lines: Iterable[str]) -> None:
         for line in lines:
             self._is_cut = not line.endswith(("\n", ")"))
-            if (line := line.rstrip()) and not self._is_cut:
+            if (line := without_branches(line.rstrip())) and not self._is_cut:
                 self._add(line)
             elif self._sample and self._sample.owner is None:
                 self._finish()
