@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -95,7 +96,8 @@ def recorded(root, source, flags, graph="fp", compiler=("gcc",)):
     build = [program(*compiler), "-O2", "-g", "-Wl,--build-id", *flags, "app.c", "-o", "app"]
     record = f"record -q -N --no-bpf-event -o perf.data -e cpu-clock:u --call-graph {graph} ./app"
     for linker in (flag.partition("=")[2] for flag in flags if flag.startswith("-fuse-ld=")):
-        program(f"ld.{linker}")
+        folder = Path(program(f"ld.{linker}", f"ld.{linker}-19")).resolve().parent
+        build.append(f"-B{folder}")
     subprocess.run(build, cwd=root, check=True)
     if subprocess.run([program("perf"), *record.split()], cwd=root, capture_output=True).returncode:
         pytest.skip("perf cannot record here")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.profiles.perf_oracle import assert_agree, expected_lines, found_lines, output
 from tests.profiles.reading import lines, read, stacks
-from tests.support import program, self_costs
+from tests.support import answer, program, self_costs
 
 SPIN = """\
 static inline __attribute__((always_inline)) long step(long x) {
@@ -150,3 +150,33 @@ def test_kernel_and_jit_frames_in_text(tmp_path):
     assert facts.frames[facts.stacks.row(0)[-1]].function == "JS:*f(a, b) /a.js:1"
     assert (facts.run.threads, facts.run.caveats) == ({72: "JS Helper 1"}, [])
     assert facts.samples[0].time.tolist() == [10_500_000_000]
+
+
+DEEP = """\
+#include <string.h>
+volatile long sum;
+__attribute__((noinline)) void down(int depth) {
+    char room[1000];
+    memset(room, depth, sizeof room);
+    __asm__("" : : "r"(room) : "memory");
+    if (depth) down(depth - 1);
+    else for (long i = 0; i < 30000000; i++) sum += i;
+    sum++;
+}
+int main(void) { down(DEPTH); }
+"""
+
+
+@pytest.mark.parametrize(
+    ("depth", "size", "remedy"), [(1, 16384, ""), (30, 16384, "65528"), (99, 65528, "graph fp")]
+)
+def test_more_stack_is_asked_for_only_where_it_helps(tmp_path, depth, size, remedy):
+    (tmp_path / "main.c").write_text(DEEP)
+    output(program("gcc"), "-O2", "-g", f"-DDEPTH={depth}", "main.c", "-o", "main", cwd=tmp_path)
+    flags = ["-F", "10000", "-e", "cpu-clock:u", "-m", "4096", "--call-graph", f"dwarf,{size}"]
+    command = [program("perf"), *RECORD[:-2], *flags, "-o", "perf.data", "./main"]
+    if subprocess.run(command, cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("perf cannot record here")
+    (status,) = answer(tmp_path, "status")["recordings"]
+    remedies = [p["remedy"] for p in status["problems"] if "unwound" in p["cause"] and p["remedy"]]
+    assert [remedy in each for each in remedies] == [True] * bool(remedy)

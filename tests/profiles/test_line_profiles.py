@@ -210,7 +210,7 @@ def test_ticks_that_two_files_could_own_are_not_placed(tmp_path):
     assert stacks(facts) == {"/b.js:3": 1, "/a.js:0": 10, "/a.js:6": 100}
     facts = read(saved(tmp_path, v8_profile(caller, b, c)), sources)
     assert stacks(facts)["/a.js:0"] >= 1
-    assert "--no-turbo-inlining" in facts.problems[0].remedy
+    assert "node --prof" in facts.problems[0].remedy
 
 
 def test_an_inlined_function_without_a_node_is_found_by_its_name(tmp_path):

@@ -335,6 +335,8 @@ def test_a_difference_has_no_shares(tmp_path):
     for command in ("lines", "functions"):
         shown = text_of(tmp_path, command)
         assert "7 B" in shown and "%" not in shown
+        assert "-8 B" in text_of(tmp_path, command, "--top", 1)
+        assert [row["self"] for row in answer(tmp_path, command, "--top", 1)[command]] == [-8]
 
 
 def test_gos_heap_as_text(tmp_path):

@@ -29,6 +29,7 @@ SAMPLES = [
     ("pprof-go", "profiles/cpu.pprof", "profiles/cpu.pprof"),
     ("callgrind-c", "profiles/callgrind.out.lines", "profiles/callgrind.out.lines"),
     ("cpuprofile-node", "profiles/life.cpuprofile", "profiles/life.cpuprofile"),
+    *(("reports", n, n) for n in ("go/raw.txt", "go/top.txt", "go/traces.txt", "ruby/summary.txt")),
     ("pyspy", "profiles/ledger.folded", "profiles/ledger.folded"),
     ("pyspy", "profiles/ledger.speedscope.json", "profiles/ledger.speedscope.json"),
     ("omp-cholesky", "csv/tasks.csv", "csv/tasks.csv"),

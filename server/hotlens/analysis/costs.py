@@ -17,7 +17,7 @@ from hotlens.model.spans import Spans, Tasks, TracedCalls
 _CHUNK_FRAMES = 1 << 17
 _GPU_TIME = Metric("gpu-time", "ns")
 #: As in ``Samples``, and ``task``: like ``stack``, but self never leaves the first frame.
-_Meaning = Literal["stack", "leaf", "call", "recursive call", "task"]
+_Meaning = Literal["stack", "leaf", "call", "recursive call", "listed calls", "task"]
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Group:
 
     @property
     def is_call(self) -> bool:
-        return self.meaning in ("call", "recursive call")
+        return self.meaning in ("call", "recursive call", "listed calls")
 
     def chunks(self, rows: np.ndarray | None = None) -> Iterator[tuple[Ragged, np.ndarray]]:
         """Yield these rows, or all, in parts."""

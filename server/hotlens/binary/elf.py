@@ -163,8 +163,9 @@ class Elf:
         self.is_64 = head[4] == 2
         #: For ``struct``: ``<`` or ``>``.
         self.order = ">" if head[5] == 2 else "<"
-        fields = "e_machine e_phoff e_shoff e_flags e_phnum e_shnum e_shstrndx"
-        machine, segments, sections, self.flags, *counts = next(self._table("Ehdr", 0, 1, fields))
+        fields = "e_machine e_entry e_phoff e_shoff e_flags e_phnum e_shnum e_shstrndx"
+        header = next(self._table("Ehdr", 0, 1, fields))
+        machine, self.entry, segments, sections, self.flags, *counts = header
         self.architecture = _VARIANTS.get((machine, head[4], head[5]), architecture_of(machine))
         fields = "p_type p_flags p_offset p_vaddr p_filesz p_memsz"
         self.segments = [Segment(*row) for row in self._table("Phdr", segments, counts[0], fields)]

@@ -38,6 +38,7 @@ MACHINES = {
 }
 _ENCODING = Encoding("<", "Q", "I", 4)
 _PT_GNU_EH_FRAME = 0x6474E550
+_ENTRY_BYTES = 128
 _WORD = struct.Struct("<Q").unpack_from
 
 
@@ -135,6 +136,14 @@ def frame_pointer_rule(architecture: str) -> Rule:
     )
 
 
+def outermost_rule(architecture: str) -> Rule:
+    machine = MACHINES[architecture]
+    returns = machine.program_counter
+    return Rule(
+        Row((machine.stack_pointer, 0), {returns: ("undefined", 0)}, returns, False), machine
+    )
+
+
 class Unwinder:
     """One binary's call-frame information. It keeps no file open, and never raises."""
 
@@ -146,9 +155,10 @@ class Unwinder:
         self._eh_frame: CallFrames | None = None
         self._stubs: Stubs | None = None
         self.architecture = self.build_id = ""
+        self._entry = 0
         with suppress(ElfError):
             elf = Elf(found if isinstance(found, bytes) else found.path)
-            self.build_id = elf.build_id
+            self.build_id, self._entry = elf.build_id, elf.entry
             self.architecture = elf.architecture
             self._segments = [segment for segment in elf.segments if segment.is_executable]
             self._eh_frame = _eh_frame(elf)
@@ -177,6 +187,11 @@ class Unwinder:
                     row = self._stubs.row_at(elf_address)
             self._rules[elf_address] = Rule(row, machine) if row and machine else None
         return self._rules[elf_address]
+
+    def is_entry(self, elf_address: int) -> bool:
+        """Tell whether an address is in start-up code that describes no frame, as ld.so's does."""
+        is_near = self._entry and 0 <= elf_address - self._entry < _ENTRY_BYTES
+        return bool(is_near) and not self.rule_at(self._entry)
 
     @cached_property
     def _debug_frame(self) -> CallFrames | None:

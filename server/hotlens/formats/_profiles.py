@@ -1,6 +1,7 @@
 """What the readers and writers of other profilers' files have in common."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 NANOSECONDS = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
+_NOT_LISTED = "the report leaves it out"
 NO_LINES = "the profile names no source line"
 
 
@@ -56,6 +58,29 @@ def named_site(function: str, file: str = "", line: int = 0) -> Site:
     if file.startswith("<") and file.endswith(">"):  # Python's <string> and <frozen os>.
         return Site(function=function, module=file)
     return Site((SourceLine(file, line_number(line), function),), function)
+
+
+def facts_of_table(metric: Metric, rows: Sequence[tuple[Site, int, int]], whole: int) -> "Facts":
+    """Make facts of a report's self and total for each site. It may list only part of the whole."""
+    from hotlens.model.facts import FactsBuilder, samples_from_rows
+
+    check_sum(abs(whole) + sum(abs(own) + abs(total) for _, own, total in rows))
+    rest = whole - sum(own for _, own, _ in rows)
+    # Less than this is what rounding the rows has lost.
+    if whole and rest > whole / 500:
+        rows = [*rows, (Site(function="[not listed]", unresolved=_NOT_LISTED), rest, rest)]
+    builder = FactsBuilder()
+    frames, callee = (
+        [builder.frame(row[0]) for row in rows],
+        builder.frame(Site(function="[calls]")),
+    )
+    own = samples_from_rows([builder.stack([f]) for f in frames], {metric: [r[1] for r in rows]})
+    stacks = [builder.stack([callee, frame]) for frame in frames]
+    calls = samples_from_rows(stacks, {metric: [total - own for _, own, total in rows]})
+    own.meaning, calls.meaning = "leaf", "listed calls"
+    facts = builder.facts()
+    facts.samples = [own, calls]
+    return facts
 
 
 def weights_by_stack(facts: "Facts") -> "dict[Metric, np.ndarray]":

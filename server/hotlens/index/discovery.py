@@ -210,7 +210,8 @@ def why_unknown(path: str) -> str:
             return f"{cause}; remove the {counted(count, 'line')} above"
     usual = _usual_format(path)
     expected = f"a {usual.name} recording" if usual else "a recording"
-    return f"it is not {expected} in any format that Hotlens reads; record it again"
+    remedy = "record it again" if usual else "the manual's page on formats lists them"
+    return f"it is not {expected} in any format that Hotlens reads; {remedy}"
 
 
 def _walk(

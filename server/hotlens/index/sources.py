@@ -190,6 +190,7 @@ class Sources:
         }
         if not lacking:
             return
+        from hotlens.index.evidence import TYPESCRIPT
         from hotlens.index.versions import Dates, find_version
 
         binaries = (str(self.environment.root / path) for path in self._anchors.values())
@@ -200,6 +201,8 @@ class Sources:
             for path, each in self._generated.items()
             for original, _ in (each.originals.values() if path in files else ())
         }
+        # Its lines are the compiled code's, even where a function starts on the same line in both.
+        is_ts_node = any("/node_modules/ts-node/" in path for path in self.header.source_files)
         for path, file in lacking.items():
             by_file, lines = snapshots.setdefault(path, {}), self._lines.get(path, set())
             own = dates
@@ -207,7 +210,10 @@ class Sources:
                 settled = min(dates.settled, compiled[path])
                 own = replace(dates, recorded=min(dates.recorded, settled), settled=settled)
             known, ran = self._recorded_version(path), partial(self._activity_in, path)
-            snapshot = by_file.pop("", None) or find_version(path, file, known, lines, ran, own)
+            snapshot = by_file.pop("", None)
+            if is_ts_node and file.endswith(TYPESCRIPT) and not (path in compiled or known.text):
+                snapshot = SourceSnapshot(version=SourceVersion(is_lost=True), is_transpiled=True)
+            snapshot = snapshot or find_version(path, file, known, lines, ran, own)
             text = snapshot.version.text
             is_whole, old = text is not None and not snapshot.withheld, by_file.get(file)
             if old and old.withheld and not (is_whole and text == read_source(file)):

@@ -53,7 +53,9 @@ class Samples(Struct, kw_only=True, omit_defaults=True):
     #: call site's total and not to the recording's; where a metric has such rows, its ``leaf``
     #: lines have totals too.
     #: ``recursive call``: like ``call``, but counted more than once, so the line gets no total.
-    meaning: Literal["stack", "leaf", "call", "recursive call"] = "stack"
+    #: ``listed calls``: all of a site's calls, counted once. Those of two sites may overlap, so a
+    #: line or a function that has several sites gets no total.
+    meaning: Literal["stack", "leaf", "call", "recursive call", "listed calls"] = "stack"
 
     def where(self, is_kept: np.ndarray) -> "Samples":
         def kept(column: np.ndarray | None) -> np.ndarray | None:

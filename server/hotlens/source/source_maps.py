@@ -1,10 +1,13 @@
-"""Source maps (ECMA-426), line by line: a profile of JavaScript has no columns."""
+"""Source maps (ECMA-426). Most profiles of JavaScript have no columns, and go line by line."""
 
 import base64
 import os
 import posixpath
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import unquote, unquote_to_bytes
 
 import msgspec
@@ -18,6 +21,9 @@ _WRAPPED_LINES, _JOINED_LENGTH = 8, 200
 _LINK = re.compile(r"/[/*][#@] ?sourceMappingURL=([^\s'\"`]+?)\s*(?:\*/\s*)?$", re.MULTILINE)
 _LOOP = re.compile(r"^\s*for \(.*\)")
 _SCHEME = re.compile(r"file://|\w+://[^/]*/")
+_DAMAGE = (LookupError, ValueError, RecursionError, msgspec.DecodeError)
+#: The generated column, and the source and line that it is from; all from 0.
+_Segment = tuple[int, int, int]
 _DIGITS = {
     digit: value
     for value, digit in enumerate(
@@ -64,19 +70,50 @@ def originals(
             names = [_spelt(folder, posixpath.join(root, s or "")) for s in part.sources]
             texts = zip(names, part.sources_content or (), strict=False)
             contents.update((name, content) for name, content in texts if content)
-            for number, found in enumerate(_places(part.mappings), section.offset.line + 1):
+            for number, found in enumerate(_segments(part.mappings), section.offset.line + 1):
                 if number in lines:
                     places.setdefault(number, set()).update(
                         (names[source], line + 1)
-                        for source, line in found
+                        for _, source, line in found
                         if min(source, line) >= 0 and line < 1 << 31
                     )
-    except (LookupError, ValueError, RecursionError, msgspec.DecodeError):
+    except _DAMAGE:
         raise HotlensError("its source map is missing or damaged, so it keeps its lines") from None
     rows = dict(enumerate(split_lines(text), 1))
     mapped = {n: min(its) for n, its in places.items() if _is_one_statement(rows.get(n, ""), its)}
     used = {name for name, _ in mapped.values()}
     return mapped, {name: content for name, content in contents.items() if name in used}
+
+
+class Positions(NamedTuple):
+    """A whole map, for a recording that has columns."""
+
+    sources: list[str]
+    #: By source, its text where the map holds it.
+    contents: dict[str, str]
+    rows: list[list[_Segment]]
+
+    def at(self, line: int, column: int) -> tuple[str, int]:
+        """Return an original's path and line, or none and 0. Only lines count from 1."""
+        row = self.rows[line - 1] if 0 < line <= len(self.rows) else []
+        for _, source, found in row[max(bisect_right(row, (column + 1,)) - 1, 0) :][:1]:
+            if 0 <= source < len(self.sources) and 0 <= found < 1 << 30:
+                return self.sources[source], found + 1
+        return "", 0
+
+
+def inline_positions(path: str, text: str) -> Positions | None:
+    """Return the map that a text holds, if it holds a sound one."""
+    links = _LINK.findall(text) if "sourceMappingURL=data:" in text else []
+    with suppress(*_DAMAGE):
+        if links and links[-1].startswith("data:") and (whole := _read("", links[-1])[0]).mappings:
+            folder = posixpath.dirname(path.replace("\\", "/"))
+            sources = (posixpath.join(whole.source_root or "", s or "") for s in whole.sources)
+            names = [_spelt(folder, source) for source in sources]
+            texts = zip(names, whole.sources_content or (), strict=False)
+            contents = {name: content for name, content in texts if content}
+            return Positions(names, contents, list(_segments(whole.mappings)))
+    return None
 
 
 def _read(file: str, link: str) -> tuple[_Map, str]:
@@ -110,16 +147,17 @@ def _spelt(folder: str, source: str) -> str:
     return posixpath.normpath(source[scheme.end() :] if scheme else posixpath.join(folder, source))
 
 
-def _places(mappings: str) -> Iterator[set[tuple[int, int]]]:
-    """Yield, for each generated line, the sources and 0-based lines that it was made from."""
+def _segments(mappings: str) -> Iterator[list[_Segment]]:
+    """Yield those of each generated line."""
     source = line = 0
     for row in mappings.split(";"):
-        places = set()
-        for segment in row.split(","):
-            if len(fields := list(_numbers(segment))) >= 4:
+        segments, column = [], 0
+        for fields in (list(_numbers(segment)) for segment in row.split(",")):
+            column += sum(fields[:1])
+            if len(fields) >= 4:
                 source, line = source + fields[1], line + fields[2]
-                places.add((source, line))
-        yield places
+                segments.append((column, source, line))
+        yield segments
 
 
 def _numbers(segment: str) -> Iterator[int]:

@@ -150,8 +150,8 @@ def source_problems(entry: Entry) -> Iterator[Problem]:
         if snapshot.is_transpiled:
             cause = f"the lines recorded for {name} do not fit it, so its numbers are withheld"
             remedy = (
-                "tsx and ts-node leave no source map: compile with one (`tsc --sourceMap`), "
-                "and profile the JavaScript"
+                "tsx and ts-node leave no source map on disk: record with `node --prof`, whose "
+                "log holds it, or profile the JavaScript from `tsc --sourceMap`"
             )
             yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
         elif version.text is None and not version.is_lost:

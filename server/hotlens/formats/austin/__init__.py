@@ -31,4 +31,4 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     return read(recording.path)
 
 
-FORMATS = [Format("austin", "cpu", _recognise, _read, usual_names=("*.austin",))]
+FORMATS = [Format("austin", "cpu", _recognise, _read, usual_names=("*.austin",), revision=2)]

@@ -49,7 +49,12 @@ def read(path: str) -> Facts:
             samples.time = None if mode == "memory" else starts[kept]
             facts.samples.append(samples)
 
-    add("cpu" if mode == "cpu" else "wall", "ns", lengths)
+    # `austin-compress --counts` keeps the header, and has numbers of samples for their times.
+    if mode != "memory" and header.get("count") == str(lengths.sum() // 1000):
+        weights = [Weights(Metric(mode, "samples"), lengths // 1000)]
+        facts.samples = [Samples(stack=stacks.astype(np.int32), weights=weights, thread=threads)]
+    else:
+        add("cpu" if mode == "cpu" else "wall", "ns", lengths)
     if mode == "full":
         add("cpu", "ns", lengths * (1 - is_idle))
     add("allocated", "bytes", memory)

@@ -43,8 +43,10 @@ def from_text(
             calls = [call(text) for text in (found[3] or "").split(";") if text]
             sample = Sample(int(found[1][:18]), found[2], calls)
             if found[5]:
-                header.setdefault("mode", "full")
+                header["mode"] = "full"
                 sample.is_idle, sample.memory = found[5] == "1", int(found[6])
+            elif header.get("mode") == "full":  # mojo2austin 2 keeps only the time.
+                header["mode"] = "wall"
             if header.get("mode") == "memory":
                 sample.memory = int(found[4])
             else:
@@ -93,7 +95,7 @@ class _Mojo:
                     yield sample
                 process = self._number()
                 interpreter = self._number() if self._version >= 3 else 0
-                sample = Sample(process, f"{interpreter}:{self._text()}")
+                sample = Sample(process, f"{interpreter}:{int(self._text(), 16)}")
             elif sample:
                 self._add(event, sample)
             else:

@@ -84,7 +84,7 @@ def facts_of(
             pools += stacks[-len(leaves) :]
     if n_uncertain:
         cause = f"the file of {counted(n_uncertain, 'sample')} in inlined code is not certain"
-        problems.append(Problem(cause, "record with node --no-turbo-inlining", "note"))
+        problems.append(Problem(cause, "`node --prof` records it", "note"))
     problems += deep_stacks(deepest)
     samples = samples_from_rows(stacks, {_SAMPLES: counts})
     samples.thread = None if None in threads else np.array(threads, np.int64)

@@ -100,5 +100,5 @@ FORMATS = [
     Format(
         "folded", "cpu", lambda h: bool(_evidence(h)), _read, _group, ("*.folded",), is_weak=True
     ),
-    Format("flamegraph", "cpu", _is_picture, _read_picture, _group_pictures),
+    Format("flamegraph", "cpu", _is_picture, _read_picture, _group_pictures, revision=2),
 ]

@@ -17,6 +17,10 @@ from hotlens.model.problems import HotlensError, Problem
 _BOX = re.compile(r"<title>([^<]*)</title>\s*<rect ([^<>]*)>")
 _TITLE = re.compile(r"(.*) \((\d[\d,]{0,24}(?:\.\d+)?) ([^,()]+), [\d.]+%(?:; [^()]*)?\)", re.S)
 _NUMBER = re.compile(r'(?<!\S)(x|y|width|fg:x|fg:w)="(\d{1,18}(?:\.\d+)?)%?"')
+_ENTRY = re.compile(
+    r"(?:[<(](?:main|module)[>)]|_bootstrap|_start|_*clone3?|__libc_start\w+|start_thread|runtime\.main)"
+    r"(?!\w)|thread \(|process \d"
+)
 _NARROW = Problem(
     "a flame graph leaves out its narrowest frames, whose cost counts as their callers' own",
     "record folded stacks or a speedscope file to keep them",
@@ -60,8 +64,17 @@ def read(path: str) -> Facts:
     if not own or min(box.count for box in boxes) < -1:
         raise HotlensError("its frames do not add up; use the stacks that it was drawn from")
     metric = SAMPLES if root.unit == "samples" else Metric(root.unit, "count")
-    stacks = [";".join(box.stack) for box in own]
+    # Nothing but its frames tells a graph that was drawn with --reverse.
+    order = (
+        -1 if _n_entries(own, -1) > max(_n_entries(own, 1), sum(b.count for b in own) / 2) else 1
+    )
+    stacks = [";".join(box.stack[::order]) for box in own]
     return facts_of(stacks, {metric: [b.count for b in own]}, problems + deep_stacks(len(levels)))
+
+
+def _n_entries(boxes: list[_Box], order: int) -> float:
+    """Add up the stacks that, read in this order, start as programs and threads do."""
+    return sum(box.count for box in boxes if any(map(_ENTRY.match, box.stack[::order][:2])))
 
 
 def _box(title: str, attributes: str) -> _Box | None:

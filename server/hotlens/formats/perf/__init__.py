@@ -40,5 +40,13 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
 
 
 FORMATS = [
-    Format("perf", "cpu", _recognise, _read, _group, usual_names=("perf.data", "perf.data.old"))
+    Format(
+        "perf",
+        "cpu",
+        _recognise,
+        _read,
+        _group,
+        usual_names=("perf.data", "perf.data.old"),
+        revision=2,
+    )
 ]

@@ -1,11 +1,20 @@
 """User call chains from the stack copies of ``--call-graph dwarf``, and from link registers."""
 
+from collections import Counter
 from functools import cache, partial
 
 import numpy as np
 
 from hotlens.binary.builds import check_build
-from hotlens.binary.unwind import MACHINES, Machine, Rule, Unwinder, frame_pointer_rule, unwind
+from hotlens.binary.unwind import (
+    MACHINES,
+    Machine,
+    Rule,
+    Unwinder,
+    frame_pointer_rule,
+    outermost_rule,
+    unwind,
+)
 from hotlens.formats._runtimes.trampolines import Trampolines
 from hotlens.formats.perf.chains import USER_MARKER, before_user, gathered
 from hotlens.formats.perf.events import LINK_REGISTER, Event
@@ -29,6 +38,16 @@ _NUMBERS = {
     "aarch64": (*range(33), *range(-31, 0)),
 }
 _ABI_64 = 2
+#: The kernel shortens the largest copy that can be asked for, so that its record fits 64 KiB.
+_LARGEST_COPY = 60_000
+#: Why stacks end early, and what helps.
+_DEEP = "they are deeper than their copies", "copy more of each: --call-graph dwarf,65528"
+_UNCOPIED = (
+    "perf cannot copy enough of them",
+    "build with -fno-omit-frame-pointer, and record with --call-graph fp",
+)
+_NO_BINARY = "a binary on them is missing", "provide the recorded binaries"
+_NO_RULE = "they reach code that describes no frames", ""
 
 
 class Unwinding:
@@ -42,8 +61,8 @@ class Unwinding:
         self._trampolines = Trampolines(lookup)
         self._lockstep = Lockstep(self._rule)
         self._guess: Rule | None = None
-        self._is_binary_missing = False
-        self._n_stacks = self._n_cut = self._n_foreign = 0
+        self._cut: Counter[tuple[str, str]] = Counter()
+        self._n_stacks = self._n_foreign = 0
 
     def chains(self, batch: Batch, event: Event, columns: Columns) -> Ragged:
         """Return each sample's user chain, marker first; empty where it has no user state."""
@@ -65,14 +84,11 @@ class Unwinding:
 
     def problems(self) -> list[Problem]:
         problems = []
-        if self._n_cut:
+        for (why, remedy), count in self._cut.most_common():
             cause = (
-                f"{self._n_cut:,} of {counted(self._n_stacks, 'stack')} could not be unwound to "
-                "the end, so the totals of outer callers may be too low"
+                f"{count:,} of {counted(self._n_stacks, 'stack')} could not be unwound to "
+                f"the end ({why}), so the totals of outer callers may be too low"
             )
-            remedy = "if the stacks are deep, copy more of them: --call-graph dwarf,65528"
-            if self._is_binary_missing:
-                remedy = "provide the recorded binaries"
             problems.append(Problem(cause, remedy, "note"))
         if self._n_foreign:
             cause = (
@@ -117,8 +133,22 @@ class Unwinding:
             rule_at = partial(self._rule, int(states[row]))
             others[row], walk.is_whole[row] = unwind(machine, known, stack, rule_at)
         self._n_stacks += len(columns)
-        self._n_cut += len(columns) - int(walk.is_whole.sum())
-        return _as_chains(walk, others)
+        chains = _as_chains(walk, others)
+        # While a program is being started, its stack is empty or not yet there.
+        rows = np.flatnonzero(~walk.is_whole & (sizes > 0))
+        ends = chains.items[chains.starts[rows + 1] - 1] - (chains.lengths()[rows] > 2)
+        asked = batch.view(8)[columns.stack_at[rows] - 1].astype(np.int64)
+        could_grow = (sizes[rows] == asked) & (asked < _LARGEST_COPY)
+        ways = Counter(zip(states[rows].tolist(), ends.tolist(), could_grow.tolist(), strict=True))
+        for way, count in ways.items():
+            self._cut[self._why_cut(*way)] += count
+        return chains
+
+    def _why_cut(self, state: int, address: int, could_grow: bool) -> tuple[str, str]:
+        rule, mapping = self._rule(state, address), self.spaces.mapping(state, address)
+        if rule and rule is not self._guess:
+            return _DEEP if could_grow else _UNCOPIED
+        return _NO_BINARY if not rule and mapping and mapping.path[0] != "[" else _NO_RULE
 
     def _architecture(self, event: Event) -> str:
         if self._header.order != "<":
@@ -139,7 +169,9 @@ class Unwinding:
             return self._guess
         if not unwinder or (linked := unwinder.address_of_offset(address - mapping.bias)) is None:
             return None
-        return unwinder.rule_at(linked) or self._guess
+        if not (rule := unwinder.rule_at(linked)) and unwinder.is_entry(linked):
+            return outermost_rule(unwinder.architecture) if self._guess else None
+        return rule or self._guess
 
     def _open(self, module: Module) -> Unwinder | None:
         if module.path == VDSO and (image := running_vdso(self._header)):
@@ -150,7 +182,6 @@ class Unwinding:
         unwinder = Unwinder(found) if found else None
         if found and unwinder:
             check_build(module, found, unwinder.build_id)
-        self._is_binary_missing |= not found and module.path != VDSO
         return unwinder
 
 

@@ -19,11 +19,13 @@ _SAMPLE_TYPE, _STRING, _TIME, _PERIOD_TYPE = 1, 6, 9, 11
 #: For each of a profile's messages, the last field number and the fields that may have a length.
 _MESSAGES = {1: (2, ()), 2: (3, (1, 2, 3)), 3: (10, ()), 4: (5, (4,)), 5: (5, ()), 11: (2, ())}
 _NUMBERS = (7, 8, 9, 10, 12, 13, 14, 15)
-#: The first line of a heap profile as text, or of Go's counts of goroutines or threads.
+#: The first line of a heap profile as text, or of Go's goroutines, threads or waits.
 LEGACY_TEXT = (
     r"(?m)^(?:heap profile: *\d+: *\d+ *\[ *\d+: *\d+ *\] @ (?P<heap>\w+)(?:/(?P<rate>\d{1,18}))?"
-    r"|(?P<counted>goroutine|threadcreate) profile: total \d+)"
+    r"|(?P<counted>goroutine|threadcreate) profile: total \d+"
+    r"|--- (?:contention|mutex):\ncycles/second=(?P<hertz>[1-9]\d{0,17})(?:\nsampling period=\d+)?)"
 )
+_RAW = r"(?m)^PeriodType: .*\nPeriod: \d+\n(?:(?:Time|Duration): .*\n)*Samples:$"
 
 
 def legacy_word(data: bytes) -> str:
@@ -109,11 +111,16 @@ def _fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
 def _read(recording: Recording, lookup: Lookup) -> "Facts":
     from hotlens.formats.pprof.reader import read
 
-    return read(recording.path, lookup)
+    return read(recording.path, lookup, is_text=recording.format == "pprof-raw")
+
+
+def _is_raw(head: Head) -> bool:
+    found = "PeriodType: " in head.text and re.search(_RAW, head.text[:4000])
+    return bool(found and not is_quoting(head.text[: found.start()]))
 
 
 def _is_legacy(head: Head) -> bool:
-    if " profile: " not in (start := head.text[:1000]):
+    if " profile: " not in (start := head.text[:1000]) and "cycles/second=" not in start:
         return bool(legacy_word(head.data))
     found = re.search(LEGACY_TEXT, start)
     return bool(found and start.count("\n", 0, found.start()) < 5 and not is_quoting(start))
@@ -126,6 +133,7 @@ def _read_legacy(recording: Recording, lookup: Lookup) -> "Facts":
 
 
 FORMATS = [
-    Format("pprof", "cpu", _recognise, _read, _group, ("*.pprof",), is_weak=True),
+    Format("pprof", "cpu", _recognise, _read, _group, ("*.pprof",), is_weak=True, revision=2),
+    Format("pprof-raw", "cpu", _is_raw, _read),
     Format("pprof-legacy", "cpu", _is_legacy, _read_legacy),
 ]

@@ -21,9 +21,10 @@ _MAPPING = re.compile(
     r"(?m)^ *([0-9a-f]{1,16})-([0-9a-f]{1,16}):? r.x. ([0-9a-f]{1,16}) \S+ \d+ +(\S.*)$"
 )
 _N = r" *(\d{1,18})"
-_ROW = re.compile(rf"{_N}(?::{_N} *\[{_N}:{_N} *\])? @((?: +0x[0-9a-f]{{1,16}})*) *")
+_ROW = re.compile(rf"{_N}(?:[: ]{_N}(?: *\[{_N}:{_N} *\])?)? @((?: +0x[0-9a-f]{{1,16}})*) *")
 _GO_FRAME = re.compile(r"#\t+0x[0-9a-f]+\t+(\S+?)(?:\+0x[0-9a-f]+)?\t+(.+):(\d{1,9})")
 _CPU = (Metric("cpu", "ns"), Metric("samples", "samples"))
+_WAITS = (Metric("delay", "ns"), Metric("contentions", "count"))
 _HEAP = tuple(
     Metric(f"{when}_{what}", unit)
     for when in ("inuse", "alloc")
@@ -42,10 +43,13 @@ def read(path: str) -> Facts:
         text = read_text(path, problems)
         if not (header := re.search(LEGACY_TEXT, text)):
             raise HotlensError("its header is damaged; copy the file again")
-        metrics = _HEAP if header["heap"] else [Metric(header["counted"], "count")]
+        metrics = _HEAP if header["heap"] else _WAITS
+        metrics = [Metric(header["counted"], "count")] if header["counted"] else metrics
         # Go prints twice its rate.
         rate = int(header["rate"] or 0) // (2 if header["heap"] == "heap" else 1)
         rows = _text_rows(text[header.end() :], len(metrics), rate, problems)
+        if hertz := int(header["hertz"] or 0):
+            rows = ((frames, (cycles * 10**9 // hertz, n)) for frames, (cycles, n) in rows)
     builder, stacks, values = FactsBuilder(), [], []
     for frames, its in rows:
         stacks.append(builder.stack(map(builder.frame, frames)))
@@ -86,8 +90,9 @@ def _text_rows(text: str, n_values: int, rate: int, problems: list[Problem]) -> 
     rows: list[tuple[list[int], list[int], list[Frame]]] = []
     n_unread = 0
     for line in body.split("\n")[1:]:
-        if (found := _ROW.fullmatch(line)) and bool(found[2]) == (n_values > 1):
-            numbers = [int(number) for number in found.groups()[:4] if number]
+        found = _ROW.fullmatch(line)
+        numbers = [int(number) for number in found.groups()[:4] if number] if found else []
+        if found and len(numbers) == n_values:
             rows.append((numbers, [int(word, 16) for word in found[5].split()], []))
         elif rows and (found := _GO_FRAME.fullmatch(line.rstrip()[:4096])):
             rows[-1][2].append(named_site(found[1], found[2], int(found[3])))
@@ -98,7 +103,7 @@ def _text_rows(text: str, n_values: int, rate: int, problems: list[Problem]) -> 
         problems.append(Problem(cause, "check that the file is whole"))
     is_named = any(named for _, _, named in rows)
     for numbers, stack, named in rows:
-        if n_values > 1:
+        if n_values == len(_HEAP):
             numbers = [*_unsampled(*numbers[:2], rate=rate), *_unsampled(*numbers[2:], rate=rate)]
         yield named if is_named else [memory().frame(a, True) for a in stack], numbers
 

@@ -22,7 +22,7 @@ def dropper(drop: str, keep: str, problems: list[Problem]) -> Callable[[str], bo
         dropped, kept = re.compile(drop), re.compile(keep or "(?!)")
     except (re.error, RecursionError, OverflowError) as error:
         cause = f"its drop_frames was not applied ({error})"
-        problems.append(Problem(cause, "apply it with `pprof -proto`"))
+        problems.append(Problem(cause, "open the text of `pprof -raw`, which applies it"))
         return None
 
     @cache

@@ -3,7 +3,7 @@
 import os
 import re
 from array import array
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from google.protobuf.message import DecodeError
 from msgspec.structs import replace
 
 from hotlens.binary.names import demangle
-from hotlens.formats._input import read_bytes
-from hotlens.formats._profiles import NANOSECONDS, NO_LINES, check_sum, line_number
+from hotlens.formats._input import read_bytes, read_text
+from hotlens.formats._profiles import NANOSECONDS, NO_LINES, check_sum, facts_of_table, line_number
+from hotlens.formats.pprof import raw
 from hotlens.formats.pprof.pruning import dropper, pruned
 from hotlens.formats.pprof.schema import new_profile
 from hotlens.model.facts import Facts, FactsBuilder, Samples, Weights
@@ -24,17 +25,21 @@ from hotlens.model.readers import Lookup
 
 _UNITS = {
     **{name: ("ns", scale) for name, scale in NANOSECONDS.items()},
+    **{name: ("ns", 1000**n) for n, name in enumerate(("ns", "us", "ms", "s"))},
+    **dict.fromkeys(("\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), ("ns", 1000)),
+    **{name: ("bytes", 1024**n) for n, name in enumerate(("b", "kb", "mb", "gb"))},
     **{f"{prefix}bytes": ("bytes", 1024**n) for n, prefix in enumerate(("", "kilo", "mega"))},
 }
 _THREAD_LABELS = frozenset(("thread_id", "thread id", "tid"))
 _DAMAGED = "the profile is cut or damaged; wait for the program to finish, or copy it again"
 
 
-def read(path: str, lookup: Lookup) -> Facts:
+def read(path: str, lookup: Lookup, *, is_text: bool) -> Facts:
     problems: list[Problem] = []
-    profile = new_profile()
     try:
-        profile.ParseFromString(read_bytes(path, problems))
+        profile = raw.parse(read_text(path, problems)) if is_text else new_profile()
+        if not is_text:
+            profile.ParseFromString(read_bytes(path, problems))
         names = _Names(profile, {os.path.basename(file) for file in lookup.binaries()})
         types = [(names.text(t.type), names.text(t.unit)) for t in profile.sample_types]
         builder = FactsBuilder()
@@ -49,10 +54,10 @@ def read(path: str, lookup: Lookup) -> Facts:
                 stacks.append(builder.stack(map(frame_by_id.__getitem__, ids)))
                 if thread_keys:
                     labels = (label for label in sample.labels if label.key in thread_keys)
-                    threads += [names.text(x.text) or str(x.number) for x in labels][:1]
+                    threads.append(next((names.text(x.text) or str(x.number) for x in labels), ""))
                 values.extend(sample.values)
         default = names.text(profile.default_sample_type)
-    except (DecodeError, LookupError):
+    except (DecodeError, LookupError, ValueError):
         raise HotlensError(_DAMAGED) from None
     if not stacks or not types:
         raise HotlensError(
@@ -63,6 +68,8 @@ def read(path: str, lookup: Lookup) -> Facts:
         problems.append(Problem(cause, "copy the file again"))
     columns = np.array(values, np.int64).reshape(len(stacks), len(types)).T
     weights = [_weights(*kind, column) for kind, column in zip(types, columns, strict=True)]
+    if [name for name, _ in types] == ["cum", "flat"]:  # As from -topproto: no stacks, two columns.
+        return _as_table(builder.facts(), stacks, *weights)
     if any(each.metric.is_change for each in weights):
         cause = "it has negative values, as a difference of two profiles does, so it has no shares"
         problems.append(Problem(cause, severity="note"))
@@ -70,15 +77,26 @@ def read(path: str, lookup: Lookup) -> Facts:
     weights.insert(0, weights.pop(first))
     facts = builder.facts()
     facts.samples = [Samples(stack=np.array(stacks, np.int32), weights=_told_apart(weights))]
-    if len(threads) == len(stacks):
+    if any(threads):
         texts = list(dict.fromkeys(threads))
-        are_ids = all(re.fullmatch("0|[1-9][0-9]{0,17}", text) for text in texts)
-        numbers = {text: int(text) if are_ids else n for n, text in enumerate(texts)}
+        are_ids = all(re.fullmatch("|0|[1-9][0-9]{0,17}", text) for text in texts)
+        are_ids = are_ids and not {"", "0"} <= set(texts)
+        numbers = {text: int(text or 0) if are_ids else n for n, text in enumerate(texts)}
         facts.samples[0].thread = np.array([numbers[text] for text in threads], np.int64)
-        facts.run.threads = {number: f"thread {text}" for text, number in numbers.items()}
+        facts.run.threads = {
+            number: f"thread {text or 'without a label'}" for text, number in numbers.items()
+        }
     facts.run.date = max(profile.time_nanos, 0) / 1e9
     facts.problems = problems
     return facts
+
+
+def _as_table(facts: Facts, stacks: Sequence[int], total: Weights, own: Weights) -> Facts:
+    frames = [facts.frames[at] for at in facts.stacks.firsts()[stacks].tolist() if at >= 0]
+    sites = [frame.site if isinstance(frame, KnownAddress) else frame for frame in frames]
+    assert own.values is not None and total.values is not None
+    rows = zip(sites, own.values.tolist(), total.values.tolist(), strict=False)
+    return facts_of_table(own.metric, [(s, a, b) for s, a, b in rows if isinstance(s, Site)], 0)
 
 
 def _dropped(profile: Any, names: "_Names", problems: list[Problem]) -> tuple[set[int], set[int]]:
@@ -130,7 +148,7 @@ class _Names:
         return self._strings[index]
 
     def indexes_of(self, texts: Collection[str]) -> set[int]:
-        return {index for index, text in self._strings.items() if text in texts}
+        return {index for index, text in self._strings.items() if text.lower() in texts}
 
     def frame(self, location: Any) -> Frame:
         lines = [self.line(line) for line in location.lines if line.function_id]
