@@ -23,9 +23,10 @@ _NUMBERS = (7, 8, 9, 10, 12, 13, 14, 15)
 LEGACY_TEXT = (
     r"(?m)^(?:heap profile: *\d+: *\d+ *\[ *\d+: *\d+ *\] @ (?P<heap>\w+)(?:/(?P<rate>\d{1,18}))?"
     r"|(?P<counted>goroutine|threadcreate) profile: total \d+"
-    r"|--- (?:contention|mutex):\ncycles/second=(?P<hertz>[1-9]\d{0,17})(?:\nsampling period=\d+)?)"
+    r"|--- (?:contention|mutex):\s+cycles/second=(?P<hertz>[1-9]\d{0,17})"
+    r"(?:\s+sampling period=\d+)?)"
 )
-_RAW = r"(?m)^PeriodType: .*\nPeriod: \d+\n(?:(?:Time|Duration): .*\n)*Samples:$"
+_RAW = r"(?m)^PeriodType: .*\nPeriod: .*\n(?:(?:Time|Duration): .*\n)*Samples:\s"
 
 
 def legacy_word(data: bytes) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from hotlens.formats.pprof.schema import new_profile
 from hotlens.model.problems import HotlensError
 
-_SECTIONS = re.compile(r"(?s)\nSamples:\n([^\n]*)\n(.*?)^Locations\n(.*?)^Mappings\n(.*)", re.M)
+_SECTIONS = re.compile(r"(?s)^Samples:\s*\n([^\n]*)\n(.*?)^Locations\b(.*?)^Mappings\b(.*)", re.M)
 _LABEL = re.compile(r"([^\s:][^:]*):\[([^]\s]*)[^]]*\] ?")
 _LOCATION = re.compile(r" *(\d{1,18}): 0x([0-9a-f]{1,16})(?: M=(\d{1,18}))?(?: \[F\])? ?(.*)")
 _LINE = re.compile(r" *(.*?) (\S*?|/.+?):(\d{1,9})(?::\d+)? s=(\d{1,9})(?:\(.*\))?")
@@ -18,7 +18,7 @@ _MAPPING = re.compile(
 
 def parse(text: str) -> Any:
     sections = _SECTIONS.search(text)
-    if not sections or not text.endswith("\n"):
+    if not sections:
         raise HotlensError("it is cut; copy the file again")
     types, samples, locations, mappings = (
         [row.rstrip()[: 1 << 16] for row in part.split("\n")] for part in sections.groups()

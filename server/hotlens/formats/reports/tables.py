@@ -40,8 +40,9 @@ def read_pprof(path: str) -> Facts:
     text = read_text(path, problems)
     rows, total = [row.rstrip()[:4096] for row in text.split("\n")], _TOTAL.search(text)
     kind = re.search(r"(?m)^Type: (\w+)", text)
-    if not text.endswith("\n"):
-        problems.append(Problem("its last line is cut", "copy the file again"))
+    # A row without its line end may have lost digits of its line number.
+    if rows[-1][-1:].isdigit():
+        problems.append(Problem("its last row may be cut", "if it is whole, add a line end"))
         rows.pop()
     # gperftools names its unit once.
     suffix = total[2] if total and total[2] in _UNITS else ""
@@ -56,6 +57,8 @@ def read_pprof(path: str) -> Facts:
     is_change = any(amount.startswith("-") for amount in amounts)
     metric = Metric(name or "count", unit, is_change=is_change)
     if traces:
+        if len(traces) < sum(bool(_TRACE.fullmatch(row)) for row in rows):
+            problems.append(Problem("its last stack is cut", "copy the file again"))
         builder, values = FactsBuilder(), [_amount(amount)[0] for _, amount in traces]
         check_sum(sum(map(abs, values)))
         stacks = [builder.stack(map(builder.frame, sites)) for sites, _ in traces]
@@ -78,7 +81,9 @@ def read_rbspy(path: str) -> Facts:
     if not found:
         raise HotlensError("it has no rows; profile for longer")
     if n_unread := sum(bool(re.match(r" *\d+\.\d\d ", row)) for row in [*rows, cut]) - len(found):
-        problems.append(Problem(f"left out {counted(n_unread, 'row')}", "copy the file again"))
+        problems.append(
+            Problem(f"{counted(n_unread, 'row')} may be cut", "if it is whole, add a line end")
+        )
     costs = []
     for row in found:
         file = "<ruby>" if row[6].strip("()") == "unknown" else row[6]
