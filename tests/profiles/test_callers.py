@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -94,9 +95,12 @@ def recorded(root, source, flags, graph="fp", compiler=("gcc",)):
     (root / "app.c").write_text(HEAD + source)
     build = [program(*compiler), "-O2", "-g", "-Wl,--build-id", *flags, "app.c", "-o", "app"]
     record = f"record -q -N --no-bpf-event -o perf.data -e cpu-clock:u --call-graph {graph} ./app"
-    for command in (build, [program("perf"), *record.split()]):
-        if subprocess.run(command, cwd=root, capture_output=True).returncode:
-            pytest.skip(f"{command[0]} cannot do this here")
+    for linker in (flag.partition("=")[2] for flag in flags if flag.startswith("-fuse-ld=")):
+        folder = Path(program(f"ld.{linker}", f"ld.{linker}-19")).resolve().parent
+        build.append(f"-B{folder}")
+    subprocess.run(build, cwd=root, check=True)
+    if subprocess.run([program("perf"), *record.split()], cwd=root, capture_output=True).returncode:
+        pytest.skip("perf cannot record here")
     return (HEAD + source).partition("// hot")[0].count("\n") + 1
 
 
