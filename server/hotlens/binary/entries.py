@@ -91,7 +91,7 @@ def units_of(found: FoundBinary) -> Iterator[Unit]:
 
 def entries_of(unit: Unit, tag: int) -> Iterator[Entry]:
     found = unit.entries(lambda shape: shape.tag == tag, is_thorough=True)
-    return (Entry(unit, *each) for each in found)
+    return (Entry(unit, shape, values, children) for shape, values, (_, children) in found)
 
 
 def _entry_at(unit: Unit, position: int) -> Entry:

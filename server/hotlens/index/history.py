@@ -5,6 +5,8 @@ Only plumbing commands are used, with fetching off: they run nothing that a repo
 
 import os
 import subprocess
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +53,36 @@ def brought_by(file: str) -> tuple[str, int] | None:
 
 def checked_out_at(file: str, date: float) -> bytes | None:
     """Return the committed version of a file on the branch that was checked out at a moment."""
-    path = Path(file)
+    return versions_at([file], date).get(file)
+
+
+def versions_at(files: Iterable[str], date: float) -> dict[str, bytes]:
+    """Like ``checked_out_at``, with the same few commands for all the files of a repository."""
+    return _versions(files, lambda path: _commit_at(path, date))
+
+
+def versions_in(files: Iterable[str], commit: str) -> dict[str, bytes]:
+    """Leave out the files that a commit lacks, such as those of another repository."""
+    return _versions(files, lambda _: commit)
+
+
+def _versions(files: Iterable[str], commit_for: Callable[[Path], str]) -> dict[str, bytes]:
+    by_repository, found = defaultdict(list), {}
+    for file in files:
+        by_repository[_repository(Path(file))].append(file)
+    for top, its in by_repository.items():
+        if top and (commit := commit_for(path := Path(its[0]))):
+            names = [f"{commit}:{Path(file).relative_to(top).as_posix()}" for file in its]
+            pairs = zip(its, _objects(path, names), strict=False)
+            found.update({file: data for file, data in pairs if data is not None})
+    return found
+
+
+def _repository(path: Path) -> Path | None:
+    return next((folder for folder in path.parents if (folder / ".git").exists()), None)
+
+
+def _commit_at(path: Path, date: float) -> str:
     for entry in _git(path, "rev-parse", "--git-path", "logs/HEAD").splitlines():
         try:
             log = (path.parent / os.fsdecode(entry)).read_bytes().splitlines()
@@ -59,16 +90,16 @@ def checked_out_at(file: str, date: float) -> bytes | None:
             break
         for fields in (row.partition(b"\t")[0].split() for row in reversed(log)):
             if len(fields) > 3 and fields[-2].isdigit() and int(fields[-2]) <= date:
-                return version_in(file, fields[1].decode(errors="replace"))
-    commit = _git(path, "rev-list", "-n1", f"--min-age={int(date)}", "HEAD").decode().split()
-    return next(iter(_blobs(path, commit)), None)
+                return fields[1].decode(errors="replace")
+    return _git(path, "rev-list", "-n1", f"--min-age={int(date)}", "HEAD").decode().strip()
 
 
 def _blobs(path: Path, commits: list[str]) -> list[bytes | None]:
-    if not commits:
-        return []
-    names = b"".join(os.fsencode(f"{commit}:./{path.name}\n") for commit in commits)
-    output = _git(path, "cat-file", "--batch", stdin=names)
+    return _objects(path, [f"{commit}:./{path.name}" for commit in commits]) if commits else []
+
+
+def _objects(path: Path, names: list[str]) -> list[bytes | None]:
+    output = _git(path, "cat-file", "--batch", stdin=os.fsencode("\n".join([*names, ""])))
     blobs: list[bytes | None] = []
     at = 0
     while (end := output.find(b"\n", at)) >= 0:
@@ -79,7 +110,7 @@ def _blobs(path: Path, commits: list[str]) -> list[bytes | None]:
 
 
 def _git(path: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-    if not any((folder / ".git").exists() for folder in path.parents):
+    if not _repository(path):
         return b""
     guards = ("-c", "core.fsmonitor=false", "--literal-pathspecs")
     try:

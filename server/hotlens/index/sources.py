@@ -21,7 +21,7 @@ from hotlens.index.dates import modified
 from hotlens.index.lookup import Environment
 from hotlens.index.paths import PathMapping
 from hotlens.index.remap import MOST_MAPS, remap
-from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress, SourceLine
+from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress, Site, SourceLine
 from hotlens.model.likeness import Agreement, Likeness
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
@@ -129,7 +129,9 @@ class Sources:
             with suppress(ValueError):
                 if found := finder.find(module)[0]:
                     checkout.anchors[module.path] = Path(found.path).relative_to(root).as_posix()
-        checkout.system_paths = sorted(set(self._facts.files()) - self._paths_of_own_modules())
+        checkout.system_paths = []
+        if set(map(type, self._facts.frames)) - {Site}:  # Only addresses have modules.
+            checkout.system_paths = sorted(set(self._facts.files()) - self._paths_of_own_modules())
         checkout.anchored, checkout.likenesses, self.is_changed = header.token, {}, True
 
     def _paths_of_own_modules(self) -> set[str]:
@@ -204,12 +206,12 @@ class Sources:
         # Its lines are the compiled code's, even where a function starts on the same line in both.
         is_ts_node = any("/node_modules/ts-node/" in path for path in self.header.source_files)
         for path, file in lacking.items():
-            by_file, lines = snapshots.setdefault(path, {}), self._lines.get(path, set())
-            own = dates
+            by_file, own = snapshots.setdefault(path, {}), dates
             if path in compiled:
                 settled = min(dates.settled, compiled[path])
                 own = replace(dates, recorded=min(dates.recorded, settled), settled=settled)
             known, ran = self._recorded_version(path), partial(self._activity_in, path)
+            lines = self._lines.get(path, ()) if known.text is None else ()
             snapshot = by_file.pop("", None)
             if is_ts_node and file.endswith(TYPESCRIPT) and not (path in compiled or known.text):
                 snapshot = SourceSnapshot(version=SourceVersion(is_lost=True), is_transpiled=True)

@@ -1,9 +1,8 @@
 """Guessing where a function starts, in any language. It only ever places a lens, not a number."""
 
 import re
-from bisect import bisect_right
+from collections import defaultdict
 from functools import lru_cache
-from itertools import accumulate
 
 from hotlens.source.text import split_lines
 
@@ -18,20 +17,13 @@ _LONGEST_HEAD = 400
 
 def head_lines(text: str, function: str) -> list[int]:
     """Return the lines that look like definitions of a function, qualified or not."""
-    name, lines = re.split(r"::|\.", function)[-1], list[int]()
-    text, starts = _joined(text)
-    at = text.find(name) if name else -1
-    while at >= 0:
-        number = bisect_right(starts, at)
-        row = text[starts[number - 1] : starts[number] - 1]
-        if (found := len(row) < _LONGEST_HEAD and _HEAD.match(row)) and name in found.groups():
-            lines.append(number)
-        at = text.find(name, starts[number])
-    return lines
+    return _heads(text).get(re.split(r"::|\.", function)[-1], [])
 
 
 @lru_cache(maxsize=64)
-def _joined(text: str) -> tuple[str, list[int]]:
-    """Return a text with plain line ends, and where each line starts."""
-    rows = split_lines(text)
-    return "\n".join(rows), list(accumulate((len(row) + 1 for row in rows), initial=0))
+def _heads(text: str) -> dict[str, list[int]]:
+    heads = defaultdict(list)
+    for number, row in enumerate(split_lines(text), 1):
+        if found := len(row) < _LONGEST_HEAD and _HEAD.match(row):
+            heads[found[1] or found[2]].append(number)
+    return heads

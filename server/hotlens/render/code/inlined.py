@@ -64,13 +64,14 @@ def inlined_text(snapshot: Snapshot, metric: str | None, top: int) -> Iterator[s
 
 def _inlined(shown: ShownRecording, column: int) -> list[tuple[str, int | None, Definition]]:
     summary = shown.summary
+    if not any(f.instructions and f.kind == "function" for f in summary.functions):
+        return []
     names = {short_name(function.name) for function in summary.functions}
     places = {(function.file, function.line) for function in summary.functions}
-    native = any(f.instructions and f.kind == "function" for f in summary.functions)
     follow = line_follower(shown)
     found = [
         (file, follow(file, each.line), each)
-        for file, costs in (summary.files.items() if native else ())
+        for file, costs in summary.files.items()
         for each in costs.definitions
         if each.instructions and (each.self[column] or each.total[column])
         if short_name(each.name) not in names and (file, each.line) not in places
