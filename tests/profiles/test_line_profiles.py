@@ -213,6 +213,17 @@ def test_ticks_that_two_files_could_own_are_not_placed(tmp_path):
     assert "node --prof" in facts.problems[0].remedy
 
 
+@pytest.mark.parametrize(("callee_ticks", "place"), [(0, "/a.js:0"), (9, "/a.js:3")])
+def test_a_line_that_an_imported_function_has_too_is_in_doubt(tmp_path, callee_ticks, place):
+    sources = {
+        "/a.js": "const { g } = require('./b');\nfunction f() {\n  let x;\n\n  g();\n}",
+        "/b.js": "\nfunction g() {\n  work();\n}",
+    }
+    nodes = [("f", "/a.js", 2, 10, {3: 90, 5: 10}), ("g", "/b.js", 2, 10, {3: callee_ticks})]
+    found = stacks(read(saved(tmp_path, v8_profile(*nodes[: 1 + bool(callee_ticks)])), sources))
+    assert (found[place], found["/a.js:5"]) == (90, 10)
+
+
 def test_an_inlined_function_without_a_node_is_found_by_its_name(tmp_path):
     text = "\nconst g = (x) => {\n  work();\n};\n"
     text += "function unused() {\n  work();\n}\nfunction f() { g(1); }"

@@ -1,6 +1,7 @@
 """Profilers' reports, and V8's log. tests/data/reports/README.md has the values."""
 
 import gzip
+import json
 import lzma
 import shutil
 import subprocess
@@ -115,6 +116,22 @@ def test_austin_has_only_the_metrics_that_were_kept():
     assert list(totals(text)) == [("wall", "ns")]
     assert binary.run.threads == text.run.threads
     assert totals(read(FILES / "austin/counts.austin.xz")) == {("wall", "samples"): 310}
+
+
+def test_py_spy_without_lines_is_read_and_says_so(tmp_path):
+    facts = read(saved(tmp_path, "<module> (a.py);main (a.py) 28\nrun (b.py);spin (a.py) 11\n 1\n"))
+    assert (sum(stacks(facts).values()), facts.problems[0].remedy) == (
+        40,
+        "run py-spy without --nolineno",
+    )
+
+
+def test_py_spys_trace_of_forked_processes_is_refused(tmp_path):
+    head = {"cat": "py-spy", "name": "f", "tid": 9, "args": {"filename": "a.py", "line": 1}}
+    edges = ("B", 1, 0), ("E", 2, 5), ("B", 2, 5), ("E", 1, 9), ("B", 2, 9), ("E", 2, 12)
+    events = [head | {"ph": phase, "pid": pid, "ts": time} for phase, pid, time in edges]
+    with pytest.raises(HotlensError, match="-f speedscope"):
+        read(saved(tmp_path, json.dumps(events)))
 
 
 def test_v8s_log_gives_inlined_code_its_own_file(tmp_path):

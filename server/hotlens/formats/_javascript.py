@@ -15,6 +15,7 @@ _NOT_CODE = re.compile(f"(?P<comment>{_COMMENT})|{_STRING}|{_PATTERN}")
 _DEFINITION = re.compile(
     r"(?<![\w$])([\w$]++)\s*(?:[=:]\s*(?:async\s*)?(?:function\s*)?)?(?=\([^()]*+\)\s*(?:\{|=>))"
 )
+_IMPORT = re.compile(r"""(?:\brequire\(|\bfrom )["'](\.\.?/[^"'\n]+)["']""")
 _CODE = re.compile(r"\S")
 _KEYWORDS = frozenset(("if", "for", "while", "switch", "catch", "with", "function", "async"))
 
@@ -76,10 +77,22 @@ class Script:
         pending = [caller]
         while pending:
             for name in self.words(pending.pop()):
-                for extent in map(self._extent, self._definitions.get(name, ())):
+                for extent in self.defined(name):
                     pending += [] if extent in found else [extent]
                     found[extent] = name
         return found
+
+    def words_on(self, line: int) -> set[str]:
+        start, end = self._line_starts[line - 1 : line + 1]
+        return set(re.findall(r"[\w$]+", self._code[start:end]))
+
+    def defined(self, name: str) -> list[Extent]:
+        return list(map(self._extent, self._definitions.get(name, ())))
+
+    @cached_property
+    def imports(self) -> list[str]:
+        """The modules that it names by a relative path."""
+        return list(dict.fromkeys(_IMPORT.findall(self._text)))
 
     @cached_property
     def _definitions(self) -> dict[str, list[int]]:

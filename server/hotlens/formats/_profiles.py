@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 NANOSECONDS = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
+_ONE_LINE = (
+    "Every function has one line in this file: it may be its first or last, not the running one."
+)
 _NOT_LISTED = "the report leaves it out"
 NO_LINES = "the profile names no source line"
 
@@ -58,6 +61,18 @@ def named_site(function: str, file: str = "", line: int = 0) -> Site:
     if file.startswith("<") and file.endswith(">"):  # Python's <string> and <frozen os>.
         return Site(function=function, module=file)
     return Site((SourceLine(file, line_number(line), function),), function)
+
+
+def note_lines(facts: "Facts") -> None:
+    """Say so if a profile that names its own frames has no lines, or only one for each function."""
+    named = {line for site in facts.frames if isinstance(site, Site) for line in site.lines}
+    lines = [line for line in named if line.line]
+    if lines and len(lines) == len({(line.file, line.function) for line in lines}):
+        facts.run.caveats = [_ONE_LINE]
+    elif not lines:
+        is_python = any(line.file.endswith(".py") for line in named)
+        remedy = "run py-spy without --nolineno" if is_python else "see `hotlens functions`"
+        facts.problems.append(Problem("it names functions but no lines", remedy, "note"))
 
 
 def facts_of_table(metric: Metric, rows: Sequence[tuple[Site, int, int]], whole: int) -> "Facts":

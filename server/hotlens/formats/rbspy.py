@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from hotlens.formats._input import read_lines
-from hotlens.formats._profiles import check_sum, named_site
+from hotlens.formats._profiles import check_sum, named_site, note_lines
 from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.readers import Format, Lookup
@@ -72,6 +72,7 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
         samples.time = np.array(times, np.int64)
     facts.run.threads = {n: f"process {pid}: thread {id}" for (pid, id), n in owners.items()}
     facts.samples, facts.problems = [samples], problems
+    note_lines(facts)
     return facts
 
 

@@ -41,5 +41,13 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
 
 
 FORMATS = [
-    Format("chrome-trace", "tasks", _recognise, _read, _group, usual_names=("*.pt.trace.json*",))
+    Format(
+        "chrome-trace",
+        "tasks",
+        _recognise,
+        _read,
+        _group,
+        usual_names=("*.pt.trace.json*",),
+        revision=2,
+    )
 ]

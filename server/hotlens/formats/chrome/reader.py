@@ -57,6 +57,11 @@ def read_trace(path: str, lookup: Lookup) -> Facts:
         facts.spans = spans
         facts.frames += [site_of(*map(valid, key)) for key in collector.frames]
         if collector.has_only("py-spy"):
+            if collector.n_unopened and len({key[1] for key in collector.tracks}) < len(names):
+                cause = (
+                    "py-spy has mixed up the stacks of forked processes, whose threads share ids"
+                )
+                raise HotlensError(f"{cause}; record with `-f speedscope` or `-f raw`")
             facts = sampled.from_spans(spans, facts.frames, problems)
     facts.run.threads = names
     problems += _lack_of_lines(facts.frames, stream.members)

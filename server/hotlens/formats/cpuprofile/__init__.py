@@ -56,5 +56,6 @@ FORMATS = [
         _read,
         partial(group, format="cpuprofile"),
         ("*.cpuprofile",),
+        revision=2,
     ),
 ]

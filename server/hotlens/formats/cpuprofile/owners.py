@@ -1,12 +1,14 @@
 """Whose lines a node's ticks are on.
 
 V8 puts the ticks of an inlined function on its caller's node, with the callee's line numbers
-and the caller's file. A line outside the caller's own text gives that away.
+and the caller's file. A line outside the caller's own text gives that away. Inside it, a line
+is in doubt if a function of another file that seems to have been inlined has that number too.
 """
 
+import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from hotlens.formats._javascript import Extent, Script
@@ -14,6 +16,9 @@ from hotlens.formats.cpuprofile.tree import Function, Node
 
 #: V8 inlines no deeper than this.
 _INLINING_DEPTH = 6
+#: About the longest function that it inlines, and the fewest ticks after which it has done so.
+_INLINED_LINES, _OPTIMISED_HITS = 30, 10
+_ENDINGS = ("", ".js", "/index.js")
 
 
 class Owners:
@@ -32,9 +37,7 @@ class Owners:
         own = node.function
         strays = [line for line in node.ticks if line and not self._may_hold(own, line)]
         owners: dict[int, Function | None] = dict.fromkeys(node.ticks, own)
-        if not strays:
-            return owners
-        below = _below(node)
+        below = _below(node) if strays else set()
         for line in strays:
             found = self._spanning(below, line)
             if not any(function.file == own.file for function in found):
@@ -45,10 +48,29 @@ class Owners:
             owners[line] = _innermost(found)
         # A function of another file that is known to be inlined here may own other lines too.
         guests = {owner for owner in owners.values() if owner and owner.file != own.file}
+        vanished = {line for extent in self._vanished(node) for line in extent.lines}
         for line in node.ticks.keys() - strays:
-            if self._spanning(guests, line):
+            if line in vanished or self._spanning(guests, line):
                 owners[line] = None
         return owners
+
+    def _vanished(self, node: Node) -> Iterator[Extent]:
+        """Yield the small imported functions that hot lines call, and that were not seen to run.
+
+        They may have been, early on, before their caller was optimised.
+        """
+        own, script = node.function, self._script(node.function.file)
+        if not script or node.hits < _OPTIMISED_HITS or not script.imports:
+            return
+        early = sorted(node.times)[len(node.times) // 4] if node.times else 0
+        running = [c for c in node.children if c.children or max(c.times, default=c.hits) > early]
+        names = {w for n in node.ticks if self._spanning([own], n) for w in script.words_on(n)}
+        names -= {_word(child.function.name) for child in running}
+        for module in script.imports:
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(own.file), module))
+            if other := next(filter(None, (self._script(path + end) for end in _ENDINGS)), None):
+                extents = (extent for name in names for extent in other.defined(name))
+                yield from (extent for extent in extents if len(extent.lines) <= _INLINED_LINES)
 
     def _may_hold(self, function: Function, line: int) -> bool:
         if self._extent(function) is None:

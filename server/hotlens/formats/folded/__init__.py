@@ -15,7 +15,7 @@ _SUFFIXES = (".folded", ".collapsed")
 COUNT = r"[0-9]{1,18}(?:\.[0-9]{0,30})?(?:[eE][-+]?[0-9]{1,2})?"
 #: PyTorch's ``export_stacks`` writes ``file.py(line):_function``.
 PYTORCH_FRAME = r"\.py\((\d{1,9})\):_"
-_PLACE = r"\S (?:\([^;]+:\d+\)|- [^;]+\.rb:\d+)"
+_PLACE = r"\S (?:\([^;]+(?::\d+|\.py)\)|- [^;]+\.rb:\d+)"
 _LOCATED = rf"{_PLACE}(?:;\S|(?:\s{COUNT}){{1,2}}$)|{PYTORCH_FRAME}"
 #: A date, a time, a host's address or a level starts a log's line.
 _LOGGED = r"\[?(?:\d+[-/.:]\d+[-/.:]\d+|(?:DEBUG|INFO|WARN|WARNING|ERROR)\b)"
@@ -98,7 +98,14 @@ def _read_picture(recording: Recording, lookup: Lookup) -> "Facts":
 
 FORMATS = [
     Format(
-        "folded", "cpu", lambda h: bool(_evidence(h)), _read, _group, ("*.folded",), is_weak=True
+        "folded",
+        "cpu",
+        lambda h: bool(_evidence(h)),
+        _read,
+        _group,
+        ("*.folded",),
+        is_weak=True,
+        revision=2,
     ),
     Format("flamegraph", "cpu", _is_picture, _read_picture, _group_pictures, revision=2),
 ]

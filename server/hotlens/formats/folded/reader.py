@@ -9,7 +9,7 @@ import numpy as np
 
 from hotlens.formats._fractions import whole_weights
 from hotlens.formats._input import read_lines
-from hotlens.formats._profiles import check_sum, named_site
+from hotlens.formats._profiles import check_sum, named_site, note_lines
 from hotlens.formats.folded import COUNT, PYTORCH_FRAME
 from hotlens.model.facts import Facts, FactsBuilder, Samples
 from hotlens.model.frames import Site
@@ -77,6 +77,9 @@ def facts_of(
         facts.samples[0].thread = np.array(ids, np.int32)[threads]
         facts.run.threads = {ids[n]: name or f"thread {id}" for (id, name), n in owners.items()}
     facts.problems = list(dict.fromkeys(problems))
+    # Bare names are usual, but a file's name without a line is not.
+    if any(isinstance(site, Site) and site.lines for site in facts.frames):
+        note_lines(facts)
     return facts
 
 

@@ -52,6 +52,8 @@ _UNREAD = (
     ("binary=", r"--- symbol\nbinary=.*", "gperftools' symbolized profile", "the profile itself"),
     ("Self CPU %", r" *Name +Self CPU % +Self CPU .*",
      "PyTorch's table of operators, which has no lines", "`export_chrome_trace`"),
+    ("catapult-project", r"https://github.com/catapult-project/catapult/blob/.*",
+     "a trace viewer's page", "the JSON trace, as from `viztracer -o result.json`"),
     ("TRACE START", r"TRACE START \[\d{4}-.*",
      "Xdebug's function trace", "its profile, from `xdebug.mode=profile`"),
     ("Python v", r"Process \d+: .*\nPython v\d.*",
@@ -69,6 +71,8 @@ def _has(head: Head, pattern: str) -> bool:
 
 
 def _why_unread(head: Head) -> str:
+    if re.match(rb"go 1\.\d+ trace\0", head.data):
+        return "it is Go's execution trace; use a profile, as from `go test -cpuprofile`"
     for word, pattern, what, instead in _UNREAD:
         if word in head.text and _has(head, pattern):
             return f"it is {what}; use {instead}"

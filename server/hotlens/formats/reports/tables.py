@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from hotlens.formats._input import read_text
-from hotlens.formats._profiles import check_sum, facts_of_table, named_site
+from hotlens.formats._profiles import check_sum, facts_of_table, named_site, note_lines
 from hotlens.formats.reports import RBSPY, TRACES
 from hotlens.model.facts import Facts, FactsBuilder, samples_from_rows
 from hotlens.model.frames import Site
@@ -91,6 +91,7 @@ def read_rbspy(path: str) -> Facts:
         costs.append((site, int(row[1] + row[2]), int(row[3] + row[4])))
     facts = facts_of_table(_RBSPY_SHARE, costs, 10_000)
     facts.problems = problems
+    note_lines(facts)
     return facts
 
 

@@ -30,4 +30,6 @@ def _read(recording: Recording, lookup: Lookup) -> "Facts":
     return read(recording.path)
 
 
-FORMATS = [Format("speedscope", "cpu", _recognise, _read, usual_names=("*.speedscope.json",))]
+FORMATS = [
+    Format("speedscope", "cpu", _recognise, _read, usual_names=("*.speedscope.json",), revision=2)
+]

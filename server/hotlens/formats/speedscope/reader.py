@@ -15,6 +15,7 @@ from hotlens.formats._profiles import (
     check_sum,
     deep_stacks,
     named_site,
+    note_lines,
     path_of,
 )
 from hotlens.model import limits
@@ -23,7 +24,6 @@ from hotlens.model.metrics import Metric, counted
 from hotlens.model.problems import HotlensError, Problem
 from hotlens.model.spans import LATEST
 
-_FIRST_LINES = "Every function has one line in this file: it may be the first, not the running one."
 #: austin2speedscope writes a profile of each thread for each of these, in the same units.
 _MEASURE = re.compile(r"(CPU time|Wall time|Memory (?:de)?allocation) profile for ")
 _END_TO_END = (
@@ -108,10 +108,8 @@ def read(path: str) -> Facts:
     }
     if any(is_sampled for _, is_sampled in tables):
         facts.run.clock_caveat = _END_TO_END
-    lines = {line for site in sites for line in site.lines if line.line}
-    if lines and len(lines) == len({(line.file, line.function) for line in lines}):
-        facts.run.caveats = [_FIRST_LINES]
     facts.problems = list(dict.fromkeys(problems))
+    note_lines(facts)
     return facts
 
 
