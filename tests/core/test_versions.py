@@ -11,7 +11,7 @@ import pytest
 
 from hotlens.index.binaries import BinaryFinder
 from hotlens.index.evidence import Comparison
-from hotlens.index.shifts import Activity
+from hotlens.index.shifts import Activity, Fit
 from hotlens.index.versions import Dates, find_version
 from hotlens.model.frames import Module, SourceLine
 from hotlens.model.recordings import SourceVersion
@@ -137,6 +137,33 @@ def test_a_version_that_was_stashed_or_staged_is_found(tmp_path, command):
     put(tmp_path / "run.folded", "main (app.py:4);fast (lib.py:4) 9\n")
     rows = document_of(["lines", "--json", "--root", tmp_path])["lines"]
     assert [row["line"] for row in rows if row["file"] == "app.py"] == [3]
+
+
+def test_a_stash_that_fits_as_well_leaves_its_lines_in_doubt(tmp_path):
+    put(tmp_path / "app.py", OLD)
+    put(tmp_path / "lib.py", CALLEES, 7200)
+    committed(tmp_path)
+    put(tmp_path / "app.py", NEW)
+    git(tmp_path, "stash", "-q", date="2099-01-01T00:00:00Z")
+    put(tmp_path / "run.folded", RUN + "slow (lib.py:2) 1\n")
+    assert lines(tmp_path) == {("app.py", 2): 10, ("lib.py", 2): 1}
+
+
+def test_lines_below_an_edit_that_no_landmark_follows_are_in_doubt(tmp_path):
+    put(tmp_path / "app.py", OLD)
+    put(tmp_path / "lib.py", CALLEES, 7200)
+    committed(tmp_path)
+    put(tmp_path / "app.py", NEW.replace("    b", "    later()\n    b"), 0)
+    put(tmp_path / "run.folded", RUN + "main (app.py:3);slow (lib.py:2) 1\nmain (app.py:5) 7\n")
+    assert lines(tmp_path) == {("app.py", 2): 10, ("app.py", 3): 90, ("lib.py", 2): 1}
+
+
+@pytest.mark.parametrize(("added", "withheld"), [("", set()), ("  more = 1;\n", {2, 3, 4})])
+def test_a_compiled_function_ends_on_its_closing_brace(added, withheld):
+    text = f"int f(void) {{\n{added}  sum++;\n  return 0;\n}}\n"
+    recorded = [SourceLine("a.c", line, "f", 1) for line in (1, 2, 3, 4)]
+    fit = Fit(Comparison("a.c", text, recorded), 0, Activity(ends={4}))
+    assert fit.moved(1)[0] == withheld
 
 
 def test_a_clone_knows_the_sources_that_were_committed_with_a_recording(tmp_path):

@@ -126,6 +126,10 @@ def test_py_spy_without_lines_is_read_and_says_so(tmp_path):
     )
 
 
+def test_one_stack_beside_py_spys_empty_one_is_a_profile(tmp_path):
+    assert format_of(saved(tmp_path, " 1\n<module> (a.py:8);work (a.py:5) 12\n")) == "folded"
+
+
 def test_py_spys_trace_of_forked_processes_is_refused(tmp_path):
     head = {"cat": "py-spy", "name": "f", "tid": 9, "args": {"filename": "a.py", "line": 1}}
     edges = ("B", 1, 0), ("E", 2, 5), ("B", 2, 5), ("E", 1, 9), ("B", 2, 9), ("E", 2, 12)

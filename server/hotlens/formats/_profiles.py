@@ -64,14 +64,14 @@ def named_site(function: str, file: str = "", line: int = 0) -> Site:
 
 
 def note_lines(facts: "Facts") -> None:
-    """Say so if a profile that names its own frames has no lines, or only one for each function."""
+    """Say so if a profile names files but no lines, or only one for each function."""
     named = {line for site in facts.frames if isinstance(site, Site) for line in site.lines}
     lines = [line for line in named if line.line]
     if lines and len(lines) == len({(line.file, line.function) for line in lines}):
         facts.run.caveats = [_ONE_LINE]
-    elif not lines:
+    elif named and not lines:
         is_python = any(line.file.endswith(".py") for line in named)
-        remedy = "run py-spy without --nolineno" if is_python else "see `hotlens functions`"
+        remedy = "run py-spy without --nolineno" * is_python
         facts.problems.append(Problem("it names functions but no lines", remedy, "note"))
 
 

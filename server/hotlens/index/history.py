@@ -36,6 +36,12 @@ def version_in(file: str, commit: str) -> bytes | None:
     return next(iter(_blobs(Path(file), [commit])), None)
 
 
+def stashed_after(file: str, date: float) -> bytes | None:
+    """Return a file as the latest stash has it, if that was made after a moment."""
+    found = _git(Path(file), "rev-list", "-n1", "--timestamp", "refs/stash", "--").split()
+    return version_in(file, found[1].decode()) if found and int(found[0]) >= date else None
+
+
 def brought_by(file: str) -> tuple[str, int] | None:
     """Return the commit that a file is from, and its date, if git wrote the file after that."""
     path = Path(file)

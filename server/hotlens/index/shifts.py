@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from hotlens.index.evidence import Comparison, Landmark, written_name
+from hotlens.source.text import C_SUFFIXES
 
 #: How far from its recorded line a call is looked for.
 _REACH = 30
@@ -31,6 +32,8 @@ class Activity(NamedTuple):
     calls: Collection[tuple[int, str]] = ()
     #: The line that has most of the file's self cost, or 0.
     hottest: int = 0
+    #: The last line of each function whose instructions are all known.
+    ends: Collection[int] = ()
     #: The sizes that Python found the file to have when it last compiled it, before the recording.
     sizes: Collection[int] = ()
 
@@ -45,13 +48,12 @@ class Fit:
     @cached_property
     def rank(self) -> tuple[int, int, bool]:
         """Lower is better."""
-        spelt = sum(not mark.misfit for mark in self._calls)
-        return len(self.text.misfits), -spelt, not self.has_size
+        n_placed = sum(not mark.misfit for mark in (*self._calls, *self._ends))
+        return len(self.text.misfits), -n_placed, not self.has_size
 
     def moved(self, least: int) -> tuple[set[int], str]:
         """Return the lines that may have moved, and why. ``least`` misfits at the end suffice."""
-        by_line = {mark.line: mark for mark in (*self.text.landmarks, *self._calls)}
-        marks = sorted({*by_line.values(), *self._other_signs()})
+        marks = self._marks
         lines, reasons, sure = set[int](), [], 0
         for is_misfit, group in groupby(enumerate(marks, 1), key=lambda each: bool(each[1].misfit)):
             ends, run = zip(*group, strict=True)
@@ -64,6 +66,26 @@ class Fit:
                 lines |= {n for n in self.text.numbers if n > sure and (not end or n < end)}
                 reasons.append(run[0].misfit)
         return lines, "".join(reasons[:1])
+
+    @property
+    def last_sure(self) -> int:
+        return max((mark.line for mark in self._marks if not mark.misfit), default=0)
+
+    @cached_property
+    def _marks(self) -> list[Landmark]:
+        by_line = {mark.line: mark for mark in (*self._ends, *self.text.landmarks, *self._calls)}
+        return sorted({*by_line.values(), *self._other_signs()})
+
+    @cached_property
+    def _ends(self) -> list[Landmark]:
+        """gcc gives a function's return to its closing brace, unless it ends in a jump."""
+        marks = []
+        for line in self._activity.ends:
+            if (row := self.text.row(line)).startswith("}"):
+                marks.append(Landmark(line))
+            elif self.text.file.endswith(C_SUFFIXES) and not re.search(r"[(}]", row):
+                marks.append(Landmark(line, f"line {line} no longer ends a function"))
+        return marks
 
     @cached_property
     def _calls(self) -> list[Landmark]:

@@ -87,7 +87,13 @@ class Sources:
 
         costs = self._self_costs[path]
         hottest = next((n for n, cost in costs.most_common(1) if 2 * cost > costs.total()), 0)
-        return Activity(self._calls[path], hottest)
+        whole = {
+            code.definition for code in self._facts.codes if code.kind != "jit" and code.offsets
+        }
+        starts = {each.line for each in whole if each and each.file == path}
+        lines = sorted(self._lines.get(path, ()), key=lambda line: line.line)
+        ends = {line.function_line: line.line for line in lines if line.function_line in starts}
+        return Activity(self._calls[path], hottest, set(ends.values()))
 
     @cached_property
     def _calls(self) -> dict[str, set[tuple[int, str]]]:

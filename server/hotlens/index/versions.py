@@ -7,6 +7,7 @@ and with it any sign of an edit withholds the lines that the edit may have moved
 """
 
 import glob
+import math
 import os
 import struct
 from collections.abc import Callable, Collection, Iterable
@@ -24,6 +25,8 @@ from hotlens.model.frames import SourceLine
 from hotlens.model.recordings import SourceVersion
 from hotlens.source.matching import match_lines
 from hotlens.source.text import decode_source, read_source_bytes, split_lines
+
+_UNCOMMITTED = "nothing tells which of its uncommitted edits had been made by then"
 
 Ran = Callable[[], Activity]
 
@@ -108,14 +111,18 @@ def _by_content(
         return Fit(its, len(data), activity)
 
     # Of versions that fit equally well, the first listed is taken.
-    candidates = [*past, current]
+    stashed = (
+        history.stashed_after(file, dates.recorded) if is_later and dates.are_telling else None
+    )
+    stashed = None if stashed in past else stashed
+    candidates = [*filter(None, [stashed]), *past, current]
     if all(fit(data).text.misfits or fit(data).moved(1)[0] for data in candidates):
         revisions = sorted(history.revisions(file), key=lambda r: abs(r.date - dates.recorded))
         candidates += filter(None, [*(r.data for r in revisions), history.version_in(file, "")])
     data = min(candidates, key=lambda data: fit(data).rank)
     is_tie = fit(data).text.rows != today.rows and fit(data).rank == fit(current).rank
     # An edit that is still not committed may as well be older than the recording.
-    is_open = is_tie and not _is_committed(file, today)
+    is_open = is_tie and (data == stashed or not _is_committed(file, today))
     if is_open and fit(data).is_hottest_idle != fit(current).is_hottest_idle:
         data, is_open = current if fit(data).is_hottest_idle else data, False
     best, is_today = fit(data), fit(data).text.rows == today.rows
@@ -125,6 +132,8 @@ def _by_content(
     is_confirmed = best.has_size or (is_today and any(fit(d).text.rows == today.rows for d in past))
     is_suspect = not is_today or (is_later and dates.are_telling and not is_confirmed)
     withheld, why = best.moved(1 if is_suspect else 2 if is_later else 3)
+    if is_today and is_suspect and past and not (is_tie or withheld or _is_committed(file, today)):
+        withheld, why = _below_unseen_edits(best, past[0], text), _UNCOMMITTED
     if is_today:
         note = WRITTEN_LATER * (is_later and not is_confirmed)
         version = SourceVersion(text=text, note=why if withheld else note)
@@ -133,12 +142,21 @@ def _by_content(
             version=version, is_doubtful=is_doubtful, withheld=frozenset(withheld)
         )
     version = _from_git(data, "by its date" if is_tie else "by where its functions and calls are")
+    moves = match_lines(version.text or "", text, file)
+    moved = {n for n in today.numbers if is_tie and (not (to := moves.forward(n)) or to.line != n)}
     if is_open and not withheld:
-        moves = match_lines(version.text or "", text, file)
-        withheld = {n for n in today.numbers if not (to := moves.forward(n)) or to.line != n}
-        why = "it has uncommitted edits, and nothing tells whether they were made before it"
+        withheld, why = moved, _UNCOMMITTED
+    version.note += ", so its numbers are wrong if it had uncommitted edits" * bool(moved)
     version.note = why if withheld else version.note
-    return SourceSnapshot(version=version, withheld=frozenset(withheld))
+    return SourceSnapshot(version=version, is_doubtful=bool(moved), withheld=frozenset(withheld))
+
+
+def _below_unseen_edits(today: Fit, committed: bytes, text: str) -> set[int]:
+    """The recorded version may lie between the last commit and today's."""
+    edits = match_lines(decode_source(committed), text, today.text.file)
+    unsure = range(today.last_sure + 1, len(today.text.rows))
+    first = next((line for line in unsure if not edits.backward(line)), math.inf)
+    return {line for line in today.text.numbers if line >= first}
 
 
 def _checked_out(file: str, dates: Dates) -> list[bytes]:

@@ -77,9 +77,7 @@ def facts_of(
         facts.samples[0].thread = np.array(ids, np.int32)[threads]
         facts.run.threads = {ids[n]: name or f"thread {id}" for (id, name), n in owners.items()}
     facts.problems = list(dict.fromkeys(problems))
-    # Bare names are usual, but a file's name without a line is not.
-    if any(isinstance(site, Site) and site.lines for site in facts.frames):
-        note_lines(facts)
+    note_lines(facts)
     return facts
 
 
