@@ -44,7 +44,8 @@ _LARGEST_COPY = 60_000
 _DEEP = "they are deeper than their copies", "copy more of each: --call-graph dwarf,65528"
 _UNCOPIED = (
     "perf cannot copy enough of them",
-    "build with -fno-omit-frame-pointer, and record with --call-graph fp",
+    "build with -fno-omit-frame-pointer, and record with --call-graph fp, which follows up to "
+    "kernel.perf_event_max_stack frames",
 )
 _NO_BINARY = "a binary on them is missing", "provide the recorded binaries"
 _NO_RULE = "they reach code that describes no frames", ""
