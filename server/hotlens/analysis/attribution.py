@@ -44,7 +44,10 @@ def attribute(costs: Costs, table: Ragged, innermost: np.ndarray, size: int) -> 
             if group.is_call:
                 keys = call_sites(stacks, innermost)
                 np.add.at(total, keys, values)
-                has_total[keys] &= group.meaning == "call"
+                if group.meaning == "listed calls":
+                    has_total[keys] &= np.bincount(innermost + 1)[keys + 1, None] == 1
+                else:
+                    has_total[keys] &= group.meaning == "call"
                 continue
             keys = self_keys(group, stacks, table, innermost)
             np.add.at(own, keys, values)

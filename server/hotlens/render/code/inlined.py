@@ -76,4 +76,6 @@ def _inlined(shown: ShownRecording, column: int) -> list[tuple[str, int | None, 
         if each.instructions and (each.self[column] or each.total[column])
         if short_name(each.name) not in names and (file, each.line) not in places
     ]
-    return sorted(found, key=lambda row: (-row[2].self[column], -(row[2].total[column] or 0)))
+    return sorted(
+        found, key=lambda row: (-abs(row[2].self[column]), -abs(row[2].total[column] or 0))
+    )
