@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -32,6 +32,7 @@ _DELETED = " (deleted)"
 _COPY = "copy the recorded build into the workspace or under --sysroot"
 
 
+@lru_cache(maxsize=4096)
 def is_system(path: str) -> bool:
     """Say whether a recorded path belongs to the system or a package, and not to the user."""
     return bool(_SYSTEM.search(path.removesuffix(_DELETED)))

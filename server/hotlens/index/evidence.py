@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from hotlens.binary.names import short_name
@@ -23,7 +24,8 @@ _CUDA_REACH = 4
 #: Python's functions start at their first decorator.
 _DECORATOR_REACH = 12
 _SCOPE_LINES = 4
-_WORD = re.compile(r"\w+")
+#: Searching for so many names takes as long as finding every head.
+_MOST_SEARCHES = 100
 _SCOPE = re.compile(r"[^(){};]*::\s*")
 _MADE_UP = re.compile(
     r"operator|lambda|\{|_omp_|omp_outlined|\.(func|gowrap|deferwrap)\d|\.init$|>$"
@@ -85,6 +87,7 @@ class Comparison:
     def __init__(self, file: str, text: str, lines: Collection[SourceLine]) -> None:
         self.rows = split_lines(text)
         self.file, self._text, self._lines = file.lower(), "\n".join(self.rows), lines
+        self._searched: dict[str, list[int]] = {}
 
     def likeness(self) -> Likeness:
         found = list(self._standings.values())
@@ -163,7 +166,7 @@ class Comparison:
         if self.file.endswith(".py"):
             return self._in_python(start, line, name)
         if not start:
-            heads = self._heads.get(name, ())
+            heads = self._heads(name)
             # Such a line may be of code that was inlined into the function.
             if heads and heads[0] <= line <= len(self.rows):
                 return Standing.IN_PLACE
@@ -176,9 +179,9 @@ class Comparison:
         end = start + (scope[0].count("\n") if scope else 0)
         near = "\n".join(self.rows[max(start - 1 - reach, 0) : end])
         # An alias or a link name may lack the prefix or the suffix that is written.
-        if name in _WORD.findall(near) or re.search(rf"(?<![^\W_]){name}(?![^\W_])", near):
+        if any(not _is_within_word(near, at, name) for at in _places(near, name)):
             return Standing.IN_PLACE
-        heads = self._heads.get(name, ())
+        heads = self._heads(name)
         has_macros = self.file.endswith((*C_SUFFIXES, ".rs"))
         if not (is_script or self.file.endswith(_COMPILED)):
             return Standing.UNKNOWN
@@ -196,7 +199,7 @@ class Comparison:
         return bool(re.match(r"[A-Z][A-Z0-9_]{2,}\(|\s*\w+!|\s*#\[derive", self.row(number)))
 
     def _in_python(self, start: int, line: int, name: str) -> Standing:
-        if not (heads := self._heads.get(name)):
+        if not (heads := self._heads(name)):
             return Standing.UNKNOWN if name in self._words else Standing.ABSENT
         number = start or line
         if not number:
@@ -222,13 +225,23 @@ class Comparison:
     def _words(self) -> set[str]:
         return set(re.findall(r"\w+", self._text))
 
+    def _heads(self, name: str) -> list[int]:
+        """Return the lines that look like definitions of a name."""
+        text, known = self._text, self._searched
+        if name not in known and len(known) < _MOST_SEARCHES and self.file.endswith(C_SUFFIXES):
+            found = filter(None, (_BRACED_HEAD.match(text, at) for at in _places(text, name)))
+            known[name] = [bisect_right(self._starts, h.start()) for h in found if h[1] == name]
+        return known[name] if name in known else self._every_head.get(name, [])
+
     @cached_property
-    def _heads(self) -> dict[str, list[int]]:
-        """By name, the lines that look like its definitions."""
-        starts = [0, *(found.end() for found in re.finditer("\n", self._text))]
+    def _starts(self) -> list[int]:
+        return list(accumulate((len(row) + 1 for row in self.rows), initial=0))
+
+    @cached_property
+    def _every_head(self) -> dict[str, list[int]]:
         heads = defaultdict(list)
         for found in sorted(self._find_heads(), key=lambda found: found.start(1)):
-            heads[found[1]].append(bisect_right(starts, found.start(1)))
+            heads[found[1]].append(bisect_right(self._starts, found.start(1)))
         return heads
 
     def _find_heads(self) -> Iterator[re.Match[str]]:
@@ -236,6 +249,16 @@ class Comparison:
             yield from _KEYWORD_HEAD.finditer(self._text)
         if not self.file.endswith((".py", ".rs", ".go")):
             yield from _BRACED_HEAD.finditer(self._text)
+
+
+def _places(text: str, name: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(name, at + 1)) >= 0:
+        yield at
+
+
+def _is_within_word(text: str, at: int, name: str) -> bool:
+    return text[at - 1 : at].isalnum() or text[at + len(name) : at + len(name) + 1].isalnum()
 
 
 @lru_cache(maxsize=65536)

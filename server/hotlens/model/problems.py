@@ -17,6 +17,10 @@ class UsageError(HotlensError):
     """Options that make no sense, whatever the workspace holds."""
 
 
+#: The title of the note that a runtime names no lines.
+FUNCTIONS_ONLY = "functions only"
+
+
 class Problem(Struct, frozen=True, omit_defaults=True):
     """Something that could not be read or placed, or that was assumed."""
 

@@ -8,7 +8,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from hotlens.formats._runtimes.contract import FUNCTIONS_ONLY
 from hotlens.index.dates import WRITTEN_LATER
 from hotlens.index.discovery import SKIPPED_FOLDERS
 from hotlens.index.indexer import Entry
@@ -18,7 +17,7 @@ from hotlens.index.settings import read_settings
 from hotlens.model import limits
 from hotlens.model.answers import Filter, ShownRecording, Snapshot, Summary
 from hotlens.model.paths import relative_to
-from hotlens.model.problems import Problem
+from hotlens.model.problems import FUNCTIONS_ONLY, Problem
 from hotlens.model.recordings import Recording
 from hotlens.source.text import C_SUFFIXES
 

@@ -6,10 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotlens.model.frames import Site, SourceLine
-from hotlens.model.problems import Problem
-
-#: The title of the note that a runtime names no lines.
-FUNCTIONS_ONLY = "functions only"
+from hotlens.model.problems import FUNCTIONS_ONLY, Problem
 
 SourceText = Callable[[str], str | None]
 
