@@ -9,40 +9,47 @@ a cure is no faster in a build that has the cause.
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from tests.loops.corpus import BUILDS, CORPUS, compile_corpus, pairs
 
 SIZE, TURNS = 1000, 3
 LEAST_GAIN = 1.05
-#: Remedies that change the build or the input, or whose cause only events show. Before and after:
-#: the loop, gcc's flags and the size.
-OTHERS = {
-    "unoptimized: -O2": (("axpy", "-O0", SIZE), ("axpy", "-O2", SIZE)),
-    "scalar: -O3": (("axpy", "-O2", SIZE), ("axpy", "-O3", SIZE)),
-    "scalar: errno": (("roots", "-O3", SIZE), ("roots", "-O3 -fno-math-errno", SIZE)),
-    "scalar: branch": (("clamp", "-O3", SIZE), ("clamp", "-O3 -fno-trapping-math", SIZE)),
-    "remainder: pad 7 to 8": (("sum_cured", "-O2", 7), ("sum_cured", "-O2", 8)),
-    "cache-misses": (("columns", "-O2", 256), ("columns_cured", "-O2", 256)),
-    "mispredictions": (("coin", "-O2", SIZE), ("coin_cured", "-O2", SIZE)),
+BOTH = ("gcc", "clang-19")
+#: Remedies that change the flags: the compilers that need them, the loop, and the flags before and
+#: after.
+FLAGS = [
+    (["gcc"], "axpy", "-O0", "-O2"),
+    (["gcc"], "axpy", "-O2", "-O3"),
+    (BOTH, "gray", "-O3", "-O3 -march=native"),
+    (BOTH, "roots", "-O3", "-O3 -fno-math-errno"),
+    (["gcc"], "clamp", "-O3", "-O3 -fno-trapping-math"),
+    (BOTH, "largest", "-O3", "-O3 -ffast-math"),
+    (BOTH, "rotate", "-O3", "-O3 -fcx-limited-range"),
+    (BOTH, "impedance", "-O3", "-O3 -fcx-limited-range"),
+    (["clang-19"], "floors", "-O2", "-O2 -march=native"),
+    (["gcc"], "ones", "-O2", "-O2 -march=native"),
+    (["gcc"], "limits", "-O2", "-O2 -march=native -ffast-math"),
+    (["gcc"], "powers", "-O2", "-O3 -ffast-math"),
+    (["clang-19"], "powers", "-O2", "-O3 -ffast-math -fveclib=libmvec"),
+]
+#: Remedies that change the input, or whose cause only events show: the loop and its size, before
+#: and after.
+INPUTS = {
+    "remainder, padded from 7 to 8": (["gcc"], ("sum_cured", 7), ("sum_cured", 8)),
+    "scalar fallback": (BOTH, ("overlap", SIZE), ("overlap_cured", SIZE)),
+    "cache-misses": (["gcc"], ("columns", 256), ("columns_cured", 256)),
+    "mispredictions": (["gcc"], ("coin", SIZE), ("coin_cured", SIZE)),
 }
 
 
-def build(folder, compiler, flags):
-    folder.mkdir()
+@cache
+def build(top, compiler, flags):
+    folder = Path(tempfile.mkdtemp(dir=top))
     compile_corpus(folder, compiler, *flags.split(), "-falign-loops=64")
-    link = [
-        compiler,
-        "-O2",
-        CORPUS / "driver.c",
-        "loops.o",
-        "-rdynamic",
-        "-lm",
-        "-ldl",
-        "-o",
-        "run",
-    ]
-    subprocess.run(link, cwd=folder, check=True)
+    link = [compiler, "-O2", CORPUS / "driver.c", "loops.o", "-rdynamic", "-lm", "-ldl"]
+    subprocess.run([*link, "-o", "run"], cwd=folder, check=True)
     return folder / "run"
 
 
@@ -57,9 +64,20 @@ def gain(before, after):
     return slow / fast
 
 
+def others(top):
+    for compilers, loop, *flags in FLAGS:
+        for compiler in compilers:
+            sides = ((build(top, compiler, each), loop, SIZE) for each in flags)
+            yield f"{loop}, {compiler} {' to '.join(flags)}", *sides
+    for title, (compilers, *sides) in INPUTS.items():
+        level = "-O3" if "fallback" in title else "-O2"
+        for compiler in compilers:
+            yield f"{title}, {compiler}", *((build(top, compiler, level), *side) for side in sides)
+
+
 def main(top):
     native = {name: each for name, each in BUILDS.items() if not name.startswith("arm")}
-    programs = {name: build(top / name, *each) for name, each in native.items()}
+    programs = {name: build(top, *each) for name, each in native.items()}
     print(f"| loop | cause | {' | '.join(native)} |\n|---|---|{'--:|' * len(native)}")
     gains = []
     for pair in pairs():
@@ -72,13 +90,9 @@ def main(top):
         gains += filter(None, row)
         cells = " | ".join(f"{each:.1f}×" if each else "" for each in row)
         print(f"| {pair.name} | {pair.cause} | {cells} |", flush=True)
-    for number, (title, sides) in enumerate(OTHERS.items()):
-        built = [
-            (build(top / f"{number}-{side}", "gcc", flags), loop, size)
-            for side, (loop, flags, size) in enumerate(sides)
-        ]
-        gains.append(gain(*built))
-        print(f"{title}, by gcc: {gains[-1]:.1f}×", flush=True)
+    for title, before, after in others(top):
+        gains.append(gain(before, after))
+        print(f"{title}: {gains[-1]:.1f}×", flush=True)
     n_failed = sum(each < LEAST_GAIN for each in gains)
     print(f"{len(gains) - n_failed} of {len(gains)} are faster, by {min(gains):.2f}× at the least")
     return bool(n_failed)

@@ -39,6 +39,11 @@ def pairs():
     return found
 
 
+def lines_marked(mark):
+    rows = (CORPUS / "loops.c").read_text().splitlines()
+    return {number for number, row in enumerate(rows, 1) if f"/* {mark} */" in row}
+
+
 def compile_corpus(folder, compiler, *flags):
     for name in ("loops.c", "loops.h"):
         shutil.copy(CORPUS / name, folder)

@@ -14,7 +14,7 @@ from hotlens.binary.mca import find_mca
 from hotlens.binary.operations import READERS
 from hotlens.index.code import CompiledCode
 from hotlens.model.recordings import FoundBinary
-from tests.loops.corpus import BUILDS, compile_corpus, pairs
+from tests.loops.corpus import BUILDS, compile_corpus, lines_marked, pairs
 from tests.support import program
 
 
@@ -46,6 +46,7 @@ def test_a_cause_is_named_on_its_loop_and_not_on_the_twin(tmp_path, build):
     assert [p.name for p in wanted if any(p.cause in causes[n] for n in p.cured_lines)] == []
     for rare in ("call", "spills", "gather", "unoptimized"):
         meant = {pair.line for pair in pairs() if pair.cause == rare}
+        meant |= lines_marked("also calls") if rare == "call" else set()
         assert {line for line, found in causes.items() if rare in found} <= meant
 
 

@@ -17,7 +17,7 @@ def loops(request: Request, file: str | None = None, top: Count | None = None) -
     found = workspace.answer(FindLoops(recordings, request.selection.filter, source or None))
     for problem in dict.fromkeys(problem for each in found for problem in each.problems):
         request.warn(str(problem))
-    if not found:
+    if not any(each.loops for each in found):
         causes = workspace.answer(WhyNoCode(source)) if source else []
         if not source:
             causes = ["it takes a program built with -g, or a profile of one by `hotlens record`"]

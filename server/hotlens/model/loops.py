@@ -89,6 +89,22 @@ class MachineLoop(Struct, kw_only=True):
     self: Values = ()
 
 
+class HotCall(Struct):
+    """A line's calls of a function that is small enough to inline."""
+
+    file: str
+    line: int
+    callee: str
+    #: The function that holds the call, its binary, and its own source file.
+    code: str
+    module: str
+    unit: str
+    #: The cost at and under the call.
+    total: Values = ()
+    #: Why it was not inlined.
+    remarks: list[CompilerRemark] = []
+
+
 class Loops(Struct, kw_only=True):
     """The loops of one recording or binary, hottest first."""
 
@@ -99,6 +115,8 @@ class Loops(Struct, kw_only=True):
     metrics: list[Metric] = []
     wholes: Values = ()
     loops: list[MachineLoop] = []
+    #: Costliest first.
+    calls: list[HotCall] = []
     sources: dict[str, str] = {}
     problems: list[Problem] = []
     #: Whether there was machine code to look for loops in.

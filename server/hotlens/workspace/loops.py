@@ -1,19 +1,23 @@
 """Questions about loops: the analysis, with the compiler's remarks and llvm-mca's estimates."""
 
 import os
-from functools import partial
+import time
+from functools import cache, partial
+from itertools import chain
+from pathlib import PureWindowsPath
 
 from hotlens.analysis.attribution import attribute
 from hotlens.analysis.code.loops import find_loops
-from hotlens.analysis.code.remarks import explaining
+from hotlens.analysis.code.remarks import Follow, explaining, explaining_call
 from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.mca import estimates, find_mca
-from hotlens.index.cache import file_signature
+from hotlens.index.cache import digest, file_signature
 from hotlens.index.code import CodeSource
+from hotlens.index.dates import modified
 from hotlens.index.remarks import Remarks
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
-from hotlens.model.loops import Estimate, Loops, MachineLoop
+from hotlens.model.loops import CompilerRemark, Estimate, Loops, MachineLoop
 from hotlens.model.problems import Problem
 from hotlens.model.questions import FindLoops
 from hotlens.model.recordings import Recording
@@ -32,19 +36,21 @@ def loops(workspace: Workspace, question: FindLoops) -> list[Loops]:
         _of_recording(workspace, question, each) for each in question.recordings
     ]
     has_code = any(each.has_code for each in found)
-    found = [each for each in found if each.loops]
+    found = [each for each in found if each.loops or each.calls]
     if sampled := {loop.code for each in found if each.metrics for loop in each.loops}:
         for each in (each for each in found if not each.metrics):  # A profile has dumps' kernels.
             each.loops = [loop for loop in each.loops if question.file and loop.code not in sampled]
-    if not found and not question.least_share and (question.file or not has_code):
-        found = _of_builds(workspace, question.file)
+    has_loops = any(each.loops for each in found)
+    if not has_loops and not question.least_share and (question.file or not has_code):
+        found += _of_builds(workspace, question.file)
     remarks = Remarks(workspace.indexer.environment, workspace.indexer.cache)
     for each in found:
         _add_remarks(each, remarks)
         _add_estimates(workspace, each.loops)
+    found = [each for each in found if each.loops or each.calls]
     if found:
         found[0].problems += remarks.problems
-    return [each for each in found if each.loops]
+    return found
 
 
 def _since_edit(workspace: Workspace, question: FindLoops) -> list[Loops]:
@@ -76,6 +82,7 @@ def _of_recording(workspace: Workspace, question: FindLoops, recording: Recordin
     elif found.metrics and not file:
         found.loops = [loop for loop in found.loops if any(loop.total)]
     found.loops = [loop for loop in found.loops if file in (None, loop.file)]
+    found.calls = [call for call in found.calls if file in (None, call.file)]
     return found
 
 
@@ -114,27 +121,47 @@ def _of_builds(workspace: Workspace, file: str | None) -> list[Loops]:
 
 
 def _of_build(build: Build, file: str | None) -> Loops:
-    codes = build.codes_of(file) if file else build.source.in_files(bool)
-    selected = build.select(codes)
+    """The answer holds while the binary, the sources that it names and their namesakes stay."""
+    answers, environment = build.workspace.indexer.cache, build.workspace.indexer.environment
+    binaries = map(file_signature, (build.found.path, build.found.debug_path or ""))
+    key = "built loops", *binaries, str(build.workspace.root), environment.settings.path_map, file
+
+    def state(names: list[str]) -> str:
+        paths = sorted(chain.from_iterable(environment.inventory.files_named(names).values()))
+        return digest([(path, file_signature(str(environment.root / path))) for path in paths])
+
+    if (known := answers.find(key, tuple[list[str], str, Loops])) and state(known[0]) == known[1]:
+        return known[2]
+    started = time.time()
+    selected = build.select(build.codes_of(file) if file else build.source.in_files(bool))
     found = find_loops(selected, [(-1, code) for code in selected.facts.codes])
     found.loops = [loop for loop in found.loops if file in (None, loop.file)]
+    if not file:  # With no costs to go by, the first few should be worth reading.
+        found.loops.sort(key=lambda loop: not loop.causes)
     found.compiled_from = build.workspace.relative(build.compiled.unit) if build.compiled else ""
     found.problems = [Problem(note, severity="note") for note in build.notes]
+    paths = [*selected.facts.lines_by_file(), *selected.placement.files.mapped.values(), file or ""]
+    names = sorted({PureWindowsPath(path).name for path in paths})
+    if all(modified(source) < started for source in found.sources):
+        answers.put(key, (names, state(names), found))
     return found
 
 
 def _add_remarks(found: Loops, remarks: Remarks) -> None:
-    groups: dict[tuple[str, str, str], list[MachineLoop]] = {}
-    for loop in found.loops:
-        if not loop.is_jit:
-            unit = loop.inlined_at[-1][0] if loop.inlined_at else loop.file
-            groups.setdefault((loop.file, loop.module, unit), []).append(loop)
-    for (file, module, unit), group in groups.items():
-        said, text = remarks.on(file, module, {unit})
-        if said:
-            matched = match_lines(text, built := found.sources.get(file, ""), file)
-            for loop in group:
-                loop.remarks = explaining(loop, built, said, matched.forward)
+    @cache
+    def said(file: str, module: str, unit: str) -> tuple[list[CompilerRemark], Follow]:
+        every, text = remarks.on(file, module, {unit})
+        built = found.sources.get(file, "")
+        return every, match_lines(text, built, file).forward if every else lambda line: None
+
+    for loop in (loop for loop in found.loops if not loop.is_jit):
+        unit = loop.inlined_at[-1][0] if loop.inlined_at else loop.file
+        every, follow = said(loop.file, loop.module, unit)
+        if every:
+            loop.remarks = explaining(loop, found.sources.get(loop.file, ""), every, follow)
+    for call in found.calls:
+        call.remarks = explaining_call(call, *said(call.file, call.module, call.unit))
+    found.calls = [call for call in found.calls if call.remarks]
 
 
 def _add_estimates(workspace: Workspace, every: list[MachineLoop]) -> None:

@@ -464,6 +464,179 @@ LOOP(totals_cured) {
     return *d->first = total;
 }
 
+LOOP(largest) {
+    float m = 0;
+    for (int i = 0; i < n; i++) /* has dependency-chain: gcc-O2 gcc-O3 clang-O2 clang-O3 */
+        m = d->x[i] > m ? d->x[i] : m;
+    return m;
+}
+
+LOOP(largest_cured) {
+    float m[4] = {0};
+    for (int i = 0; i < n; i += 4) { /* cured */
+#define LARGER(k) m[k] = d->x[i + k] > m[k] ? d->x[i + k] : m[k]
+        LARGER(0), LARGER(1), LARGER(2), LARGER(3);
+    }
+    return fmaxf(fmaxf(m[0], m[1]), fmaxf(m[2], m[3]));
+}
+
+LOOP(newton) {
+    double a = 1;
+    for (int i = 0; i < n; i++) /* has division */
+        a = 0.5 * (a + d->p[i] / a);
+    return a;
+}
+
+/* It still divides, but does not wait for each quotient. */
+LOOP(newton_cured) {
+    double a = 1, b = 2, c = 3, e = 4;
+    for (int i = 0; i < n; i += 4) {
+        a = 0.5 * (a + d->p[i] / a), b = 0.5 * (b + d->p[i + 1] / b);
+        c = 0.5 * (c + d->p[i + 2] / c), e = 0.5 * (e + d->p[i + 3] / e);
+    }
+    return a + b + c + e;
+}
+
+LOOP(ratios) {
+    for (int i = 0; i < n; i++) /* has division */
+        d->r[i] = d->p[i] / d->q[i];
+    return 0;
+}
+
+/* It still divides, four at a time. */
+LOOP(ratios_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++)
+        d->z[i] = d->x[i] / d->y[i];
+    return 0;
+}
+
+LOOP(reloaded) {
+    struct span *s = d->span;
+    for (size_t i = 0; i < s->size; i++) /* has scalar */
+        s->bytes[i] += 3;
+    return 0;
+}
+
+LOOP(reloaded_cured) {
+    uint8_t *bytes = d->span->bytes;
+    size_t size = d->span->size;
+    SIMD()
+    for (size_t i = 0; i < size; i++) /* cured */
+        bytes[i] += 3;
+    return 0;
+}
+
+LOOP(checked) {
+    for (int i = 0; i < n; i++) { /* has scalar: gcc-O2 gcc-O3 arm-O2 arm-O3 */
+        if ((uint64_t)i >= d->divisor)
+            abort();
+        d->z[i] = d->x[i] * 3;
+    }
+    return 0;
+}
+
+LOOP(checked_cured) {
+    if ((uint64_t)n > d->divisor)
+        abort();
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = d->x[i] * 3;
+    return 0;
+}
+
+LOOP(until) {
+    for (int i = 0; d->text[i]; i++) /* has scalar */
+        d->z[i] = d->x[i] * d->y[i] + 1;
+    return 0;
+}
+
+LOOP(until_cured) {
+    int size = strlen(d->text);
+    SIMD()
+    for (int i = 0; i < size; i++) /* cured */
+        d->z[i] = d->x[i] * d->y[i] + 1;
+    return 0;
+}
+
+LOOP(indexed) {
+    for (int i = 0; i < n; i++) /* has scalar: gcc-O2 arm-O2 */
+        d->z[i] = d->x[d->index[i]] * d->y[i];
+    return 0;
+}
+
+LOOP(indexed_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = d->x[i] * d->y[i];
+    return 0;
+}
+
+LOOP(blocks) {
+    for (int i = 0; i < n; i++) { /* has call */
+        char *block = malloc(64);
+        block[i % 64] = d->text[i];
+        keep(block), free(block);
+    }
+    return 0;
+}
+
+/* It still passes the block on. */
+LOOP(blocks_cured) {
+    char *block = malloc(64);
+    for (int i = 0; i < n; i++) { /* also calls */
+        block[i % 64] = d->text[i];
+        keep(block);
+    }
+    free(block);
+    return 0;
+}
+
+LOOP(pieces) {
+    size_t size = d->modulus / 4;
+    for (int i = 0; i < n; i++) /* has call */
+        memcpy(&d->j[i], &d->i[i], size);
+    return 0;
+}
+
+LOOP(pieces_cured) {
+    memcpy(d->j, d->i, n * (size_t)d->modulus / 4);
+    return 0;
+}
+
+LOOP(draws) {
+    for (int i = 0; i < n; i++) /* has call */
+        d->j[i] = rand();
+    return 0;
+}
+
+LOOP(draws_cured) {
+    for (int i = 0; i < n; i++) /* cured */
+        d->j[i] = (d->state = d->state * 6364136223846793005 + 1) >> 33;
+    return 0;
+}
+
+#define TEN(x) x x x x x x x x x x
+__attribute__((noinline)) static float heavy(struct data *d, int at) {
+    const volatile float *x = d->x + at % 4;
+    float s = 0;
+    TEN(TEN(s += *x++;))
+    return s;
+}
+
+LOOP(repeated) {
+    for (int i = 0; i < n; i++) /* has call */
+        d->z[i] = heavy(d, i) * d->y[i];
+    return 0;
+}
+
+LOOP(repeated_cured) {
+    float known[4] = {heavy(d, 0), heavy(d, 1), heavy(d, 2), heavy(d, 3)};
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = known[i & 3] * d->y[i];
+    return 0;
+}
+
 /* Only recorded events show what holds these two back. */
 static int grid[N][N];
 
@@ -498,7 +671,50 @@ LOOP(coin_cured) {
     return count;
 }
 
-/* Flags cure these two. */
+/* Flags cure these. */
+LOOP(floors) {
+    for (int i = 0; i < n; i++) /* also calls */
+        d->z[i] = floorf(d->x[i]);
+    return 0;
+}
+
+LOOP(limits) {
+    for (int i = 0; i < n; i++) /* also calls */
+        d->z[i] = fmaxf(d->x[i], d->y[i]);
+    return 0;
+}
+
+LOOP(ones) {
+    for (int i = 0; i < n; i++) /* also calls */
+        d->j[i] = __builtin_popcount(d->u[i]);
+    return 0;
+}
+
+LOOP(powers) {
+    for (int i = 0; i < n; i++) /* also calls */
+        d->z[i] = expf(d->x[i]);
+    return 0;
+}
+
+LOOP(rotate) {
+    for (int i = 0; i < n; i++)
+        d->turned[i] = d->waves[i] * d->waves[i + 1];
+    return 0;
+}
+
+LOOP(impedance) {
+    for (int i = 0; i < n; i++) /* also calls */
+        d->turned[i] = d->waves[i] / d->waves[i + 1];
+    return 0;
+}
+
+LOOP(gray) {
+    const uint8_t *p = (uint8_t *)d->i;
+    for (int i = 0; i < n; i++)
+        d->text[i] = (p[3 * i] * 77 + p[3 * i + 1] * 150 + p[3 * i + 2] * 29) >> 8;
+    return 0;
+}
+
 LOOP(roots) {
     for (int i = 0; i < n; i++)
         d->z[i] = sqrtf(d->x[i]);
@@ -508,6 +724,22 @@ LOOP(roots) {
 LOOP(clamp) {
     for (int i = 0; i < n; i++)
         d->z[i] = d->x[i] > 0 ? d->x[i] * 3 : d->x[i] - 1;
+    return 0;
+}
+
+/* The compiler checks whether the two overlap, and if they do it takes its scalar copy. */
+__attribute__((noinline)) void halve(float *to, const float *from, int n) {
+    for (int i = 0; i < n; i++)
+        to[i] = from[i] * 0.5f + 1;
+}
+
+LOOP(overlap) {
+    halve(d->z + 3, d->z + 1, n);
+    return 0;
+}
+
+LOOP(overlap_cured) {
+    halve(d->z + 3, d->x + 1, n);
     return 0;
 }
 
@@ -644,5 +876,34 @@ WITH_GATHERS LOOP(table_cured) {
     SIMD()
     for (int i = 0; i < n; i++) /* cured */
         d->j[i] = d->i[i] + 1;
+    return 0;
+}
+
+WITH_GATHERS LOOP(looked_up) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* has gather: gcc-O2 gcc-O3 clang-O2 clang-O3 */
+        d->j[i] = d->i[d->index[i]] ^ i;
+    return 0;
+}
+
+/* The table holds multiples of 7919. */
+WITH_GATHERS LOOP(looked_up_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->j[i] = d->index[i] * 7919 ^ i;
+    return 0;
+}
+
+WITH_GATHERS LOOP(spread) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* has gather: clang-O2 clang-O3 */
+        d->z[d->index[i]] = d->x[i] * d->y[i] + 1;
+    return 0;
+}
+
+WITH_GATHERS LOOP(spread_cured) {
+    SIMD()
+    for (int i = 0; i < n; i++) /* cured */
+        d->z[i] = d->x[i] * d->y[i] + 1;
     return 0;
 }

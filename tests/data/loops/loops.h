@@ -1,6 +1,9 @@
 /* Every loop takes the same arguments, so that one driver can time them all. */
+#include <complex.h>
+#include <ctype.h>
 #include <math.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { N = 1024 };
@@ -17,6 +20,8 @@ struct data {
     struct particle particles[N];
     float (*function)(float);
     char text[N];
+    struct span { uint8_t *bytes; size_t size; } *span;
+    float complex waves[N], turned[N];
 };
 #define LOOP(name) __attribute__((noinline)) double name(struct data *restrict d, int n)
 #define PRAGMA(text) _Pragma(#text)
@@ -24,5 +29,6 @@ struct data {
 
 float elsewhere(float x);
 int mix_elsewhere(int x);
+void keep(void *block);
 static inline float here(float x) { return x * 3 + 1; }
 static inline int mix_here(int x) { return x ^ x >> 3; }

@@ -1,12 +1,15 @@
 """What holds a loop back, as far as its instructions and their samples show it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from hotlens.analysis.code.iteration import ARITHMETIC, ISSUED, Chain, Iteration, divider_cycles
-from hotlens.binary.operations import FLAGS, Operation
+from hotlens.analysis.code.callees import Callee, library_kind
+from hotlens.analysis.code.chains import chain_kind, packs_sums
+from hotlens.analysis.code.iteration import ARITHMETIC, ISSUED, Iteration, divider_cycles
+from hotlens.analysis.code.vectors import scalar_cause
+from hotlens.binary.operations import Operation
 from hotlens.model.loops import Cause
 
 #: So many general and vector registers in use mean that the compiler had no more.
@@ -18,18 +21,8 @@ _MUCH = 0.3
 #: A chain is named when it takes this many times as long as the instructions need to issue, and
 #: fewer than so many of its length run side by side.
 _CHAIN_RATIO, _ENOUGH_CHAINS = 1.6, 4
-#: Inlining a function of more instructions saves little.
-_SMALL = 150
-#: Nor does it where the callee takes so much of the time that the loop itself is nothing.
+#: Inlining saves little where the callee takes so much of the time that the loop itself is nothing.
 _NEARLY_ALL = 0.9
-_MATH = re.compile(
-    r"_*(a?(sin|cos|tan)h?|atan2|sincos|exp(2|m1)?|log(2|10|1p)?|pow|cbrt|erfc?)f?\b"
-)
-_LIBRARY = re.compile(
-    r"operator (new|delete)|std::.*(stream|_Rb_tree|_Hash)|pthread_|_*(mem(cpy|move|set|cmp|chr)"
-    r"|strn?(len|cmp|cpy|cat|r?chr|str|dup|to\w+)|([mc]|re)alloc|free|f?(put|get)[cs]|(put|get)char"
-    r"|[fp]?(write|read)|\w*(printf|scanf)|d?rand(om|48|_r)?|ato[ifl]|qsort|clock_gettime)(_chk)?\b"
-)
 
 
 @dataclass
@@ -43,8 +36,10 @@ class Evidence:
     #: Whether the costs include those of calls, and how much of them lies in callees' own loops.
     has_callees: bool = False
     share_in_other_loops: float = 0.0
-    #: The instructions of each sampled function of the workspace, by its short name.
-    sizes: Mapping[str, int] = field(default_factory=dict)
+    #: The workspace's functions, as far as they are known: with a profile, the sampled ones.
+    callees: Mapping[str, Callee] = field(default_factory=dict)
+    #: Whether its statement is written with intrinsics.
+    has_intrinsics: bool = False
 
     def share(self, indexes: set[int]) -> float | None:
         whole = sum(self.costs.values())
@@ -65,11 +60,11 @@ def causes_of(evidence: Evidence, *, is_outer: bool) -> list[Cause]:
         return [*_division(evidence)]
     found = [*_division(evidence), *_gather(evidence), *_spills(evidence)]
     found[:0] = [*_chain(evidence)] or _hot_chain(evidence)
-    is_serial = any(cause.kind in ("chase", "recurrence", "integer") for cause in found)
+    is_serial = any(cause.kind in ("chase", "recurrence", "integer", "chained") for cause in found)
     is_packed = evidence.vector_bits or iteration.of_kind("gather", "scatter")
     if is_serial or is_packed or _seldom_repeats(evidence):
         return found
-    return [*found, *_scalar(evidence)]
+    return [*found, *filter(None, [scalar_cause(iteration, is_jit=evidence.is_jit)])]
 
 
 def frame_accesses(iteration: Iteration) -> list[Operation]:
@@ -127,19 +122,19 @@ def _call(evidence: Evidence) -> Iterator[Cause]:
     else:
         return
     callee = calls[at].callee.removesuffix("@plt")
-    if re.fullmatch(r"\.?[+-]?0x[0-9a-f]+", callee):
-        kind, callee = "unknown", ""
-    elif _MATH.match(callee) or _LIBRARY.match(callee):
-        kind = "math" if _MATH.match(callee) else "library"
-    else:
-        kind = "direct" if callee else "indirect"
     if evidence.is_jit and not callee:
         return  # A runtime's own helper.
-    if kind == "direct" and (share or 0) >= _MUCH:
-        size = evidence.sizes.get(callee)
-        kind = "library" if size is None else "large" if size > _SMALL else kind
-    if kind in ("direct", "indirect", "unknown") and (share or 0) >= _NEARLY_ALL:
-        kind = "large" if callee else "large indirect"
+    is_address = bool(re.fullmatch(r"\.?[+-]?0x[0-9a-f]+", callee))
+    is_all = (share or 0) >= _NEARLY_ALL
+    if is_address or not callee:
+        callee, kind = "", "unknown" if is_address else "indirect"
+        kind = f"large {kind}" if is_all else kind
+    elif known := evidence.callees.get(callee):
+        cost = evidence.costs.get(at, 0) if evidence.has_callees else 0
+        kind = library_kind(callee) if callee.startswith("std::") else ""
+        kind = kind or ("direct" if known.is_light(cost) and not is_all else "large")
+    else:  # A function of the workspace with so many samples would be known.
+        kind = library_kind(callee) or ("library" if (share or 0) >= _MUCH else "direct")
     yield Cause("call", kind, callee, len(calls), share=share)
 
 
@@ -163,6 +158,8 @@ def _division(evidence: Evidence, *, is_outer: bool = False) -> Iterator[Cause]:
         kind = "integer" if _has_fixed_divisor(iteration, division) else "varying integer"
     else:
         kind = "float" if _has_fixed_divisor(iteration, division) else "varying float"
+    if kind.startswith("varying") and any(at in chain.members for chain in iteration.chains):
+        kind = "chained"
     count = min(round(cycles / divider_cycles(division)) or len(divisions), len(divisions))
     if kind in ("integer", "float"):
         count = min(count, sum(_has_fixed_divisor(iteration, each) for each in divisions.values()))
@@ -195,14 +192,19 @@ def _chain(evidence: Evidence) -> Iterator[Cause]:
     members = [iteration.operations[at] for at in chain.members]
     work = [each for each in members if each.kind in ARITHMETIC]
     # How many vectors a compiler keeps in flight is not the source's to say.
-    if evidence.vector_bits and not evidence.is_jit and any(each.bits for each in work):
+    is_packed = evidence.vector_bits and any(each.bits for each in work)
+    if is_packed and not (
+        evidence.is_jit or evidence.has_intrinsics or packs_sums(iteration, chain)
+    ):
         return
     # Recent cores forward an integer from a store to its load at no cost.
     if chain.is_through_memory and not any(each.is_float for each in work):
         return
     shown = [each for each in members if each.kind != "move" or each.address] or members
     mnemonics = ", ".join(dict.fromkeys(each.mnemonic for each in shown))
-    kind = _chain_kind(iteration, chain, work)
+    kind = chain_kind(iteration, chain)
+    if is_packed and kind == "reduction" and not packs_sums(iteration, chain):
+        kind = "vector"
     if kind == "chase" or not _seldom_repeats(evidence):
         yield Cause("dependency-chain", kind, mnemonics, len(shown), round(chain.cycles))
 
@@ -226,48 +228,6 @@ def _seldom_repeats(evidence: Evidence) -> bool:
     return False
 
 
-def _chain_kind(iteration: Iteration, chain: Chain, work: list[Operation]) -> str:
-    if chain.has_hop:
-        return "chase" if len(work) <= 1 else "recurrence"
-    kinds, members = (
-        {each.kind for each in work},
-        [iteration.operations[at] for at in chain.members],
-    )
-    is_sum = kinds <= {"add", "fma"} and all(map(_accumulates, members, [members[-1], *members]))
-    if not (is_sum or kinds in ({"multiply"}, {"extreme"})):
-        return "recurrence"
-    # In a reduction, nothing but the next step uses a partial result.
-    holders: set[str] = set()
-    for at, each in [*iteration.operations.items()] * 2:
-        is_used = not holders.isdisjoint(each.reads)
-        is_kept = each.is_store and at not in iteration.strides
-        if at in chain.members:
-            if each.is_store and not is_kept:
-                return "recurrence"
-            holders.update(set(each.writes) - {FLAGS})
-        elif is_used and each.kind == "move" and not each.is_store:
-            holders.update(each.writes)
-        elif is_used and not is_kept and each.kind != "shuffle":
-            return "recurrence"
-        else:
-            holders.difference_update(each.writes)
-    if chain.is_through_memory:
-        return "memory"
-    return "reduction" if all(each.is_float for each in work) else "recurrence"
-
-
-def _accumulates(operation: Operation, before: Operation) -> bool:
-    """Tell a fused multiply-add that adds to the chain's value from one that multiplies it."""
-    if operation.kind != "fma":
-        return True
-    reads, name = operation.reads, operation.mnemonic
-    if "132" in name:
-        factors = reads[::2]
-    else:
-        factors = reads[:2] if re.search("213|^fn?m(add?|su?b)$", name) else reads[1:]
-    return set(factors).isdisjoint(before.writes)
-
-
 def _gather(evidence: Evidence) -> Iterator[Cause]:
     iteration = evidence.iteration
     if found := iteration.of_kind("gather", "scatter"):
@@ -275,10 +235,13 @@ def _gather(evidence: Evidence) -> Iterator[Cause]:
         if len(iteration.operations) <= 40 * len(found):
             yield Cause("gather", first.kind, first.mnemonic, len(found))
     elif evidence.vector_bits:
-        indirect = (iteration.operations[at] for at in iteration.from_data[1])
-        lanes = [e for e in indirect if e.is_load and e.address and e.address.size < 16]
-        if len(lanes) >= max(2, len(iteration.operations) / 8):
-            yield Cause("gather", "by lane", count=len(lanes))
+        indirect = [iteration.operations[at] for at in iteration.from_data[1]]
+        lanes = [each for each in indirect if each.address and each.address.size < 16]
+        least = max(2, len(iteration.operations) / 8)
+        if (n_loads := sum(each.is_load for each in lanes)) >= least:
+            yield Cause("gather", "by lane", count=n_loads)
+        elif (n_stores := sum(each.is_store for each in lanes)) >= least:
+            yield Cause("gather", "stores by lane", count=n_stores)
 
 
 def _spills(evidence: Evidence) -> Iterator[Cause]:
@@ -289,88 +252,3 @@ def _spills(evidence: Evidence) -> Iterator[Cause]:
     n_certain = iteration.least(spills.__contains__)
     if n_stores >= 2 and n_certain >= max(4, 0.12 * iteration.least(lambda each: 1)):
         yield Cause("spills", count=len(spills))
-
-
-def _scalar(evidence: Evidence) -> Iterator[Cause]:
-    """Name only a loop that walks arrays and does the same to each element."""
-    iteration = evidence.iteration
-    every, (users, indirect) = iteration.operations, iteration.from_data
-    work = [each for at, each in iteration.of_kind(*ARITHMETIC).items() if at in users]
-    floats = [each for each in work if each.is_float and each.kind != "logic"]
-    branches = [at for at, each in every.items() if _is_branch(each) and at in users]
-    if _is_search(iteration, branches):
-        yield Cause("scalar", "exit", "cmp")
-        return
-    if not (iteration.strides and work) or any(every[at].is_store for at in indirect):
-        return
-    if not floats and (branches or indirect or evidence.is_jit or len(every) > 60):
-        return
-    if not floats and None in iteration.strides.values() and not _is_strided(iteration):
-        return  # It computes its indexes.
-    if any(each.kind == "divide" and not each.is_float for each in work):
-        return
-    kinds = {_serial_kind(iteration, chain) for chain in iteration.chains}
-    if "recurrence" in kinds or len(branches) > max(2, len(floats) / 2):
-        return
-    if any(each.callee.startswith("sqrt") for each in iteration.of_kind("call").values()):
-        kind = "errno"
-    elif iteration.of_kind("call"):
-        return
-    elif not users.isdisjoint(iteration.exits):
-        kind = "exit"
-    elif _is_strided(iteration):
-        kind = "stride"
-    else:
-        kind = "reduction" if "reduction" in kinds else "branch" if branches else "plain"
-    subject = Counter(each.mnemonic for each in floats or work).most_common(1)[0][0]
-    yield Cause("scalar", kind, subject)
-
-
-def _is_search(iteration: Iteration, branches: list[int]) -> bool:
-    """Tell whether it does little but compare adjacent integers, until one ends it."""
-    every, (users, indirect) = iteration.operations, iteration.from_data
-    is_plain = all(every[at].kind in ("move", "control") and not every[at].bits for at in users)
-    is_walk = bool(iteration.strides) and None not in iteration.strides.values() and not indirect
-    has_exits = bool(branches) and set(branches) <= set(iteration.exits)
-    is_pure = not any(each.is_store or each.kind == "call" for each in every.values())
-    return is_plain and is_walk and has_exits and is_pure and not _is_strided(iteration)
-
-
-def _serial_kind(iteration: Iteration, chain: Chain) -> str:
-    """Say what a chain means for vectorising: nothing, if it is a counter or an integer sum."""
-    members = [iteration.operations[at] for at in chain.members]
-    work = [each for each in members if each.kind in ARITHMETIC]
-    if any(each.is_float for each in work) or chain.has_hop:
-        kind = _chain_kind(iteration, chain, work)
-        return "reduction" if kind in ("reduction", "memory") else "recurrence"
-    if iteration.from_data[0].isdisjoint(chain.members):
-        is_counter = all(each.kind == "add" for each in work)
-        return "" if is_counter else "recurrence"
-    mnemonics = {"add" if each.kind == "add" else each.mnemonic for each in work}
-    is_choice = all(name.startswith(("cmov", "csel")) for name in mnemonics)
-    is_sum = len(mnemonics) == 1 and _is_private(iteration, chain)
-    return "" if is_choice or is_sum else "recurrence"
-
-
-def _is_private(iteration: Iteration, chain: Chain) -> bool:
-    """Tell whether only the chain uses what it carries from one iteration to the next."""
-    carried = {r for at in chain.members for r in iteration.operations[at].writes} & iteration.live
-    others = (each for at, each in iteration.operations.items() if at not in chain.members)
-    return all(carried.isdisjoint((*each.reads, *each.address_registers)) for each in others)
-
-
-def _is_branch(operation: Operation) -> bool:
-    return operation.kind == "control" and not operation.writes and bool(operation.reads)
-
-
-def _is_strided(iteration: Iteration) -> bool:
-    """Tell whether some stream of accesses skips most of the memory that it passes."""
-    every = iteration.operations
-    leaping = {r for e in every.values() if e.kind == "add" and not e.step for r in e.writes}
-    covered: dict[tuple[int, object], dict[int, int]] = defaultdict(dict)
-    for at, stride in iteration.strides.items():
-        if stride and (address := every[at].address):
-            covered[abs(stride), address[:3]][address.displacement] = address.size
-        elif leaping.intersection(every[at].address_registers, iteration.live):
-            return True
-    return any(key[0] >= max(32, 4 * sum(sizes.values())) for key, sizes in covered.items())

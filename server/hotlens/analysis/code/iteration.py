@@ -96,6 +96,9 @@ class Iteration:
                     heapq.heappush(pending, (so_far, -1 if to == self.loop.header else to))
         return 0.0
 
+    def always_writes(self, register: str) -> bool:
+        return bool(self.least(lambda each: register in each.writes))
+
     def hottest_path(self, costs: Mapping[int, int]) -> "Iteration | None":
         """Return the way round, past no inner loop, with the most cost and the least cold code."""
         toll = 0.25 * sum(costs.values()) / len(self.operations)
@@ -174,6 +177,33 @@ class Iteration:
             if place != second[at] and at not in self.from_data[1]
             if not self.written.isdisjoint(self.operations[at].address_registers)
         }
+
+    @cached_property
+    def step(self) -> int:
+        """Return the most bytes that an access is known to advance in an iteration."""
+        return max((abs(stride or 0) for stride in self.strides.values()), default=0)
+
+    @cached_property
+    def reads_own_stores(self) -> bool:
+        """Tell whether an iteration loads what one of the last few stored in an array."""
+        first, *later = self._simulated[1]
+        sizes = {at: x.address.size for at in self.strides if (x := self.operations[at]).address}
+        stores = [(first[at], size) for at, size in sizes.items() if self.operations[at].is_store]
+        loads = [at for at in sizes if self.operations[at].is_load]
+        return any(
+            places[at][:-1] == stored[:-1] and -sizes[at] < places[at][-1] - stored[-1] < size
+            for stored, size in stores
+            for at in loads
+            for places in later
+        )
+
+    @cached_property
+    def without_calls(self) -> list[int]:
+        """Return the instructions of the blocks that call nothing."""
+        calls = self.of_kind("call").keys()
+        return [
+            at for n in self.blocks if calls.isdisjoint(self._indexes(n)) for at in self._indexes(n)
+        ]
 
     @cached_property
     def chains(self) -> list[Chain]:
@@ -282,6 +312,13 @@ def vector_bits(iteration: Iteration) -> int:
     for chain in iteration.chains[:1] if n_floats else ():  # A sum that adds lane after lane.
         if any(every[at].is_float and not every[at].bits and at in work for at in chain.members):
             return 0
+    walks = [every[at].address for at in iteration.strides]
+    if (
+        walks
+        and all(x and x.size <= 4 for x in walks)
+        and not iteration.of_kind("shuffle", "gather")
+    ):
+        return 0  # gcc does some work on single integers in vector registers.
     widths = Counter(each.bits for each in packed)
     return max(widths, key=lambda bits: bits * widths[bits])
 

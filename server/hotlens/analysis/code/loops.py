@@ -8,18 +8,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hotlens.analysis.attribution import attribute, self_keys
+from hotlens.analysis.code.callees import callees_of
+from hotlens.analysis.code.calls import hot_calls
 from hotlens.analysis.code.causes import Evidence, causes_of, spills_of
 from hotlens.analysis.code.iteration import ARITHMETIC, Iteration, in_running_order, vector_bits
 from hotlens.analysis.code.listing import list_code
 from hotlens.analysis.code.statements import Statement, statement_of
 from hotlens.analysis.selected import SelectedFacts
-from hotlens.binary.names import short_name
 from hotlens.binary.operations import READERS
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
 from hotlens.model.listings import Listing
 from hotlens.model.loops import Cause, CauseName, Loops, MachineLoop, Role
 from hotlens.model.metrics import samples_column
+from hotlens.source.text import split_lines
 
 #: With fewer samples in a loop, their spread over its instructions says nothing.
 _ENOUGH_SAMPLES = 20
@@ -30,6 +32,7 @@ _EVENTS: dict[CauseName, tuple[re.Pattern[str], int]] = {
     "cache-misses": (re.compile(r"(?i)cache-misses|LLC-\w+-misses|l3_miss|^DLm[rw]$"), 40),
     "mispredictions": (re.compile(r"(?i)branch-misses|br_mis|^B[ci]m$"), 12),
 }
+_INTRINSIC = re.compile(r"\b(_mm(256|512)?_\w+|v\w+_[fsu](8|16|32|64)|sv\w+_[xmz])\s*\(")
 _FRAME_POINTERS = {"mov rbp,rsp": "rbp", "mov x29, sp": "x29"}
 
 
@@ -52,6 +55,7 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
     """``codes`` come with their indexes in the selection. Others, with -1, were not sampled."""
     found: list[_Found] = []
     sources: dict[str, str] = {}
+    sampled: dict[int, Listing] = {}
     mapped = selected.placement.files.mapped
     for index, code in codes:
         if code.architecture in READERS and code.offsets and code.data:
@@ -59,21 +63,19 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
             is_own = code.kind == "jit" or bool(code.definition and code.definition.file in mapped)
             found += _loops_of(listing, index, is_own_code=is_own)
             sources |= listing.sources
+            sampled |= {index: listing} if index >= 0 and is_own else {}
     costs = selected.costs
     columns = [at for at, metric in enumerate(costs.metrics) if metric.has_share]
     result = Loops(sources=sources, metrics=[costs.metrics[at] for at in columns])
     result.has_code = any(code.architecture in READERS for _, code in codes)
     result.wholes = tuple(selected.wholes[columns].tolist())
+    callees = callees_of(selected, columns[0] if columns else None)
+    result.calls = hot_calls(selected, sampled, callees, columns) if columns else []
     if not found:
         return result
     own, total, by_instruction = _measure(selected, found, columns)
     has_callees = any(g.meaning == "stack" and (g.stacks.lengths() > 1).any() for g in costs.groups)
     counter = samples_column(result.metrics) or 0
-    sizes = {
-        short_name(code.name): len(code.offsets)
-        for code in selected.facts.codes
-        if code.definition and code.definition.file in mapped
-    }
     in_children: dict[_Found | None, int] = defaultdict(int)
     for number, each in enumerate(found if columns else ()):
         in_children[each.parent] += total[number, 0]
@@ -81,7 +83,7 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
         evidence = Evidence(
             each.iteration, each.listing.architecture, each.listing.kind == "jit", each.bits, {}
         )
-        evidence.sizes = sizes
+        evidence.callees, evidence.has_intrinsics = callees, _has_intrinsics(each)
         if columns and own[number, counter] >= _ENOUGH_SAMPLES:
             evidence.costs, evidence.has_callees = by_instruction[number], has_callees
         if columns and (direct := total[number, 0] - in_children[each]) > 0:
@@ -125,16 +127,29 @@ def _loops_of(listing: Listing, index: int, *, is_own_code: bool) -> list[_Found
     return [each for each in found if each.statement or listing.kind == "jit"]
 
 
+def _has_intrinsics(found: _Found) -> bool:
+    if not (found.bits and (statement := found.statement)):
+        return False
+    rows = split_lines(found.listing.sources.get(statement.file, ""))
+    return any(map(_INTRINSIC.search, rows[statement.line - 1 : statement.last_line]))
+
+
 def _assign_roles(copies: list[_Found]) -> None:
     """Tell apart the machine loops of one statement."""
 
     def work(each: _Found) -> int:
         return len(each.iteration.from_data[0] & each.iteration.of_kind(*ARITHMETIC, "move").keys())
 
+    def is_unrolled(long: _Found, short: _Found) -> bool:
+        if work(long) and work(short):
+            return work(long) >= 2 * work(short)
+        floats = [sum(x.is_float for x in y.iteration.operations.values()) for y in (long, short)]
+        return floats[0] >= 2 * floats[1] > 0
+
     for each in copies if len(copies) > 1 else ():
         for other in copies:
             is_wider = other.bits > each.bits
-            if is_wider or (other.bits == each.bits and work(other) >= 2 * work(each) > 0):
+            if is_wider or (other.bits == each.bits and is_unrolled(other, each)):
                 if _leads_to(other, each) or _leads_to(each, other):
                     each.role = "remainder"
                 elif is_wider and not each.bits and each.role == "main":
@@ -176,7 +191,11 @@ def _weigh_remainder(copies: list[_Found], every: list[_Found]) -> None:
     whole = cost(loose) + sum(cost(each.charged) for each in copies)
     if outside >= max(_ENOUGH_SAMPLES, _REMAINDER_SHARE * whole):
         holder = max([*tails, *mains], key=lambda each: cost(each.charged))
-        holder.remainder = Cause("remainder", count=mains[0].bits, share=outside / whole)
+        # Arrays that overlap go to the remainder, where a compiler makes no other scalar copy.
+        every_one = holder.iteration.operations.values()
+        is_copying = any(x.is_load for x in every_one) and any(x.is_store for x in every_one)
+        kind = "or overlap" if is_copying and outside >= 0.95 * whole else ""
+        holder.remainder = Cause("remainder", kind, count=mains[0].bits, share=outside / whole)
         holder.charged |= loose
         if parent:
             parent.charged -= loose

@@ -1,12 +1,12 @@
 """Loops as JSON, as terminal text, and as lenses and hovers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from hotlens.binary.names import short_name
 from hotlens.model.answers import Values
 from hotlens.model.listings import Origin
-from hotlens.model.loops import Loops, MachineLoop
+from hotlens.model.loops import CompilerRemark, Loops, MachineLoop
 from hotlens.model.metrics import format_share, samples_column
 from hotlens.model.paths import relative_to
 from hotlens.render.code import verdicts
@@ -21,9 +21,7 @@ _SEPARATOR = " · "
 _MOST_COPIES = 3
 
 
-class _Row(NamedTuple):
-    loops: Loops
-    loop: MachineLoop
+class _Lines(NamedTuple):
     today: Today
 
     def line(self, file: str, line: int) -> int | None:
@@ -37,26 +35,47 @@ class _Row(NamedTuple):
         )
 
 
+class _Remarked(NamedTuple):
+    """A remark, with the cost of the loop or call that it explains."""
+
+    file: str
+    remark: CompilerRemark
+    cost: Values
+
+
 def loops_document(root: str, found: Sequence[Loops], top: int | None) -> Document:
-    rows = [_document(root, row) for loops in found for row in _rows(loops)[:top]]
-    return {"loops": rows}
+    rows, remarks = list[Document](), list[Document]()
+    for loops in found:
+        lines = _Lines(origin_follower(loops.sources))
+        rows += [_document(root, lines, loops, loop) for loop in loops.loops[:top]]
+        remarks += [_remark_document(root, lines, loops, each) for each in _remarked(loops)[:top]]
+    return {"loops": rows, "remarks": remarks}
 
 
 def loops_text(root: str, found: Sequence[Loops], top: int) -> Iterator[str]:
     for loops in found:
-        rows = _rows(loops)
-        source = relative_to(root, loops.recording or loops.loops[0].module)
-        source = loops.compiled_from or source
-        note = (
-            f"by {loops.metrics[0].label}, less the loops within and under each"
-            if loops.metrics
-            else "not measured"
-        )
-        yield from title(source, note)
-        for row in rows[:top]:
-            yield from _text(root, row)
-        yield from more(len(rows) - top, "loop")
-        yield ""
+        lines = _Lines(origin_follower(loops.sources))
+        if loops.loops:
+            source = relative_to(root, loops.recording or loops.loops[0].module)
+            note = (
+                f"by {loops.metrics[0].label}, less the loops within and under each"
+                if loops.metrics
+                else "not measured"
+            )
+            yield from title(loops.compiled_from or source, note)
+            for loop in loops.loops[:top]:
+                yield from _text(root, lines, loops, loop)
+            yield from more(len(loops.loops) - top, "loop")
+            yield ""
+        yield from _calls_text(root, lines, loops, top)
+
+
+def remarks_on(loops: Loops, file: str, lines: Collection[int]) -> Iterator[str]:
+    """Yield the hover's remarks on some recorded lines, but for those that a loop's hover has."""
+    told = {r.message for loop in loops.loops if loop.line in lines for r in loop.remarks}
+    for each in _remarked(loops):
+        if each.file == file and each.remark.line in lines and each.remark.message not in told:
+            yield markdown.text(f"Compiler: {each.remark.message}")
 
 
 def loop_lens(loops: Loops, copies: Sequence[MachineLoop]) -> str:
@@ -91,15 +110,50 @@ def _other_remarks(loop: MachineLoop) -> Iterator[str]:
     return (f"Compiler: {each.message}" for each in loop.remarks if each.message not in quoted)
 
 
-def _rows(loops: Loops) -> list[_Row]:
-    today = origin_follower(loops.sources)
-    return [_Row(loops, loop, today) for loop in loops.loops]
+def _remarked(loops: Loops) -> list[_Remarked]:
+    """Return each remark once, the costliest first."""
+    every = [_Remarked(x.file, each, x.total) for x in loops.calls for each in x.remarks]
+    of_loops = (_Remarked(x.file, each, x.self) for x in loops.loops for each in x.remarks)
+    once: dict[object, _Remarked] = {}
+    for each in (*every, *of_loops):
+        once.setdefault((each.file, each.remark.line, each.remark.message), each)
+    return sorted(once.values(), key=lambda each: -sum(each.cost[:1]))
 
 
-def _text(root: str, row: _Row) -> Iterator[str]:
-    loops, loop, _ = row
-    where = row.place(root, loop.file, loop.line) if loop.file else f"offset {loop.offset:#x}"
-    called = "".join(f", inlined at {row.place(root, *place)}" for place in loop.inlined_at[-1:])
+def _calls_text(root: str, lines: _Lines, loops: Loops, top: int) -> Iterator[str]:
+    told = {(x.file, r.line, r.message) for x in loops.loops[:top] for r in x.remarks}
+    calls = [x for x in loops.calls if (x.file, x.line, x.remarks[0].message) not in told]
+    if not calls:
+        return
+    yield from title("Hot calls that were not inlined", f"by {loops.metrics[0].label}")
+    for call in calls[:top]:
+        share = loops.share(call.total) or 0
+        place = styled(lines.place(root, call.file, call.line), "cyan")
+        yield f"{styled(format_share(share, 1), heat(share, 1))}  {place}"
+        yield from paragraph(f"Compiler: {call.remarks[0].message}", indent=2)
+    yield from more(len(calls) - top, "call")
+    yield ""
+
+
+def _count(loops: Loops, values: Values) -> int | None:
+    return values[samples_column(loops.metrics) or 0] if values else None
+
+
+def _remark_document(root: str, lines: _Lines, loops: Loops, each: _Remarked) -> Document:
+    return {
+        "file": relative_to(root, each.file),
+        "line": lines.line(each.file, each.remark.line),
+        "topic": each.remark.topic,
+        "message": each.remark.message,
+        "recording": relative_to(root, loops.recording) or None,
+        "cost": _count(loops, each.cost),
+        "share": loops.share(each.cost),
+    }
+
+
+def _text(root: str, lines: _Lines, loops: Loops, loop: MachineLoop) -> Iterator[str]:
+    where = lines.place(root, loop.file, loop.line) if loop.file else f"offset {loop.offset:#x}"
+    called = "".join(f", inlined at {lines.place(root, *place)}" for place in loop.inlined_at[-1:])
     share = verdicts.share_of(loops, loop)
     share = share and styled(share, heat(loops.share(loop.self) or 0, 1)) + "  "
     yield ""
@@ -115,19 +169,14 @@ def _text(root: str, row: _Row) -> Iterator[str]:
         yield from paragraph(note, "dim", 2)
 
 
-def _document(root: str, row: _Row) -> Document:
-    loops, loop, _ = row
+def _document(root: str, lines: _Lines, loops: Loops, loop: MachineLoop) -> Document:
     column = samples_column(loops.metrics) or 0
     metric, estimate = loops.metrics[column] if loops.metrics else None, loop.estimate
-
-    def cost(values: Values) -> int | None:
-        return values[column] if values else None
-
     return {
         "file": relative_to(root, loop.file) or None,
-        "line": row.line(loop.file, loop.line),
+        "line": lines.line(loop.file, loop.line),
         "inlined_at": [
-            {"file": relative_to(root, file), "line": row.line(file, line)}
+            {"file": relative_to(root, file), "line": lines.line(file, line)}
             for file, line in loop.inlined_at
         ],
         "code": loop.code,
@@ -136,8 +185,8 @@ def _document(root: str, row: _Row) -> Document:
         "recording": relative_to(root, loops.recording) or None,
         "metric": metric and metric.name,
         "unit": metric and metric.unit,
-        "self": cost(loop.self),
-        "total": cost(loop.total),
+        "self": _count(loops, loop.self),
+        "total": _count(loops, loop.total),
         "share": loops.share(loop.total),
         "role": loop.role,
         "vector_bits": loop.vector_bits,
@@ -157,7 +206,7 @@ def _document(root: str, row: _Row) -> Document:
             for evidence, remedy in [verdicts.verdict(loop, cause)]
         ],
         "remarks": [
-            {"line": row.line(loop.file, each.line), "topic": each.topic, "message": each.message}
+            {"line": lines.line(loop.file, each.line), "topic": each.topic, "message": each.message}
             for each in loop.remarks
         ],
         "estimate": estimate

@@ -13,9 +13,22 @@ _ROLES = {
     "outer": "outer",
 }
 _INLINE = (
-    "if it is small, let it be inlined (define it in this file or a header, or build with -flto)"
+    "if it is small, let it be inlined (make it `static` in this file or a header, or build with "
+    "-flto)"
 )
-_HEAVY = "the work is in the callee and not in the call, so call it less often, or see its lines"
+_HEAVY = (
+    "the work is in the callee and not in the call, so see its lines, or call it less often, as by "
+    "keeping its results"
+)
+_CALLS = "It calls `{subject}`{in_call}"
+_IN_ORDER = "store the data in the order in which it is used"
+_UNGATHERED = f"{_IN_ORDER}, or compute what a table holds"
+_INTERLEAVE = "if there are independent sequences, advance several of them in one loop"
+_LIMITED_RANGE = "if the numbers are finite and not huge, build with -O3 -fcx-limited-range"
+_OUTSIDE_BODY = (
+    "{share} of its time is spent outside its {count}-bit body, in set-up and left-overs"
+)
+_LONGER = "give it longer runs, or pad them to a multiple of the body's step"
 _SIMD = "`#pragma omp simd` with -fopenmp-simd"
 #: By cause and kind: the evidence, and the remedy.
 _WORDS: dict[tuple[str, str], tuple[str, str]] = {
@@ -23,9 +36,10 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
         "It was compiled without optimisation, so its variables live on the stack",
         "build with -O2 -g (in CMake, RelWithDebInfo) and measure again",
     ),
-    ("remainder", ""): (
-        "{share} of its time is spent outside its {count}-bit body, in set-up and left-overs",
-        "give it longer runs, or pad them to a multiple of the body's step",
+    ("remainder", ""): (_OUTSIDE_BODY, _LONGER),
+    ("remainder", "or overlap"): (
+        _OUTSIDE_BODY,
+        f"{_LONGER}; if they are long, its arrays overlap, so give it a separate output",
     ),
     ("cache-misses", ""): (
         "It has {share} of the recorded {subject} ({number})",
@@ -35,24 +49,33 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
         "It has {share} of the recorded {subject} ({number})",
         "compute both outcomes and select one, or sort the data",
     ),
-    ("call", "direct"): ("It calls `{subject}`{in_call}", _INLINE),
+    ("call", "direct"): (_CALLS, _INLINE),
     ("call", "unknown"): ("It calls a function{in_call}", _INLINE),
     ("call", "indirect"): (
         "It calls through a pointer{in_call}",
         "if the target is always the same, choose it outside the loop so that it can be inlined",
     ),
     ("call", "math"): (
-        "It calls `{subject}`{in_call}",
-        "compute it outside the loop, or with plain arithmetic where the arguments allow",
+        _CALLS,
+        "compute it outside the loop or with plain arithmetic, or allow glibc's vector versions "
+        "with -O3 -ffast-math (and, for clang, -fveclib=libmvec)",
     ),
+    ("call", "instruction"): (
+        _CALLS,
+        "instructions can do that in place, so build with -march=native and, if the call stays, "
+        "with -ffast-math",
+    ),
+    ("call", "complex"): (_CALLS, _LIMITED_RANGE),
+    ("call", "allocation"): (_CALLS, "allocate once, outside the loop, and reuse that memory"),
+    ("call", "tree"): (_CALLS, "that walks a tree's nodes, so keep the elements in a sorted array"),
+    ("call", "bulk"): (_CALLS, "where you can, call it once for many elements"),
     ("call", "library"): (
-        "It calls `{subject}`{in_call}",
-        "where you can, call it once for many elements, or outside the loop",
+        _CALLS,
+        "call it less often, as outside the loop, or replace it with inline code that does only "
+        "what you need",
     ),
-    ("call", "large"): (
-        "It calls `{subject}`{in_call}",
-        _HEAVY,
-    ),
+    ("call", "large"): (_CALLS, _HEAVY),
+    ("call", "large unknown"): ("It calls a function{in_call}", _HEAVY),
     ("call", "large indirect"): ("It calls through a pointer{in_call}", _HEAVY),
     ("division", "float"): (
         "It waits for {divisions} by a value that does not change",
@@ -60,7 +83,7 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ),
     ("division", "varying float"): (
         "It waits for {divisions}",
-        "if there are several, put them over one denominator",
+        "put several over one denominator, or divide in vectors of the narrowest type that will do",
     ),
     ("division", "integer"): (
         "It waits for {divisions} by a value that does not change",
@@ -68,8 +91,9 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ),
     ("division", "varying integer"): (
         "It waits for {divisions}",
-        "if the values fit a double exactly, divide them as doubles",
+        "if the values fit a double exactly, divide them as vectors of doubles",
     ),
+    ("division", "chained"): ("It waits for {divisions} before it can start the next", _INTERLEAVE),
     ("division", "root"): (
         "It waits for the divider to take a root (`{subject}`{at_it})",
         "where a root is only compared, compare the squares",
@@ -78,6 +102,14 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
         "Each step of a reduction waits for the one before ({chain})",
         f"keep four partial results, or allow that with a `reduction` clause on {_SIMD}; "
         "either changes the rounding",
+    ),
+    ("dependency-chain", "vector"): (
+        "Each step of a reduction waits for the one before ({chain})",
+        "keep four vectors of partial results, which changes the rounding",
+    ),
+    ("dependency-chain", "extreme"): (
+        "Each comparison waits for the one before ({chain})",
+        "keep four partial results, and compare them after the loop",
     ),
     ("dependency-chain", "memory"): (
         "Each iteration reloads the result that the last one stored ({chain})",
@@ -89,19 +121,17 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ),
     ("dependency-chain", "recurrence"): (
         "Each iteration needs the result of the one before ({chain})",
-        "if there are independent sequences, advance several of them in one loop",
+        _INTERLEAVE,
     ),
-    ("gather", "gather"): (
-        "It fetches vectors lane by lane, with {gathers}",
-        "store the data in the order in which it is used",
-    ),
-    ("gather", "scatter"): (
-        "It stores vectors lane by lane, with {gathers}",
-        "store the data in the order in which it is used",
-    ),
+    ("gather", "gather"): ("It fetches vectors lane by lane, with {gathers}", _UNGATHERED),
+    ("gather", "scatter"): ("It stores vectors lane by lane, with {gathers}", _IN_ORDER),
     ("gather", "by lane"): (
         "It fills vectors lane by lane, with {count} indexed loads an iteration",
-        "store the data in the order in which it is used",
+        _UNGATHERED,
+    ),
+    ("gather", "stores by lane"): (
+        "It stores vectors lane by lane, with {count} indexed stores an iteration",
+        _IN_ORDER,
     ),
     ("spills", ""): (
         "It has more live values than registers, so {count} of its {instructions} instructions "
@@ -110,7 +140,25 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ),
     ("scalar", "plain"): (
         "{scalar}",
-        f"build with -O3 and `restrict` pointers or, if iterations are independent, use {_SIMD}",
+        "build with -O3 -march=native and `restrict` pointers or, if iterations are independent, "
+        f"use {_SIMD}",
+    ),
+    ("scalar", "reload"): (
+        "{scalar}, and loads an array's address anew each time, as a store might have changed it",
+        "copy that pointer and the loop's bound into local variables, and build with -O3",
+    ),
+    ("scalar", "check"): (
+        "{scalar}, as a check in each iteration can end the loop",
+        "check the bounds once, before the loop, and build with -O3",
+    ),
+    ("scalar", "indexed"): ("{scalar}, and finds those by an index or a pointer", _UNGATHERED),
+    ("scalar", "complex"): (
+        "{scalar}, as each complex product is checked for infinities",
+        _LIMITED_RANGE,
+    ),
+    ("scalar", "extreme"): (
+        "{scalar}, as NaNs make the order of comparisons matter",
+        "if there are none, build with -O3 -ffast-math",
     ),
     ("scalar", "reduction"): (
         "{scalar}, as a floating-point reduction must keep its order",
@@ -120,9 +168,13 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
         "{scalar}, and branches on each",
         "compute both outcomes and select one, with -O3 -fno-trapping-math",
     ),
+    ("scalar", "search"): (
+        "{scalar}, as each can end the loop",
+        "if its runs are long, test a block of elements without leaving, and leave between blocks",
+    ),
     ("scalar", "exit"): (
         "{scalar}, as each can end the loop",
-        "test a block of elements without leaving, and leave between blocks",
+        "find or keep the count first, and then loop to that count",
     ),
     ("scalar", "stride"): (
         "{scalar}, and those are far apart in memory",
@@ -131,8 +183,8 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
     ("scalar", "errno"): ("{scalar}, as `sqrt` may set errno", "build with -O3 -fno-math-errno"),
     ("scalar", "fallback"): (
         "This scalar copy ran in place of the vector one",
-        "the compiler's checks choose it for short runs and for arrays that overlap, so give it "
-        "long runs and a separate output",
+        "the compiler's checks choose it for short runs, steps other than 1 and arrays that "
+        "overlap, so give it long runs of adjacent elements and a separate output",
     ),
 }
 #: For other languages, and for emitted code, in place of the remedies that name C's flags.
@@ -148,7 +200,8 @@ def verdict(loop: MachineLoop, cause: Cause) -> tuple[str, str]:
     """Return the evidence and the remedy. Backticks set code apart."""
     evidence, remedy = _WORDS[cause.name, cause.kind]
     if (loop.is_jit or not loop.file.endswith(C_SUFFIXES)) and " -" in remedy:
-        remedy = _GENERAL[cause.name]
+        is_inlinable = cause.kind in ("direct", "unknown")
+        remedy = _HEAVY if cause.name == "call" and not is_inlinable else _GENERAL[cause.name]
     share = "" if cause.share is None else format_share(cause.share, 1)
     is_much = (cause.share or 0) >= 0.3
     at_it = f", {share} of its time" if is_much else ""
