@@ -39,6 +39,7 @@ FLAGS = [
 INPUTS = {
     "remainder, padded from 7 to 8": (["gcc"], ("sum_cured", 7), ("sum_cured", 8)),
     "scalar fallback": (BOTH, ("overlap", SIZE), ("overlap_cured", SIZE)),
+    "std::map to a sorted array": (["gcc"], ("tree", SIZE), ("tree_cured", SIZE)),
     "cache-misses": (["gcc"], ("columns", 256), ("columns_cured", 256)),
     "mispredictions": (["gcc"], ("coin", SIZE), ("coin_cured", SIZE)),
 }
@@ -48,7 +49,8 @@ INPUTS = {
 def build(top, compiler, flags):
     folder = Path(tempfile.mkdtemp(dir=top))
     compile_corpus(folder, compiler, *flags.split(), "-falign-loops=64")
-    link = [compiler, "-O2", CORPUS / "driver.c", "loops.o", "-rdynamic", "-lm", "-ldl"]
+    others = [CORPUS / "driver.c", CORPUS / "trees.cpp"]
+    link = [compiler, "-O2", *others, "loops.o", "-rdynamic", "-lstdc++", "-lm", "-ldl"]
     subprocess.run([*link, "-o", "run"], cwd=folder, check=True)
     return folder / "run"
 

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 import hotlens
-from tests.support import HOTLENS, document_of, program
+from tests.lsp.client import Client, eventually
+from tests.support import HOTLENS, document_of, program, run
 
 SOURCE = """float x[4096], y[4096], sink;
 volatile int few = 7, many = 4096;
@@ -140,3 +141,48 @@ int main(void) {
     loops = hotlens.open(tmp_path).loops()["loops"]
     named = {(x["line"], cause) for x in loops for cause in x["causes"] if "mis" in cause}
     assert named == {(4, "cache-misses"), (7, "mispredictions")}
+
+
+CALLS = """int far(int), heavy(int), rare(int);
+__attribute__((noinline)) int step(int x) {
+    x = far(x);
+    x = far(x) + far(x + 1) + far(x + 2);
+    if (x == 7777777)
+        x = rare(x);
+    return x + heavy(x);
+}
+int main(void) {
+    for (int i = 0; i < 2000; i++)
+        step(i);
+}
+"""
+CALLED = """int far(int x) { return x * 3 % 1000; }
+int rare(int x) { return x - 1; }
+#define TEN(x) x x x x x x x x x x
+int heavy(volatile int x) { TEN(TEN(x++;)) return x; }
+"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_hot_calls_of_small_functions_have_their_remarks_costliest_first(tmp_path, compiler):
+    (tmp_path / "a.c").write_text(CALLS)
+    (tmp_path / "b.c").write_text(CALLED)
+    flags = ["-O2", "-gdwarf-4", "-fsave-optimization-record", "a.c", "b.c", "-o", "a"]
+    subprocess.run([program(compiler), *flags], cwd=tmp_path, check=True)
+    record = [program("valgrind"), "--tool=callgrind", "--dump-instr=yes", "./a"]
+    subprocess.run(record, cwd=tmp_path, capture_output=True, check=True)
+    (loop,), remarks = map(hotlens.open(tmp_path).loops().get, ("loops", "remarks"))
+    assert [(each["cause"], each["kind"]) for each in loop["verdicts"]] == [("call", "large")]
+    assert [(each["line"], each["topic"]) for each in remarks] == [
+        (4, "not inlined"),
+        (3, "not inlined"),
+    ]
+    assert remarks[0]["cost"] == 3 * remarks[1]["cost"] and "far" in remarks[0]["message"]
+    assert remarks[0]["message"] in " ".join(run(tmp_path, "loops").stdout.split())
+    client = Client(tmp_path)
+    try:
+        client.open("a.c")
+        eventually(lambda: "Compiler: " in (client.hover("a.c", 4) or ""))
+        assert "Compiler: " not in client.hover("a.c", 7)
+    finally:
+        client.stop()

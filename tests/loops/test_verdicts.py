@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -14,7 +15,7 @@ from hotlens.binary.mca import find_mca
 from hotlens.binary.operations import READERS
 from hotlens.index.code import CompiledCode
 from hotlens.model.recordings import FoundBinary
-from tests.loops.corpus import BUILDS, compile_corpus, lines_marked, pairs
+from tests.loops.corpus import BUILDS, COMPILERS, CORPUS, compile_corpus, lines_marked, pairs
 from tests.support import program
 
 
@@ -48,6 +49,21 @@ def test_a_cause_is_named_on_its_loop_and_not_on_the_twin(tmp_path, build):
         meant = {pair.line for pair in pairs() if pair.cause == rare}
         meant |= lines_marked("also calls") if rare == "call" else set()
         assert {line for line, found in causes.items() if rare in found} <= meant
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_look_alikes_get_their_own_remedy_or_none(tmp_path, compiler):
+    source, found = (CORPUS / "kinds.cpp").read_text(), {}
+    for loop in loops_of(tmp_path, source, "-O3", compiler=COMPILERS[compiler], name="a.cpp"):
+        kinds = (f"{each['cause']}/{each['kind']}" for each in loop["verdicts"])
+        found.setdefault(loop["line"], set()).update(kinds)
+    marks = (re.search(r"// is([^:]*):?(.*)", row) for row in source.splitlines())
+    wanted = {
+        line: set(mark[1].split())
+        for line, mark in enumerate(marks, 1)
+        if mark and mark[2].strip() in ("", compiler)
+    }
+    assert {line: found[line] for line in wanted} == wanted
 
 
 def test_loads_and_stores_agree_with_the_decoders_own_tables(tmp_path):
@@ -141,6 +157,22 @@ void unrolled(float *a, int n) {
     found = loops_of(tmp_path, source, "-O2", compiler="g++", name="a.cpp")
     roles = {loop["line"]: loop["role"] for loop in found}
     assert roles == {3: "outer", 5: "main", 8: "main", 12: "main"}
+
+
+def test_a_builds_loops_are_cached_until_it_or_its_source_changes(tmp_path, monkeypatch, caplog):
+    loops_of(tmp_path, DOT, "-O2")
+    first = hotlens.open(tmp_path).loops()
+    with monkeypatch.context() as patch:
+        patch.delattr("hotlens.workspace.loops.find_loops")
+        assert hotlens.open(tmp_path).loops() == first
+    (tmp_path / "a.c").write_text("\n" + DOT)
+    os.utime(tmp_path / "a.c", (time.time() + 5,) * 2)
+    assert [loop["line"] for loop in hotlens.open(tmp_path).loops()["loops"]] == [4]
+    assert "a.o is older than a.c" in caplog.text
+    loops_of(tmp_path, "\n" + DOT, "-O0")
+    assert [(x["line"], x["causes"]) for x in hotlens.open(tmp_path).loops()["loops"]] == [
+        (4, ["unoptimized"])
+    ]
 
 
 def test_a_rare_call_or_division_is_no_cause(tmp_path):

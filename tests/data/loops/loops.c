@@ -709,7 +709,7 @@ LOOP(impedance) {
 }
 
 LOOP(gray) {
-    const uint8_t *p = (uint8_t *)d->i;
+    const uint8_t *p = (uint8_t *)d->second;
     for (int i = 0; i < n; i++)
         d->text[i] = (p[3 * i] * 77 + p[3 * i + 1] * 150 + p[3 * i + 2] * 29) >> 8;
     return 0;
@@ -907,3 +907,24 @@ WITH_GATHERS LOOP(spread_cured) {
         d->z[i] = d->x[i] * d->y[i] + 1;
     return 0;
 }
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+
+LOOP(by_hand) {
+    __m128 s = {0};
+    for (int i = 0; i < n; i += 4) /* has dependency-chain: gcc-O2 gcc-O3 clang-O2 clang-O3 */
+        s = _mm_add_ps(s, _mm_load_ps(d->x + i));
+    return s[0] + s[1] + s[2] + s[3];
+}
+
+LOOP(by_hand_cured) {
+    __m128 a = {0}, b = {0}, c = {0}, e = {0};
+    for (int i = 0; i < n; i += 16) { /* cured */
+        a = _mm_add_ps(a, _mm_load_ps(d->x + i)), b = _mm_add_ps(b, _mm_load_ps(d->x + i + 4));
+        c = _mm_add_ps(c, _mm_load_ps(d->x + i + 8)), e = _mm_add_ps(e, _mm_load_ps(d->x + i + 12));
+    }
+    a += b + c + e;
+    return a[0] + a[1] + a[2] + a[3];
+}
+#endif

@@ -7,7 +7,7 @@ from hotlens.analysis.selected import SelectedFacts
 from hotlens.binary.names import short_name
 
 #: Inlining a function of more instructions saves little.
-_SMALL = 100
+_SMALL = 60
 #: Functions of the C and C++ libraries and of the compilers' runtimes. The first match decides.
 _KNOWN = {
     "instruction": r"_*(floor|ceil|trunc|l*round(even)?|l*rint|nearbyint|fm(in|ax)|fma)f?"

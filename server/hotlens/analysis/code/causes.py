@@ -36,6 +36,8 @@ class Evidence:
     #: Whether the costs include those of calls, and how much of them lies in callees' own loops.
     has_callees: bool = False
     share_in_other_loops: float = 0.0
+    #: That of all its calls, where the costs do not include it.
+    cost_of_calls: int = 0
     #: The workspace's functions, as far as they are known: with a profile, the sampled ones.
     callees: Mapping[str, Callee] = field(default_factory=dict)
     #: Whether its statement is written with intrinsics.
@@ -130,9 +132,11 @@ def _call(evidence: Evidence) -> Iterator[Cause]:
         callee, kind = "", "unknown" if is_address else "indirect"
         kind = f"large {kind}" if is_all else kind
     elif known := evidence.callees.get(callee):
-        cost = evidence.costs.get(at, 0) if evidence.has_callees else 0
+        cost = evidence.costs.get(at, 0) if evidence.has_callees else evidence.cost_of_calls
         kind = library_kind(callee) if callee.startswith("std::") else ""
         kind = kind or ("direct" if known.is_light(cost) and not is_all else "large")
+        if kind == "large" and share is not None and share < _MUCH:
+            return  # Only a tiny callee's samples skid to its caller.
     else:  # A function of the workspace with so many samples would be known.
         kind = library_kind(callee) or ("library" if (share or 0) >= _MUCH else "direct")
     yield Cause("call", kind, callee, len(calls), share=share)

@@ -15,6 +15,7 @@ from hotlens.analysis.code.iteration import ARITHMETIC, Iteration, in_running_or
 from hotlens.analysis.code.listing import list_code
 from hotlens.analysis.code.statements import Statement, statement_of
 from hotlens.analysis.selected import SelectedFacts
+from hotlens.binary.names import short_name
 from hotlens.binary.operations import READERS
 from hotlens.model.code import Code
 from hotlens.model.columns import Ragged
@@ -76,6 +77,7 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
     own, total, by_instruction = _measure(selected, found, columns)
     has_callees = any(g.meaning == "stack" and (g.stacks.lengths() > 1).any() for g in costs.groups)
     counter = samples_column(result.metrics) or 0
+    with_loops = {short_name(each.listing.name) for each in found}
     in_children: dict[_Found | None, int] = defaultdict(int)
     for number, each in enumerate(found if columns else ()):
         in_children[each.parent] += total[number, 0]
@@ -87,7 +89,11 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
         if columns and own[number, counter] >= _ENOUGH_SAMPLES:
             evidence.costs, evidence.has_callees = by_instruction[number], has_callees
         if columns and (direct := total[number, 0] - in_children[each]) > 0:
-            evidence.share_in_other_loops = 1 - own[number, 0] / direct
+            called = (op.callee.removesuffix("@plt") for op in each.iteration.operations.values())
+            if has_callees or not with_loops.isdisjoint(called):
+                evidence.share_in_other_loops = 1 - own[number, 0] / direct
+            else:  # A call graph gives a call's cost, but not where below it that lies.
+                evidence.cost_of_calls = int(direct - own[number, 0])
         loop = _described(each, evidence)
         loop.self, loop.total = tuple(own[number].tolist()), tuple(total[number].tolist())
         loop.causes[:0] = _events(result, loop)
@@ -191,10 +197,8 @@ def _weigh_remainder(copies: list[_Found], every: list[_Found]) -> None:
     whole = cost(loose) + sum(cost(each.charged) for each in copies)
     if outside >= max(_ENOUGH_SAMPLES, _REMAINDER_SHARE * whole):
         holder = max([*tails, *mains], key=lambda each: cost(each.charged))
-        # Arrays that overlap go to the remainder, where a compiler makes no other scalar copy.
-        every_one = holder.iteration.operations.values()
-        is_copying = any(x.is_load for x in every_one) and any(x.is_store for x in every_one)
-        kind = "or overlap" if is_copying and outside >= 0.95 * whole else ""
+        # A compiler may use the remainder as its fallback too.
+        kind = "or fallback" if outside >= 0.95 * whole else ""
         holder.remainder = Cause("remainder", kind, count=mains[0].bits, share=outside / whole)
         holder.charged |= loose
         if parent:

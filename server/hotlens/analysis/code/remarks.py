@@ -79,7 +79,8 @@ def _agrees(remark: CompilerRemark, loop: MachineLoop) -> bool:
         return False
     if calls := [cause for cause in loop.causes if cause.name == "call"]:
         return calls[0].kind in _VECTORISABLE and bool(re.search("call|clobbers", remark.message))
-    return not loop.vector_bits and (bool(loop.causes) or loop.instructions <= _LONGEST_CANDIDATE)
+    is_candidate = loop.instructions <= _LONGEST_CANDIDATE and not loop.callees
+    return not loop.vector_bits and (bool(loop.causes) or is_candidate)
 
 
 def _callee_in(remark: CompilerRemark) -> str:

@@ -32,7 +32,9 @@ def scalar_cause(iteration: Iteration, *, is_jit: bool) -> Cause | None:
     reloads = _reloads_pointer(iteration)
     if not floats:
         is_computed = None in iteration.strides.values() and not _is_strided(iteration)
-        if branches or indirect or is_jit or len(every) > _LONGEST_INTEGER:
+        is_mapping = any(every[at].is_store for at in iteration.strides)
+        has_choices = branches and not (is_mapping and set(branches) <= set(iteration.exits))
+        if has_choices or indirect or is_jit or len(every) > _LONGEST_INTEGER:
             return None
         if (is_computed and not reloads) or _multiplies_words(iteration, work):
             return None
@@ -61,8 +63,9 @@ def _obstacle(
         )
     if not users.isdisjoint(iteration.exits):
         stores = any(each.is_store for each in every.values())
-        if stores and floats and all(each.kind == "compare" for each in floats):
-            return ""  # It moves elements until one is in order.
+        is_downwards = any((stride or 0) < 0 for stride in iteration.strides.values())
+        if stores and is_downwards and all(each.kind == "compare" for each in floats):
+            return ""  # It moves elements up until one is in order.
         return "exit" if stores or kinds - {""} else "search"
     is_long = len(every) > max(_LONGEST_BRANCHING, 3 * len(floats))
     if branches and (is_long or indirect):

@@ -37,9 +37,10 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
         "build with -O2 -g (in CMake, RelWithDebInfo) and measure again",
     ),
     ("remainder", ""): (_OUTSIDE_BODY, _LONGER),
-    ("remainder", "or overlap"): (
+    ("remainder", "or fallback"): (
         _OUTSIDE_BODY,
-        f"{_LONGER}; if they are long, its arrays overlap, so give it a separate output",
+        f"{_LONGER}; if they are long, the compiler's checks fail, as they do for steps other "
+        "than 1 and arrays that overlap",
     ),
     ("cache-misses", ""): (
         "It has {share} of the recorded {subject} ({number})",
