@@ -38,8 +38,9 @@ _DROPPED = re.compile(
     r"|ftime-trace.*|fproc-stat-report.*|fopt-info.*|fdump-.*|fdeps-.*|fmodule-output.*|time=.*"
     r"|f(?:no-)?save-optimization-record.*|foptimization-record-.*|fprofile-note=.*"
     r"|fdiagnostics-(?:format|add-output|set-output)=.*|f(?:debug|file)-(?:prefix-map|compilation-dir)=.*"
-    r"|Werror.*)"
+    r"|Werror.*|Winvalid-pch|fpch-preprocess|fdiagnostics-color.*|fcolor-diagnostics)"
 )
+_OPTIMISING = re.compile(r"(?<!\S)-O(?![0g])")
 _KEPT_UNITS = 50
 _DEEPEST_RESPONSE_FILE = 8
 
@@ -49,6 +50,7 @@ class _Entry(msgspec.Struct):
     file: str
     arguments: list[str] = []
     command: str = ""
+    output: str = ""
 
 
 class Outcome(NamedTuple):
@@ -61,12 +63,12 @@ class Outcome(NamedTuple):
 
 def compile_file(root: Path, inventory: Inventory, file: str, database: str | None) -> Outcome:
     """A header is compiled through a unit that includes it. A failure keeps the last result."""
-    database, entry = _entry_of(root, inventory, file, database)
+    database, entry, headers = _entry_of(root, inventory, file, database)
     folder = compiled_folder(root, entry.file)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     last = next((each for each in compiled_units(root) if each.unit == entry.file), None)
     texts = {each: read_source(each) or "" for each in (entry.file, file)}
-    command, date = _command(entry), time.time()
+    command, date = _without_precompiled(_command(entry), entry.directory, headers), time.time()
     run = Path(tempfile.mkdtemp(dir=folder))
     target = str(run / f"{Path(entry.file).stem}.o")
     command += ["-g", "-fno-lto", "-fsave-optimization-record", "-c", "-o", target]
@@ -87,8 +89,13 @@ def compile_file(root: Path, inventory: Inventory, file: str, database: str | No
     return Outcome(compiled, database, command, messages)
 
 
-def _entry_of(root: Path, inventory: Inventory, file: str, named: str | None) -> tuple[str, _Entry]:
-    """Of several build folders, take the one that was configured last."""
+def _entry_of(
+    root: Path, inventory: Inventory, file: str, named: str | None
+) -> tuple[str, _Entry, dict[str, str]]:
+    """Of several build folders, take the one that was configured last.
+
+    The third value has the headers that are precompiled, by the path of the result.
+    """
     found = [str(root / path) for path in inventory.files_named([_DATABASE]).get(_DATABASE, ())]
     databases = [named] if named else sorted(found, key=modified, reverse=True)
     if not databases:
@@ -99,17 +106,24 @@ def _entry_of(root: Path, inventory: Inventory, file: str, named: str | None) ->
     entries, failures = list[tuple[str, _Entry]](), []
     for database in databases:
         try:
-            entries += [(database, entry) for entry in _read(database)]
+            # One folder may build several configurations, and the optimised one is of interest.
+            entries += [(database, entry) for entry in sorted(_read(database), key=_is_unoptimised)]
         except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             failures.append(f"{relative_to(root, database)} cannot be read: {cause}")
+    headers = {
+        os.path.realpath(os.path.join(entry.directory, entry.output)): entry.file
+        for _, entry in entries
+        if entry.output.endswith((".gch", ".pch")) and ".h" in Path(entry.file).suffix
+    }
+    entries = [pair for pair in entries if not pair[1].output.endswith((".gch", ".pch"))]
     if own := next((pair for pair in entries if pair[1].file == file), None):
-        return own
+        return *own, headers
     name = os.path.basename(file)
     include = re.compile(rf'(?m)^\s*#\s*include\s*["<](?:.*/)?{re.escape(name)}[">]')
     for pair in sorted(entries, key=lambda pair: Path(pair[1].file).stem != Path(file).stem):
         if include.search(read_source(pair[1].file) or ""):
-            return pair
+            return *pair, headers
     where = ", ".join(relative_to(root, database) for database in databases)
     lack = f"{relative_to(root, file)} has no entry in {where}, and no file there includes it"
     raise HotlensError("\n".join(failures or [lack]))
@@ -121,6 +135,36 @@ def _read(database: str) -> list[_Entry]:
         entry.directory = os.path.join(os.path.dirname(os.path.realpath(database)), entry.directory)
         entry.file = os.path.realpath(os.path.join(entry.directory, entry.file))
     return entries
+
+
+def _is_unoptimised(entry: _Entry) -> bool:
+    return not _OPTIMISING.search(entry.command or " ".join(entry.arguments))
+
+
+def _without_precompiled(command: list[str], directory: str, headers: dict[str, str]) -> list[str]:
+    """Read headers as text: a precompiled one may be unbuilt, stale or made without -g."""
+    folders = [word[2:] for word in command if word.startswith("-I")]
+
+    def source_of(*paths: str) -> str | None:
+        found = (headers.get(os.path.realpath(os.path.join(directory, path))) for path in paths)
+        return next(filter(None, found), None)
+
+    kept, rest = list[str](), iter(command)
+    for word in rest:
+        if word == "-include":
+            is_wrapped, name = kept[-1] == "-Xclang", next(rest, "")
+            paths = (os.path.join(folder, f"{name}.gch") for folder in ["", *folders])
+            kept += [word, name if is_wrapped else source_of(*paths) or name]
+        elif word == "-include-pch" and kept[-1] == "-Xclang" and "-include" in command:
+            kept.pop(), next(rest, ""), next(rest, "")  # CMake names the header too.
+        elif word == "-include-pch":
+            name = next(rest, "")
+            kept += ["-include", header] if (header := source_of(name)) else [word, name]
+        else:
+            kept.append(word)
+    # Only the first file that is included may be replaced by a precompiled one.
+    first = next((at for at, word in enumerate(kept) if word.startswith("-")), len(kept))
+    return [*kept[:first], "-include", os.devnull, *kept[first:]]
 
 
 def _command(entry: _Entry) -> list[str]:

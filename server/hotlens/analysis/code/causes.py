@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from hotlens.analysis.code.callees import Callee, library_kind
 from hotlens.analysis.code.chains import chain_kind, packs_sums
@@ -101,7 +102,11 @@ def _is_unoptimized(iteration: Iteration) -> bool:
     stored = {each.address for each in accesses if each.is_store}
     is_reloaded = any(each.is_load and each.address in stored for each in accesses)
     loads = Counter(each.address for each in accesses if each.is_load)
-    return is_reloaded and max(loads.values()) > 1 and iteration.live <= iteration.frame
+    pairs = pairwise(iteration.operations.values())
+    is_needless = max(loads.values(), default=0) > 1 or any(
+        one.is_store and other.is_load and one.address == other.address for one, other in pairs
+    )
+    return is_reloaded and is_needless and iteration.live <= iteration.frame
 
 
 def _call(evidence: Evidence) -> Iterator[Cause]:

@@ -34,7 +34,7 @@ _EVENTS: dict[CauseName, tuple[re.Pattern[str], int]] = {
     "mispredictions": (re.compile(r"(?i)branch-misses|br_mis|^B[ci]m$"), 12),
 }
 _INTRINSIC = re.compile(r"\b(_mm(256|512)?_\w+|v\w+_[fsu](8|16|32|64)|sv\w+_[xmz])\s*\(")
-_FRAME_POINTERS = {"mov rbp,rsp": "rbp", "mov x29, sp": "x29"}
+_FRAME_POINTER = re.compile(r"mov (rbp),rsp|(?:mov|add) (x29), sp\b.*")
 
 
 @dataclass(eq=False)
@@ -104,8 +104,8 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
 
 def _loops_of(listing: Listing, index: int, *, is_own_code: bool) -> list[_Found]:
     flow, read, found = listing.flow, READERS[listing.architecture], list[_Found]()
-    pointers = (_FRAME_POINTERS.get(each.text) for each in listing.instructions[:32])
-    frame = frozenset({"rsp", "sp", *filter(None, pointers)})
+    pointers = (_FRAME_POINTER.fullmatch(each.text) for each in listing.instructions[:32])
+    frame = frozenset({"rsp", "sp", *(found[1] or found[2] for found in pointers if found)})
     texts = (each.text for each in listing.instructions if flow.loops)
     steps = (read(text).step for text in texts if any(name in text for name in frame))
     taken = frozenset(
