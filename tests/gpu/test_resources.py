@@ -6,31 +6,34 @@ import subprocess
 import hotlens
 from tests.support import program, run
 
-VALUES = range(64)
+
+def test_resources_are_those_that_ptxas_reported_and_the_remedies_end_the_spills(workspace):
+    root = workspace("cuda-spills")
+    kernels = {each["name"]: each for each in hotlens.open(root).kernels()["kernels"]}
+    reports = (root / "ptxas.txt").read_text().split("Function properties for ")[1:]
+    for report in reports:
+        found = kernels[report.split()[0]]
+        assert found["registers"] == int(re.search(r"Used (\d+) registers", report)[1])
+        assert found["stack_bytes"] == int(re.search(r"(\d+) bytes stack frame", report)[1])
+        assert found["shared_bytes"] == 512 + 1024  # sm_90 reserves a kilobyte.
+        moved = sum(map(int, re.findall(r"(\d+) bytes spill", report)))
+        assert moved / 16 <= found["spills"] <= moved / 4
+    assert len(reports) == 3 and [name for name in kernels if kernels[name]["spills"]] == [
+        "limited"
+    ]
 
 
-def kernel(source):
-    rows = [".version 8.0", ".target sm_90", ".address_size 64", f'.file 1 "{source}"']
-    rows += [".visible .entry hold(.param .u64 p) .maxnreg 24 {", ".reg .u64 a; .reg .f32 f<64>;"]
-    rows += [".shared .align 4 .b8 tile[512];", ".loc 1 1 0", "ld.param.u64 a, [p];", ".loc 1 2 0"]
-    rows += [f"ld.volatile.global.f32 f{n}, [a+{4 * n}];" for n in VALUES]
-    rows += [".loc 1 3 0", *(f"st.volatile.shared.f32 [tile+{4 * n}], f{n};" for n in VALUES)]
-    return "\n".join([*rows, "ret;", "}"])
+def test_spills_are_on_their_lines(workspace):
+    shown = " ".join(run(workspace("cuda-spills"), "annotate", "hold.cu").stdout.split())
+    # The STL and LDL instructions that `nvdisasm -gi` lists on lines 6, 7 and 12.
+    assert re.findall(r"registers are (\d+) of", shown) == ["1", "16", "31"]
 
 
-def test_a_kernels_resources_and_its_spills_on_their_lines(tmp_path):
-    (tmp_path / "hold.cu").write_text("void hold(float *p) {\n  load(p);\n  store();\n}\n")
-    (tmp_path / "hold.ptx").write_text(kernel(tmp_path / "hold.cu"))
-    command = [program("ptxas"), "-v", "-arch=sm_90", "-lineinfo", "hold.ptx", "-o", "hold.cubin"]
-    said = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stderr
-    (found,) = hotlens.open(tmp_path).kernels()["kernels"]
-    assert found["registers"] == int(re.search(r"Used (\d+) registers", said)[1])
-    assert found["stack_bytes"] == int(re.search(r"(\d+) bytes stack frame", said)[1]) > 0
-    assert found["shared_bytes"] in (512, 512 + 1024)  # sm_90 reserves a kilobyte.
-    moved = sum(map(int, re.findall(r"(\d+) bytes spill", said)))
-    assert moved / 16 <= found["spills"] <= moved / 4
-    shown = " ".join(run(tmp_path, "annotate", "hold.cu").stdout.split())
-    assert sum(map(int, re.findall(r"registers are (\d+) of", shown))) == found["spills"]
+def test_a_damaged_description_of_a_triton_kernel_is_named(workspace):
+    root = workspace("triton-kernel")
+    next(root.glob("triton-cache/DLLWZF*/capped_softmax.json")).write_text('{"num_warps": ')
+    said = run(root, "status", "--only", "triton-cache").stdout
+    assert "capped_softmax.json is damaged" in " ".join(said.split())
 
 
 def test_tritons_variants_are_told_apart(workspace):

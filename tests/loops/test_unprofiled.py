@@ -114,6 +114,47 @@ def test_compiling_leaves_the_build_folder_alone_and_marks_changes(root, compile
     assert "0x2a" in texts(root, "a.c:3")
 
 
+@pytest.mark.parametrize(
+    ("compiler", "output", "use"),
+    [
+        ("gcc", "../k.h.gch", "-Winvalid-pch -include ../k.h"),
+        ("gcc", "p/k.h.gch", "-Ip -fpch-preprocess -include k.h"),
+        ("clang-19", "p/k.h.pch", "-include-pch p/k.h.pch"),
+        (
+            "clang-19",
+            "p/k.h.pch",
+            "-Xclang -include-pch -Xclang p/k.h.pch -Xclang -include -Xclang ../k.h",
+        ),
+    ],
+)
+def test_a_precompiled_header_gives_way_to_its_text(root, compiler, output, use):
+    """These are the ways of CMake and of Meson."""
+    (root / "build/p").mkdir()
+    (root / "k.h").write_text("#define K 41\n")
+    (root / "a.c").write_text(SOURCE.replace("41", "K"))
+    command = f"{program(compiler)} -O2 -g -c"
+    subprocess.run([*command.split(), "../k.h", "-o", output], cwd=root / "build", check=True)
+    entries = [
+        {"file": "../k.h", "command": f"{command} ../k.h -o {output}", "output": output},
+        {"file": "../a.c", "command": f"{command} {use} ../a.c"},
+    ]
+    entries = [{"directory": str(root / "build"), **each} for each in entries]
+    (root / "build/compile_commands.json").write_text(json.dumps(entries))
+    (root / "k.h").write_text("#define K 42\n")
+    compiled(root)
+    assert "0x2a" in texts(root, "a.c:3")
+
+
+def test_of_several_configurations_the_optimised_one_is_compiled(root):
+    entries = [
+        {"directory": str(root), "file": "a.c", "command": f"{program('gcc')} {level} -c a.c"}
+        for level in ("-O0", "-O3")
+    ]
+    (root / "compile_commands.json").write_text(json.dumps(entries))
+    compiled(root)
+    assert "rbp" not in texts(root, "scaled")
+
+
 def test_a_header_is_compiled_through_its_unit_with_remarks(root):
     header = "float sum(float *a, int n) {\nfloat s = 0;\nwhile (n--) s += a[n];\nreturn s;\n}\n"
     (root / "sum.h").write_text(header)

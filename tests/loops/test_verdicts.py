@@ -135,6 +135,31 @@ def test_an_unoptimized_loop_is_not_said_to_spill(tmp_path, compiler):
     assert (loop["causes"], loop["spills"]) == (["unoptimized"], 0)
 
 
+@pytest.mark.parametrize("flags", [["gcc"], ["clang-19", "--target=aarch64-linux-gnu"]])
+def test_an_unoptimized_loop_is_not_blamed_on_its_iterators_calls(tmp_path, flags):
+    source = """struct At { float &operator*(); void operator++(); bool operator!=(At &); };
+struct Range { At begin(), end(); };
+float sum(Range range, float s) {
+    for (float x : range)
+        s += x;
+    return s;
+}
+"""
+    (loop,) = loops_of(tmp_path, source, "-O0", *flags[1:], compiler=flags[0], name="a.cpp")
+    assert loop["causes"] == ["unoptimized"]
+
+
+def test_a_librarys_loop_is_not_put_on_its_callback(tmp_path):
+    source = """#include <algorithm>
+struct Less {
+    bool operator()(int a, int b) const { return a % 64 < b % 64; }
+};
+void order(int *a, int n) { std::sort(a, a + n, Less()); }
+"""
+    found = loops_of(tmp_path, source, "-O2", compiler="g++", name="a.cpp")
+    assert {loop["line"] for loop in found} == {5}
+
+
 def test_loops_lie_on_their_statements(tmp_path):
     source = """#include <numeric>
 void rows(float *a, const float *b, int n, int m) {

@@ -66,10 +66,11 @@ class Remarks:
         )
         for record in sorted(self._records, key=nearness, reverse=True):
             name = PurePath(record).name.partition(".")[0]
-            # gcc puts the program's name first, where one command compiles and links.
+            # gcc puts the program's name first, where one command compiles and links, and Meson
+            # the folder's.
             if (
                 name in stems
-                or any(name.endswith(f"-{stem}") for stem in stems)
+                or any(name.endswith((f"-{stem}", f"_{stem}")) for stem in stems)
                 or (name == PurePath(binary).name.partition(".")[0])
             ):
                 yield record, None

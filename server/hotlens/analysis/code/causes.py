@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from hotlens.analysis.code.callees import Callee, library_kind
 from hotlens.analysis.code.chains import chain_kind, packs_sums
@@ -98,15 +97,19 @@ def spills_of(iteration: Iteration, architecture: str) -> list[Operation]:
 
 def _is_unoptimized(iteration: Iteration) -> bool:
     """No register carries a value to the next iteration, and the frame does."""
+    if not iteration.live <= iteration.frame:
+        return False
     accesses = frame_accesses(iteration)
     stored = {each.address for each in accesses if each.is_store}
     is_reloaded = any(each.is_load and each.address in stored for each in accesses)
     loads = Counter(each.address for each in accesses if each.is_load)
-    pairs = pairwise(iteration.operations.values())
-    is_needless = max(loads.values(), default=0) > 1 or any(
-        one.is_store and other.is_load and one.address == other.address for one, other in pairs
-    )
-    return is_reloaded and is_needless and iteration.live <= iteration.frame
+    is_needless, fresh = max(loads.values(), default=0) > 1, set[object]()
+    for each in iteration.operations.values():  # Only a call makes optimised code store and reload.
+        is_needless |= each.is_load and each.address in fresh & stored
+        fresh = (
+            set() if each.kind == "call" else fresh | ({each.address} if each.is_store else set())
+        )
+    return is_reloaded and is_needless
 
 
 def _call(evidence: Evidence) -> Iterator[Cause]:

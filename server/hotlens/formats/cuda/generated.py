@@ -12,6 +12,7 @@ from hotlens.binary.cuda.cubin import Cubin, Stack
 from hotlens.binary.cuda.ptx import inline_stacks
 from hotlens.binary.elf import Elf, ElfError, is_cubin
 from hotlens.formats._input import read_bytes, read_head, read_text
+from hotlens.formats._json import read_json
 from hotlens.formats.cuda.listing import read_listing
 from hotlens.formats.cuda.sources import Sources
 from hotlens.model.code import Code
@@ -166,17 +167,18 @@ def _read_triton(recording: Recording, sources: Sources, problems: list[Problem]
         for symbol in cubin.functions:
             code = cubin.code(symbol, stacks)
             code.module = str(path)
-            _add_description(code, path)
+            _add_description(code, path, problems)
             yield code
 
 
-def _add_description(code: Code, cubin: Path) -> None:
+def _add_description(code: Code, cubin: Path, problems: list[Problem]) -> None:
     """Triton's variants share a name. Their folder stands for their constants."""
+    path, description = cubin.with_suffix(".json"), _Description()
     try:
-        text = read_text(cubin.with_suffix(".json"), [])
-        description = msgspec.json.decode(text, type=_Description)
-    except (OSError, HotlensError, msgspec.DecodeError):
-        description = _Description()
+        description = read_json(str(path), _Description, problems)
+    except (OSError, HotlensError):
+        cause = f"{path.name} is damaged, so dynamic shared memory is not counted"
+        problems.append(Problem(cause, "copy the whole cache folder"))
     options = {"num_warps": description.num_warps, "num_stages": description.num_stages}
     spelt = (f"{name}={value}" for name, value in options.items() if value is not None)
     code.labels["variant"] = " ".join([cubin.parent.name[:6], *spelt])
