@@ -149,6 +149,11 @@ float sum(Range range, float s) {
     assert loop["causes"] == ["unoptimized"]
 
 
+def test_what_follows_a_call_that_never_returns_makes_no_loop(tmp_path):
+    body = "1: test %edi, %edi; jz 2f; ret; 2: call abort; jmp 1b"
+    assert loops_of(tmp_path, f'void f(void) {{ __asm__("{body}"); }}', "-O2") == []
+
+
 def test_a_librarys_loop_is_not_put_on_its_callback(tmp_path):
     source = """#include <algorithm>
 struct Less {

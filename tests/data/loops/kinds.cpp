@@ -5,11 +5,17 @@
 #include <map>
 #include <math.h>
 #include <stdlib.h>
+#include <unordered_set>
 #include <vector>
 
 long walk(const std::map<int, long> &tree, long s) {
     for (auto &each : tree) // is call/tree
         s += each.second;
+    return s;
+}
+long bucket_of(const std::unordered_set<long> &set, const long *keys, int n, long s) {
+    for (int i = 0; i < n; i++) // is division/buckets: gcc
+        s += set.bucket(keys[i]);
     return s;
 }
 void upper(char *s, int n) {

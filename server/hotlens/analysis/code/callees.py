@@ -20,7 +20,7 @@ _KNOWN = {
     "tree": r"std::_Rb_tree_(in|de)crement",
     "bulk": r"_*(mem(cpy|move|set)|(_IO_)?f?(put|get)[cs]|(put|get)char|[fp]?(write|read))"
     r"(_chk|_unlocked)?|std::.*(stream|filebuf).*::(put|get|read|write|flush)",
-    "library": r"std::.*(stream|_Rb_tree|_Hash|basic_string).*|__\w+|_ZGV\w+|pthread_\w+"
+    "library": r"std::.*|__\w+|_ZGV\w+|pthread_\w+"
     r"|(w?mem(r?chr|cmp|mem)|bcmp|(str|wcs)n?(len|(case)?cmp|coll|cpy|cat|r?chr|str|c?spn|pbrk|to\w+)"
     r"|v?[fsd]?n?(printf|scanf)|[dlm]?rand(om|48|_r)?|ato(i|f|ll?)|qsort|bsearch|getline|getenv"
     r"|isw?(al(pha|num)|x?digit|space|upper|lower|punct|print|graph|cntrl|blank)|tow?(upp|low)er"

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from hotlens.analysis.code.callees import Callee, library_kind
@@ -42,6 +42,8 @@ class Evidence:
     callees: Mapping[str, Callee] = field(default_factory=dict)
     #: Whether its statement is written with intrinsics.
     has_intrinsics: bool = False
+    #: Its instructions that come from the C++ library's hash tables.
+    hashing: Collection[int] = ()
 
     def share(self, indexes: set[int]) -> float | None:
         whole = sum(self.costs.values())
@@ -62,7 +64,9 @@ def causes_of(evidence: Evidence, *, is_outer: bool) -> list[Cause]:
         return [*_division(evidence)]
     found = [*_division(evidence), *_gather(evidence), *_spills(evidence)]
     found[:0] = [*_chain(evidence)] or _hot_chain(evidence)
-    is_serial = any(cause.kind in ("chase", "recurrence", "integer", "chained") for cause in found)
+    is_serial = any(
+        cause.kind in ("chase", "recurrence", "integer", "chained", "buckets") for cause in found
+    )
     is_packed = evidence.vector_bits or iteration.of_kind("gather", "scatter")
     if is_serial or is_packed or _seldom_repeats(evidence):
         return found
@@ -97,7 +101,7 @@ def spills_of(iteration: Iteration, architecture: str) -> list[Operation]:
 
 def _is_unoptimized(iteration: Iteration) -> bool:
     """No register carries a value to the next iteration, and the frame does."""
-    if not iteration.live <= iteration.frame:
+    if iteration.has_used_all_registers or not iteration.live <= iteration.frame:
         return False
     accesses = frame_accesses(iteration)
     stored = {each.address for each in accesses if each.is_store}
@@ -141,8 +145,7 @@ def _call(evidence: Evidence) -> Iterator[Cause]:
         kind = f"large {kind}" if is_all else kind
     elif known := evidence.callees.get(callee):
         cost = evidence.costs.get(at, 0) if evidence.has_callees else evidence.cost_of_calls
-        kind = library_kind(callee) if callee.startswith("std::") else ""
-        kind = kind or ("direct" if known.is_light(cost) and not is_all else "large")
+        kind = "direct" if known.is_light(cost) and not is_all else "large"
         if kind == "large" and share is not None and share < _MUCH:
             return  # Only a tiny callee's samples skid to its caller.
     else:  # A function of the workspace with so many samples would be known.
@@ -175,6 +178,7 @@ def _division(evidence: Evidence, *, is_outer: bool = False) -> Iterator[Cause]:
     count = min(round(cycles / divider_cycles(division)) or len(divisions), len(divisions))
     if kind in ("integer", "float"):
         count = min(count, sum(_has_fixed_divisor(iteration, each) for each in divisions.values()))
+    kind = "buckets" if at in evidence.hashing and not division.is_float else kind
     yield Cause("division", kind, division.mnemonic, count, share=share)
 
 

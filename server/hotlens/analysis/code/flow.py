@@ -1,5 +1,6 @@
 """A code's basic blocks, and its loops by dominators."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
@@ -8,6 +9,11 @@ from hotlens.model.code import Code
 from hotlens.model.listings import Block, Exit, FlowGraph, Loop
 
 _TRAPS = ("ud", "int3", "hlt", "brk", "ebreak")
+#: What follows a call of one of these belongs to another path.
+_NEVER_RETURNS = re.compile(
+    r"[ #](abort|_?exit|_*(sig)?longjmp(_chk)?|__assert_fail|__stack_chk_fail|_Unwind_Resume"
+    r"|__cxa_(re)?throw|__clang_call_terminate|std::terminate|std::(__1::)?__throw_\w+)(@plt)?$"
+)
 
 
 def flow_graph(code: Code, steps: Sequence[Described]) -> FlowGraph:
@@ -16,11 +22,15 @@ def flow_graph(code: Code, steps: Sequence[Described]) -> FlowGraph:
         return FlowGraph()
     offsets, targets = code.offsets, {step.target for step in steps if step.flow != "call"}
     ends = [offset + length for offset, length in zip(offsets, code.lengths, strict=True)]
+    dead_ends = {
+        at for at, x in enumerate(steps) if x.flow == "call" and _NEVER_RETURNS.search(x.text)
+    }
     starts = [
         at
         for at in range(len(steps))
         if not at
         or steps[at - 1].flow not in ("next", "call")
+        or at - 1 in dead_ends
         or offsets[at] in targets
         or offsets[at] != ends[at - 1]
     ]
@@ -28,7 +38,8 @@ def flow_graph(code: Code, steps: Sequence[Described]) -> FlowGraph:
     blocks = []
     for start, stop in pairwise([*starts, len(steps)]):
         last = steps[stop - 1]
-        following = [ends[stop - 1]] if last.flow in ("next", "branch", "call") else []
+        goes_on = last.flow in ("next", "branch", "call") and stop - 1 not in dead_ends
+        following = [ends[stop - 1]] * goes_on
         following += [last.target] if last.target is not None and last.flow != "call" else []
         successors = tuple(dict.fromkeys(numbers[at] for at in following if at in numbers))
         is_padding = all(map(_is_padding, steps[start:stop]))

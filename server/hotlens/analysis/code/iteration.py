@@ -54,6 +54,8 @@ class Iteration:
     frame: frozenset[str]
     #: The places in the frame whose address the function takes, by register and distance.
     taken: frozenset[tuple[str, int]] = frozenset()
+    #: Whether the function uses the last register that calls preserve, as only optimised code does.
+    has_used_all_registers: bool = False
 
     @cached_property
     def exits(self) -> list[int]:

@@ -34,6 +34,8 @@ _EVENTS: dict[CauseName, tuple[re.Pattern[str], int]] = {
     "mispredictions": (re.compile(r"(?i)branch-misses|br_mis|^B[ci]m$"), 12),
 }
 _INTRINSIC = re.compile(r"\b(_mm(256|512)?_\w+|v\w+_[fsu](8|16|32|64)|sv\w+_[xmz])\s*\(")
+_LAST_REGISTER = re.compile(r"^push r15|^st\w+ .*\bx28\b")
+_HASH_TABLE = re.compile(r"/(hashtable(_policy)?\.h|__hash_table):")
 _FRAME_POINTER = re.compile(r"mov (rbp),rsp|(?:mov|add) (x29), sp\b.*")
 
 
@@ -86,6 +88,11 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
             each.iteration, each.listing.architecture, each.listing.kind == "jit", each.bits, {}
         )
         evidence.callees, evidence.has_intrinsics = callees, _has_intrinsics(each)
+        evidence.hashing = [
+            at
+            for at in each.iteration.of_kind("divide")
+            if _HASH_TABLE.search(each.listing.instructions[at].library_line)
+        ]
         if columns and own[number, counter] >= _ENOUGH_SAMPLES:
             evidence.costs, evidence.has_callees = by_instruction[number], has_callees
         if columns and (direct := total[number, 0] - in_children[each]) > 0:
@@ -111,12 +118,13 @@ def _loops_of(listing: Listing, index: int, *, is_own_code: bool) -> list[_Found
     taken = frozenset(
         step[1:] for step in steps if step and step[1] in frame and step[0] not in frame
     )
+    is_full = bool(flow.loops) and any(_LAST_REGISTER.search(x.text) for x in listing.instructions)
     innermost = {block: n for n, loop in enumerate(flow.loops) for block in loop.blocks}
     for number, loop in enumerate(flow.loops):
         blocks = in_running_order(flow, loop, [n for n in loop.blocks if innermost[n] == number])
         indexes = [at for n in blocks for at in range(flow.blocks[n].start, flow.blocks[n].stop)]
         operations = {at: read(listing.instructions[at].text) for at in indexes}
-        iteration = Iteration(flow, loop, blocks, operations, frame, taken)
+        iteration = Iteration(flow, loop, blocks, operations, frame, taken, is_full)
         parent = None if loop.parent is None else found[loop.parent]
         statement = statement_of(listing, iteration, is_own_code=is_own_code)
         found.append(_Found(listing, index, iteration, statement, parent, vector_bits(iteration)))

@@ -32,7 +32,8 @@ def scalar_cause(iteration: Iteration, *, is_jit: bool) -> Cause | None:
     reloads = _reloads_pointer(iteration)
     if not floats:
         is_computed = None in iteration.strides.values() and not _is_strided(iteration)
-        is_mapping = any(every[at].is_store for at in iteration.strides)
+        carried = {r for at in users for r in every[at].writes} & iteration.live - {FLAGS}
+        is_mapping = not carried and any(every[at].is_store for at in users & {*iteration.strides})
         has_choices = branches and not (is_mapping and set(branches) <= set(iteration.exits))
         if has_choices or indirect or is_jit or len(every) > _LONGEST_INTEGER:
             return None
@@ -62,6 +63,8 @@ def _obstacle(
             (k for k, p in _RARE_CALLS.items() if all(p.match(x.callee) for x in calls)), ""
         )
     if not users.isdisjoint(iteration.exits):
+        if not set(branches) <= set(iteration.exits):
+            return ""
         stores = any(each.is_store for each in every.values())
         is_downwards = any((stride or 0) < 0 for stride in iteration.strides.values())
         if stores and is_downwards and all(each.kind == "compare" for each in floats):

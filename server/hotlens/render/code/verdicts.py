@@ -94,6 +94,10 @@ _WORDS: dict[tuple[str, str], tuple[str, str]] = {
         "It waits for {divisions}",
         "if the values fit a double exactly, divide them as vectors of doubles",
     ),
+    ("division", "buckets"): (
+        "It waits for {divisions} by a hash table's number of buckets",
+        "use a table whose size is a power of two, which masks in place of dividing",
+    ),
     ("division", "chained"): ("It waits for {divisions} before it can start the next", _INTERLEAVE),
     ("division", "root"): (
         "It waits for the divider to take a root (`{subject}`{at_it})",
