@@ -21,7 +21,7 @@ def list_code(selected: SelectedFacts, code: Code, index: int, syntax: Syntax) -
         selected.instruction_costs.get(index, {}),
     )
     columns = [i for i, metric in enumerate(costs.metrics) if metric.role != "size"]
-    zeros = np.zeros(len(costs.metrics), np.int64)
+    zeros, none = np.zeros(len(costs.metrics), np.int64), (0,) * len(columns)
     origins = [_origins(files, stack) for stack in code.stacks] + [((), "")]
     named = {line.file for stack in code.stacks for line in stack} - files.withheld
     steps = describe(code, syntax) if code.offsets else []
@@ -36,7 +36,7 @@ def list_code(selected: SelectedFacts, code: Code, index: int, syntax: Syntax) -
                 text=described.text,
                 frames=frames,
                 library_line=library_line,
-                values=tuple(sampled.get(offset, zeros)[columns].tolist()),
+                values=tuple(sampled[offset][columns].tolist()) if offset in sampled else none,
                 target=described.target if described.flow != "call" else None,
                 ptx=code.ptx[at] if code.ptx and code.texts else "",
             )
