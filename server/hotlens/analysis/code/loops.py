@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hotlens.analysis.attribution import attribute, self_keys
+from hotlens.analysis.code.callees import callees_of
+from hotlens.analysis.code.calls import hot_calls
 from hotlens.analysis.code.causes import Evidence, causes_of, spills_of
 from hotlens.analysis.code.iteration import ARITHMETIC, Iteration, in_running_order, vector_bits
 from hotlens.analysis.code.listing import list_code
@@ -20,6 +22,7 @@ from hotlens.model.columns import Ragged
 from hotlens.model.listings import Listing
 from hotlens.model.loops import Cause, CauseName, Loops, MachineLoop, Role
 from hotlens.model.metrics import samples_column
+from hotlens.source.text import split_lines
 
 #: With fewer samples in a loop, their spread over its instructions says nothing.
 _ENOUGH_SAMPLES = 20
@@ -30,7 +33,10 @@ _EVENTS: dict[CauseName, tuple[re.Pattern[str], int]] = {
     "cache-misses": (re.compile(r"(?i)cache-misses|LLC-\w+-misses|l3_miss|^DLm[rw]$"), 40),
     "mispredictions": (re.compile(r"(?i)branch-misses|br_mis|^B[ci]m$"), 12),
 }
-_FRAME_POINTERS = {"mov rbp,rsp": "rbp", "mov x29, sp": "x29"}
+_INTRINSIC = re.compile(r"\b(_mm(256|512)?_\w+|v\w+_[fsu](8|16|32|64)|sv\w+_[xmz])\s*\(")
+_LAST_REGISTER = re.compile(r"^push r15|^st\w+ .*\bx28\b")
+_HASH_TABLE = re.compile(r"/(hashtable(_policy)?\.h|__hash_table):")
+_FRAME_POINTER = re.compile(r"mov (rbp),rsp|(?:mov|add) (x29), sp\b.*")
 
 
 @dataclass(eq=False)
@@ -52,6 +58,7 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
     """``codes`` come with their indexes in the selection. Others, with -1, were not sampled."""
     found: list[_Found] = []
     sources: dict[str, str] = {}
+    sampled: dict[int, Listing] = {}
     mapped = selected.placement.files.mapped
     for index, code in codes:
         if code.architecture in READERS and code.offsets and code.data:
@@ -59,21 +66,20 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
             is_own = code.kind == "jit" or bool(code.definition and code.definition.file in mapped)
             found += _loops_of(listing, index, is_own_code=is_own)
             sources |= listing.sources
+            sampled |= {index: listing} if index >= 0 and is_own else {}
     costs = selected.costs
     columns = [at for at, metric in enumerate(costs.metrics) if metric.has_share]
     result = Loops(sources=sources, metrics=[costs.metrics[at] for at in columns])
     result.has_code = any(code.architecture in READERS for _, code in codes)
     result.wholes = tuple(selected.wholes[columns].tolist())
+    callees = callees_of(selected, columns[0] if columns else None)
+    result.calls = hot_calls(selected, sampled, callees, columns) if columns else []
     if not found:
         return result
     own, total, by_instruction = _measure(selected, found, columns)
     has_callees = any(g.meaning == "stack" and (g.stacks.lengths() > 1).any() for g in costs.groups)
     counter = samples_column(result.metrics) or 0
-    sizes = {
-        short_name(code.name): len(code.offsets)
-        for code in selected.facts.codes
-        if code.definition and code.definition.file in mapped
-    }
+    with_loops = {short_name(each.listing.name) for each in found}
     in_children: dict[_Found | None, int] = defaultdict(int)
     for number, each in enumerate(found if columns else ()):
         in_children[each.parent] += total[number, 0]
@@ -81,11 +87,20 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
         evidence = Evidence(
             each.iteration, each.listing.architecture, each.listing.kind == "jit", each.bits, {}
         )
-        evidence.sizes = sizes
+        evidence.callees, evidence.has_intrinsics = callees, _has_intrinsics(each)
+        evidence.hashing = [
+            at
+            for at in each.iteration.of_kind("divide")
+            if _HASH_TABLE.search(each.listing.instructions[at].library_line)
+        ]
         if columns and own[number, counter] >= _ENOUGH_SAMPLES:
             evidence.costs, evidence.has_callees = by_instruction[number], has_callees
         if columns and (direct := total[number, 0] - in_children[each]) > 0:
-            evidence.share_in_other_loops = 1 - own[number, 0] / direct
+            called = (op.callee.removesuffix("@plt") for op in each.iteration.operations.values())
+            if has_callees or not with_loops.isdisjoint(called):
+                evidence.share_in_other_loops = 1 - own[number, 0] / direct
+            else:  # A call graph gives a call's cost, but not where below it that lies.
+                evidence.cost_of_calls = int(direct - own[number, 0])
         loop = _described(each, evidence)
         loop.self, loop.total = tuple(own[number].tolist()), tuple(total[number].tolist())
         loop.causes[:0] = _events(result, loop)
@@ -96,19 +111,20 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
 
 def _loops_of(listing: Listing, index: int, *, is_own_code: bool) -> list[_Found]:
     flow, read, found = listing.flow, READERS[listing.architecture], list[_Found]()
-    pointers = (_FRAME_POINTERS.get(each.text) for each in listing.instructions[:32])
-    frame = frozenset({"rsp", "sp", *filter(None, pointers)})
+    pointers = (_FRAME_POINTER.fullmatch(each.text) for each in listing.instructions[:32])
+    frame = frozenset({"rsp", "sp", *(found[1] or found[2] for found in pointers if found)})
     texts = (each.text for each in listing.instructions if flow.loops)
     steps = (read(text).step for text in texts if any(name in text for name in frame))
     taken = frozenset(
         step[1:] for step in steps if step and step[1] in frame and step[0] not in frame
     )
+    is_full = bool(flow.loops) and any(_LAST_REGISTER.search(x.text) for x in listing.instructions)
     innermost = {block: n for n, loop in enumerate(flow.loops) for block in loop.blocks}
     for number, loop in enumerate(flow.loops):
         blocks = in_running_order(flow, loop, [n for n in loop.blocks if innermost[n] == number])
         indexes = [at for n in blocks for at in range(flow.blocks[n].start, flow.blocks[n].stop)]
         operations = {at: read(listing.instructions[at].text) for at in indexes}
-        iteration = Iteration(flow, loop, blocks, operations, frame, taken)
+        iteration = Iteration(flow, loop, blocks, operations, frame, taken, is_full)
         parent = None if loop.parent is None else found[loop.parent]
         statement = statement_of(listing, iteration, is_own_code=is_own_code)
         found.append(_Found(listing, index, iteration, statement, parent, vector_bits(iteration)))
@@ -125,16 +141,29 @@ def _loops_of(listing: Listing, index: int, *, is_own_code: bool) -> list[_Found
     return [each for each in found if each.statement or listing.kind == "jit"]
 
 
+def _has_intrinsics(found: _Found) -> bool:
+    if not (found.bits and (statement := found.statement)):
+        return False
+    rows = split_lines(found.listing.sources.get(statement.file, ""))
+    return any(map(_INTRINSIC.search, rows[statement.line - 1 : statement.last_line]))
+
+
 def _assign_roles(copies: list[_Found]) -> None:
     """Tell apart the machine loops of one statement."""
 
     def work(each: _Found) -> int:
         return len(each.iteration.from_data[0] & each.iteration.of_kind(*ARITHMETIC, "move").keys())
 
+    def is_unrolled(long: _Found, short: _Found) -> bool:
+        if work(long) and work(short):
+            return work(long) >= 2 * work(short)
+        floats = [sum(x.is_float for x in y.iteration.operations.values()) for y in (long, short)]
+        return floats[0] >= 2 * floats[1] > 0
+
     for each in copies if len(copies) > 1 else ():
         for other in copies:
             is_wider = other.bits > each.bits
-            if is_wider or (other.bits == each.bits and work(other) >= 2 * work(each) > 0):
+            if is_wider or (other.bits == each.bits and is_unrolled(other, each)):
                 if _leads_to(other, each) or _leads_to(each, other):
                     each.role = "remainder"
                 elif is_wider and not each.bits and each.role == "main":
@@ -176,7 +205,9 @@ def _weigh_remainder(copies: list[_Found], every: list[_Found]) -> None:
     whole = cost(loose) + sum(cost(each.charged) for each in copies)
     if outside >= max(_ENOUGH_SAMPLES, _REMAINDER_SHARE * whole):
         holder = max([*tails, *mains], key=lambda each: cost(each.charged))
-        holder.remainder = Cause("remainder", count=mains[0].bits, share=outside / whole)
+        # A compiler may use the remainder as its fallback too.
+        kind = "or fallback" if outside >= 0.95 * whole else ""
+        holder.remainder = Cause("remainder", kind, count=mains[0].bits, share=outside / whole)
         holder.charged |= loose
         if parent:
             parent.charged -= loose
