@@ -4,7 +4,10 @@ import mmap
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+import numpy as np
+
 from hotlens.binary.dwarf.encoding import DAMAGE
+from hotlens.binary.dwarf.line_columns import line_columns
 from hotlens.binary.dwarf.units import DwarfFile
 from hotlens.binary.elf import Elf, ElfError
 
@@ -33,6 +36,6 @@ def addresses_in_files(elf: Elf, is_wanted: Callable[[str], bool]) -> Iterator[i
         with suppress(*DAMAGE):
             if table := unit.line_table:
                 files = {n for n, f in enumerate(table.files()) if f.path and is_wanted(f.path)}
-                for rows in table.sequences() if files else ():
-                    pairs = zip(rows.addresses, rows.files, strict=True)
-                    yield from (address for address, file in pairs if file in files)
+                if files:
+                    rows = line_columns(table)
+                    yield from np.unique(rows.address[np.isin(rows.file, list(files))]).tolist()

@@ -35,6 +35,7 @@ SKIPPED_SUFFIXES = tuple(
     rlib rmeta pch gch pcm bc ll dwo gcno cmake make mk ninja am ac m4 md rst html htm css svg
     xml yml yaml toml ini cfg lock tex png jpg jpeg gif ico webp pdf mp3 mp4 wav ttf woff woff2
     zip whl vsix deb rpm npy npz pt onnx safetensors swp
+    sln vcxproj filters props wixproj wxs wxl pem crt icns nib plist psd rtf au aiff
     """.split()
 )
 #: A quick scan opens this many files besides those with a recording's usual name, and none in a

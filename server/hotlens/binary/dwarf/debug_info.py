@@ -20,7 +20,7 @@ from hotlens.binary.dwarf.units import Unit
 from hotlens.binary.elf import Elf
 from hotlens.binary.names import MANGLED, demangle
 from hotlens.model import limits
-from hotlens.model.columns import changes
+from hotlens.model.columns import changes, distinct
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
 from hotlens.model.stack_table import TableBuilder
@@ -108,8 +108,10 @@ class DebugInfo:
                     i for i, f in enumerate(table.files()) if f.path and is_wanted_file(f.path)
                 }
                 if files:
-                    addresses.update(self._rows_of_line(table, files, line))
-                    addresses.update(_calls_at_line(self._whole(unit), files, line))
+                    rows = line_columns(table)
+                    addresses.update(rows.starts_of(files, line, self._file.live))
+                    starts = distinct(rows.address)
+                    addresses.update(_calls_at_line(self._whole(unit), starts, files, line))
         return addresses
 
     def declarations(self) -> Iterator[tuple[str, SourceLine]]:
@@ -243,14 +245,6 @@ class DebugInfo:
         live = self._file.live
         return (rows for rows in table.sequences() if rows.addresses and rows.addresses[0] in live)
 
-    def _rows_of_line(self, table: LineTable, files: set[int], line: int) -> Iterator[int]:
-        for rows in self._live_sequences(table):
-            if line in rows.lines:
-                ends = [*rows.addresses[1:], rows.end]
-                for row in zip(rows.addresses, ends, rows.files, rows.lines, strict=True):
-                    if row[3] == line and row[2] in files and row[0] < row[1]:
-                        yield row[0]
-
     def _report_damage(self) -> None:
         cause = (
             "some lines are missing, because its debug information is damaged or of an unknown kind"
@@ -320,11 +314,12 @@ def _is_definition(shape: dw.Abbreviation) -> bool:
     return shape.tag == dw.TAG_SUBPROGRAM and dw.AT_DECLARATION not in shape.forms
 
 
-def _is_inlined_code(shape: dw.Abbreviation) -> bool:
-    return shape.tag == dw.TAG_INLINED_SUBROUTINE and shape.has_addresses
-
-
-def _calls_at_line(unit: Unit, files: set[int], line: int) -> Iterator[int]:
-    for shape, values, _ in unit.entries(_is_inlined_code, is_thorough=True):
-        if values.get(dw.AT_CALL_LINE) == line and values.get(dw.AT_CALL_FILE) in files:
-            yield from (start for start, _ in unit.ranges(shape, values))
+def _calls_at_line(unit: Unit, starts: np.ndarray, files: set[int], line: int) -> list[int]:
+    """Return those of the rows' ascending addresses that lie in a call inlined at a line."""
+    scopes, owners = find_scopes(unit, starts)
+    is_within: list[bool] = []
+    for _, parent, _, file, called_at in scopes:
+        is_within.append(
+            parent >= 0 and (is_within[parent] or (called_at == line and file in files))
+        )
+    return list(starts[np.array([*is_within, False])[owners]].tolist())

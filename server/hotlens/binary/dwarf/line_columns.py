@@ -64,6 +64,14 @@ class LineColumns(NamedTuple):
             left, turn = left[goes_on], turn[goes_on] + 1
         return rows
 
+    def starts_of(self, files: set[int], line: int, live: range) -> list[int]:
+        """Return the addresses of a line's rows that cover any code."""
+        is_live = self.is_placed & (self.first >= live.start) & (self.first < live.stop)
+        ends, has_rows = np.roll(self.address, -1), self.n_rows > 0
+        ends[np.cumsum(self.n_rows)[has_rows] - 1] = self.end[has_rows]
+        is_wanted = np.repeat(is_live, self.n_rows) & (self.line == line) & (self.address < ends)
+        return list(self.address[is_wanted & np.isin(self.file, list(files))].tolist())
+
     def _keys(self, sequences: np.ndarray, addresses: np.ndarray) -> np.ndarray:
         distances = np.minimum(addresses - self.first[sequences], _FARTHEST).view(np.int64)
         return np.asarray(sequences << _DISTANCE_BITS | distances)

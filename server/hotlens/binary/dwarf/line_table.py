@@ -78,6 +78,7 @@ class LineTable:
         self._files: list[dict[int, Any] | int] = []
         self._layouts: list[tuple[list[int], Layout]] = []
         self._resolved: dict[int, SourceFile] = {}
+        self._folders: dict[int, str] = {}
         (self._read_names if version >= 5 else self._read_old_names)(position)
         #: `perf inject --jit` lists no files, and defines them as its program goes.
         self.defines_files = version < 5 and len(self._files) == 1
@@ -239,7 +240,9 @@ class LineTable:
         if not (name := self._name(entry := self._entry(self._files[index], 1), 1)):
             return SourceFile("")
         folder_index = entry.get(_DIRECTORY, 0)
-        folder = self._name(self._entry(self._directories[folder_index], 0), 0)
+        if (folder := self._folders.get(folder_index)) is None:
+            folder = self._name(self._entry(self._directories[folder_index], 0), 0)
+            self._folders[folder_index] = folder
         # In DWARF 5 the first directory is the compiler's, which may itself be relative.
         is_whole = self._encoding.version >= 5 and folder_index == 0 and folder
         path = _joined("" if is_whole else self._directory, folder, name)
