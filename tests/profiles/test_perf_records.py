@@ -227,6 +227,19 @@ def test_compressed_records_may_be_cut_anywhere(facts_of):
     assert not facts.problems
 
 
+@pytest.mark.parametrize(("last_size", "severity"), [(65_527, "note"), (65_000, "partial")])
+def test_a_block_that_perf_left_unwritten_is_no_damage(facts_of, last_size, severity):
+    inner, data, draw = PerfData(), with_program(), random.Random(1)
+    for time in range(10):
+        inner.sample(2 + time, 7, 0x5010, [USER, 0x5010], more=draw.randbytes(16_000))
+    stream = zstd.ZstdCompressor()
+    packed = stream.compress(b"".join(inner.records), stream.FLUSH_BLOCK)
+    data.record(81, packed[:last_size])
+    facts = facts_of(data)
+    assert stacks(facts) == {"app+2010": 4}
+    assert [problem.severity for problem in facts.problems] == [severity]
+
+
 def test_a_gzipped_file_keeps_its_build_ids(facts_of):
     whole = (DATA / "perf-cpp/perf.data").read_bytes()
     assert facts_of(gzip.compress(whole, 1)).frames == facts_of(whole).frames

@@ -28,6 +28,14 @@ int main(int argc, char **argv) {
     return argc > 2;
 }
 """
+NOISE = """\
+#include <time.h>
+int main(void) {
+    volatile unsigned long noise[2048], x = 1;
+    while (clock() < 200000)
+        for (int i = 0; i < 100 * 2048; i++) noise[i % 2048] = x = x * 6364136223846793005 + 1;
+}
+"""
 SCRIPT = """\
 function spin(n) {
   let x = 1;
@@ -106,6 +114,19 @@ def test_a_long_run_is_thinned_and_keeps_its_weight(root, perf, monkeypatch):
     assert recorded.path.stat().st_mode & 0o777 == 0o600
     (status,) = ask(root, "status")["recordings"]
     assert status["state"] == "ok"
+    assert [metric["total"] for metric in status["metrics"]] == [sum(periods), len(periods)]
+
+
+def test_stacks_that_do_not_compress_give_a_whole_file_that_perf_reads(root, perf):
+    """perf 6.1 refuses a record that finishes no block, and leaves its last block unwritten."""
+    (root / "noise.c").write_text(NOISE)
+    subprocess.run([program("gcc"), "-g", "-O1", "noise.c", "-o", "noise"], cwd=root, check=True)
+    recorded = record_profile([f"{root}/noise"], Sampling(event="cpu-clock"), root)
+    script = [perf, "script", "-i", recorded.path, "-F", "period"]
+    periods = list(map(int, subprocess.check_output(script, text=True).split()))
+    assert set(periods) == {10**9 // 999}
+    (status,) = ask(root, "status")["recordings"]
+    assert "inside a record" not in status["message"]
     assert [metric["total"] for metric in status["metrics"]] == [sum(periods), len(periods)]
 
 

@@ -1,5 +1,6 @@
 """Running a program under ``perf record``."""
 
+import math
 import os
 import re
 import select
@@ -73,7 +74,7 @@ class Recorder:
     ) -> int:
         """Record, and return the command's status. A function for ``stdout`` reads it all."""
         arguments = [_PERF, *self.arguments, "-o", str(output), "--", *command]
-        thinner = Thinner(output, self.limit) if self.limit else None
+        thinner = Thinner(output, self.limit or math.inf) if "-z" in self.arguments else None
         # The file holds stack memory. perf keeps the mode of one that is there.
         output.touch(0o600)
         output.chmod(0o600)

@@ -2,8 +2,11 @@
 
 perf's own ``--max-size`` kills the program. Here, each time the samples outgrow the limit, every
 second one is dropped and the others weigh double, so that all parts of the run keep their shares.
+
+A file with blocks that span records is written anew too, whole: perf cannot read some of its own.
 """
 
+import math
 import mmap
 import os
 import struct
@@ -18,7 +21,7 @@ from typing import BinaryIO
 from hotlens.formats._input import zstd
 from hotlens.formats.perf.events import PERIOD, Event
 from hotlens.formats.perf.header import Header, read_header
-from hotlens.formats.perf.records import BATCH_BYTES, COMPRESSED, batches
+from hotlens.formats.perf.records import BATCH_BYTES, COMPRESSED, FULL_RECORD, batches
 from hotlens.formats.perf.samples import split_by_event
 from hotlens.model.problems import HotlensError
 
@@ -29,7 +32,7 @@ _BLOCK_BYTES = 60_000
 
 
 class Thinner:
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, path: Path, limit: float) -> None:
         #: One of so many samples is kept.
         self.factor = 1
         self.failure = ""
@@ -50,9 +53,11 @@ class Thinner:
     def _follow(self) -> None:
         while not self._has_ended.wait(0.2) and not self._is_large():
             pass
+        if not self._path.is_file():
+            return
         try:
-            if self._is_large():
-                with self._path.open("r+b", buffering=0) as file:
+            with self._path.open("r+b", buffering=0) as file:
+                if self._is_large() or _has_spanning_blocks(file):
                     self._replace(file)
         except (OSError, HotlensError) as error:
             self.failure = str(error)
@@ -62,10 +67,12 @@ class Thinner:
 
     def _replace(self, file: BinaryIO) -> None:
         header = read_header(file, [])
-        if not all(event.word_of(PERIOD) for event in header.events):
+        self.factor = 2 if self._is_large() else 1
+        if self.factor > 1 and not all(event.word_of(PERIOD) for event in header.events):
+            self.factor = 1
             return
-        kept, limit = _Kept(self._path, header, _start(file, header)), self._limit
-        self.factor = 2
+        kept = _Kept(self._path, header, _start(file, header))
+        limit = self._limit if self.factor > 1 else math.inf
         for records in _thinned(self._pieces(file, header.start), header, lambda: self.factor):
             kept.add(records)
             if kept.size() > limit:
@@ -152,6 +159,19 @@ def _thinned(pieces: Iterator[bytes], header: Header, factor: Callable[[], int])
                 records.append((at, bytes(sample)))
             seen[event] += len(starts)
         yield b"".join(record for _, record in sorted(records))
+
+
+def _has_spanning_blocks(file: BinaryIO) -> bool:
+    """Say no for a file that perf did not finish."""
+    with suppress(struct.error):
+        at, size = struct.unpack("=QQ", os.pread(file.fileno(), 16, 40))
+        end = at + size
+        while at < end:
+            kind, _, size = struct.unpack("=IHH", os.pread(file.fileno(), 8, at))
+            if kind in COMPRESSED and size >= FULL_RECORD:
+                return True
+            at += size or end
+    return False
 
 
 def _start(file: BinaryIO, header: Header) -> bytes:

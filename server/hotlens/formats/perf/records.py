@@ -22,6 +22,8 @@ _LARGE_SAMPLE = 2048
 _SAMPLE, _TRACING_DATA, _FINISHED_ROUND, AUXTRACE = 9, 66, 68, 71
 #: The first kind of record of ``perf record -z``, and the one with a length.
 COMPRESSED = (81, 83)
+#: perf fills a record only with a block that goes on in the next, and may never write that one.
+FULL_RECORD = 0xFFF0
 _LAST_KIND = 255
 #: The decompressor fills this much without growing its buffer.
 _PIECE_BYTES = 1 << 15
@@ -46,13 +48,14 @@ def batches(
 ) -> Iterator[Batch]:
     """Yield the records of one file, those inside ``perf record -z``'s zstd stream too."""
     outer, inner = _Splitter(order), _Splitter(order)
-    stream = _Unpacker(size)
+    stream, is_full = _Unpacker(size), False
     try:
         for piece in pieces:
             for batch in outer.split([piece]):
                 yield batch
                 for kind, _, record in batch.others:
                     if kind in COMPRESSED:
+                        is_full = len(record) >= FULL_RECORD
                         for unpacked in stream.add(_payload(kind, record, order)):
                             yield from inner.split(unpacked)
         fault = "the file ends inside a record" if outer.is_inside_record else ""
@@ -62,7 +65,10 @@ def batches(
         yield from inner.split(stream.take())
     except _Damage as damage:
         fault = str(damage)
-    if fault or inner.is_inside_record:
+    if not fault and is_full and inner.is_inside_large_sample:
+        cause = "perf -z did not write the end of its last block, which holds a few samples"
+        problems.append(Problem(cause, severity="note"))
+    elif fault or inner.is_inside_record:
         cause = f"{fault or 'the data ends inside a record'}, so later samples are missing"
         problems.append(Problem(cause, "copy the file again, or record again"))
 
@@ -82,6 +88,11 @@ class _Splitter:
     @property
     def is_inside_record(self) -> bool:
         return bool(self._rest or self._skip)
+
+    @property
+    def is_inside_large_sample(self) -> bool:
+        kind, size = self._header.unpack_from(self._rest.ljust(8, b"\0"))
+        return bool(kind == _SAMPLE and size >= _LARGE_SAMPLE)
 
     def split(self, pieces: list[bytes]) -> Iterator[Batch]:
         data = memoryview(b"".join([self._rest, *pieces]))
