@@ -142,7 +142,7 @@ class Unplaced(Struct, frozen=True, array_like=True):
 
     name: str
     reason: Literal["outside", "withheld", "unresolved"]
-    #: What the recording lacks for it, if it is unresolved.
+    #: What the recording lacks for it, if it is unresolved or on line 0.
     lack: str
     self: Values
     tasks: TaskStatistics | None = None

@@ -37,6 +37,7 @@ from hotlens.model.spans import Tasks, TimedCalls, TracedCalls
 
 #: In place of the site that says why a stack reached no line.
 _OUTSIDE, _WITHHELD = -1, -2
+_LINE_ZERO = "the compiler gave its instructions no line"
 _MOSTLY_WORK = 0.95
 
 
@@ -206,7 +207,10 @@ def _unplaced(selected: SelectedFacts, pair: int) -> Unplaced:
     site, cause = selected.site(pair >> 32), (pair & 0xFFFFFFFF) + _WITHHELD
     name = site.function or os.path.basename(site.module) or "[unknown]"
     if cause == _OUTSIDE:
-        return Unplaced(name, "outside", "", (), waiting=waiting_in(site))
+        is_own = site.code >= 0 and any(
+            x.file in selected.placement.files.mapped for x in site.lines
+        )
+        return Unplaced(name, "outside", _LINE_ZERO * is_own, (), waiting=waiting_in(site))
     if cause == _WITHHELD:
         return Unplaced(name, "withheld", "", ())
     return Unplaced(name, "unresolved", selected.site(cause).unresolved, ())

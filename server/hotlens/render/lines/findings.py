@@ -40,6 +40,6 @@ def worded(finding: findings.Finding) -> Iterable[Note]:
 
 
 def reason_of(unplaced: Unplaced) -> str:
-    if unplaced.reason == "outside":
+    if unplaced.reason == "outside" and not unplaced.lack:
         return waiting_label(unplaced.waiting) if unplaced.waiting else "outside the workspace"
     return unplaced.lack or "its source is ambiguous or has changed"
