@@ -5,6 +5,8 @@ from itertools import permutations
 
 import pytest
 
+from hotlens.source import keys
+from hotlens.source.comments import code_of
 from hotlens.source.matching import LineMap
 from tests.support import DATA, table
 
@@ -163,3 +165,38 @@ def test_a_copy_kept_beside_an_edited_function_takes_none_of_its_lines():
     new, _ = twins("a.py", ["solve", "solve_slowly"])
     matched = LineMap(old, new.replace("work(i)", "work(i + 1)", 1), "a.py")
     assert matched.forward(before["solve"]) == (before["solve"], True)
+
+
+NESTED = """\
+int decode(int bits) {
+    do {
+        if (bits < 15) {
+            hold += *in++ << bits;
+        }
+        if (op) {
+            if (bits < 15) {
+                hold += *in++ << bits;
+            }
+        }
+    } while (in < last);
+    return finish(hold, bits);
+}
+"""
+
+
+@pytest.mark.parametrize("edit", ["", "  log();\n"])
+def test_another_style_keeps_twins_apart_and_heads_unedited(edit):
+    restyled = NESTED.replace("    ", "  ").replace("int decode(", "int\ndecode (")
+    matched = LineMap(NESTED, restyled.replace("  return", f"{edit}  return"), "a.c")
+    assert [matched.forward(line) for line in (1, 4, 8)] == [(1, False), (5, False), (9, False)]
+    assert not matched.has_edits(2, 11) and matched.has_edits(1, 13) == bool(edit)
+
+
+@pytest.mark.parametrize("file", ["a.c", "a.py", "a.js", "a.go", "a.f90", "a.asm", "a.txt"])
+def test_a_text_is_lexed_in_pieces_as_it_is_whole(file, monkeypatch):
+    monkeypatch.setattr(keys, "_PIECE_LINES", 2)
+    words = ["/*", "*/", "//", "#", "!", ";", "`", '"', "'", '"""', 'R"(', ')"', "\\", "a", " "]
+    draw = random.Random(0)
+    for _ in range(500):
+        text = "".join(draw.choices([*words, *"\n" * 8], k=40))
+        assert keys.keyed(text, file).code == code_of(text, file).split("\n")

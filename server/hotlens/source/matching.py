@@ -1,6 +1,7 @@
 """Matching the lines of two versions of a file.
 
-Lines are compared without white space and comments. Equal lines pair first; then, within what
+Lines are compared without white space and comments. Code that is only laid out anew pairs by its
+characters. Elsewhere equal lines pair first; then, within what
 changed, lines that were only wrapped differently; then moved lines; then lines that resemble each
 other. All this is done within each function or loop that both versions have before it is done
 across the file, so that a line is not taken for its twin in another function.
@@ -13,9 +14,8 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from hotlens.source.comments import code_of
+from hotlens.source.keys import keyed
 from hotlens.source.scopes import shared_scopes
-from hotlens.source.text import split_lines
 
 #: How far ahead a wrapped or edited line's partner is looked for.
 _WINDOW = 40
@@ -24,6 +24,8 @@ _LEAST_SIMILARITY = 0.6
 _TELLING_LENGTH = 6
 #: rapidfuzz takes a line of one character for its code point, so marks lie beyond those.
 _FIRST_MARK = 1 << 21
+#: Takes out what a formatter adds and drops.
+_LAYOUT = str.maketrans("", "", "{},")
 
 
 class Match(NamedTuple):
@@ -37,13 +39,6 @@ class _Block(NamedTuple):
     new: range
 
 
-class _Text(NamedTuple):
-    #: The lines less their comments.
-    code: list[str]
-    #: What is compared: a line's code or, if it has none, its comment.
-    keys: list[str]
-
-
 class LineMap:
     """Where each line of an old text is in a new one. The file's name tells what a comment is."""
 
@@ -53,8 +48,8 @@ class LineMap:
         self._forward: list[int] = []
         self._edited: set[int] = set()
         if not self._is_same:
-            self._old_code, self._old = _text(old, file)
-            self._new_code, self._new = _text(new, file)
+            self._old_code, self._old_bare, self._old = keyed(old, file)
+            self._new_code, self._new_bare, self._new = keyed(new, file)
             self._match()
 
     def forward(self, line: int) -> Match | None:
@@ -75,6 +70,17 @@ class LineMap:
             found.append(at)
         return found
 
+    def has_edits(self, first: int, last: int) -> bool:
+        """Tell whether the code of some old lines has changed, or has had code put into it."""
+        if self._is_same:
+            return False
+        kept = [match for line in range(first, last + 1) if (match := self.forward(line))]
+        if not kept:
+            return True
+        old = "".join(self._old_bare[first - 1 : last])
+        new = "".join(self._new_bare[min(kept).line - 1 : max(kept).line])
+        return old.translate(_LAYOUT) not in new.translate(_LAYOUT)
+
     def _match(self) -> None:
         from rapidfuzz.distance import Postfix, Prefix
 
@@ -87,18 +93,44 @@ class LineMap:
         self._is_settled = bytearray(len(self._old)), bytearray(len(self._new))
         start = Prefix.similarity(self._old, self._new)
         end = Postfix.similarity(self._old[start:], self._new[start:])
-        for old, new in shared_scopes(self._old_code, self._new_code, start, end):
+        whole = _Block(range(len(self._old)), range(len(self._new)))
+        if self._pair_reformatted(whole):
+            self._match_within(whole)
+            return
+        for old, new in shared_scopes(self._old_code, self._new_code, start, end, self._is_alike):
             olds, news = slice(old.start, old.stop), slice(new.start, new.stop)
             if self._old[olds] == self._new[news] and not any(self._is_taken[news]):
                 self._forward[olds], self._is_taken[news] = new, b"\1" * len(new)
             else:
+                self._pair_reformatted(_Block(old, new))
                 self._match_within(_Block(old, new))
             for i in old:
                 if (j := self._forward[i]) >= 0:
                     self._old_marks[i] = self._new_marks[j] = _FIRST_MARK + i
             for flags, lines in zip(self._is_settled, (old, new), strict=True):
                 flags[lines.start : lines.stop] = b"\1" * len(lines)
-        self._match_within(_Block(range(len(self._old)), range(len(self._new))))
+        self._match_within(whole)
+
+    def _is_alike(self, old: range, new: range) -> bool:
+        olds, news = self._old_bare[old.start : old.stop], self._new_bare[new.start : new.stop]
+        return "".join(olds) == "".join(news)
+
+    def _pair_reformatted(self, block: _Block) -> bool:
+        """Where only the layout has changed, a line goes to the one that has its first word."""
+        if not self._is_alike(*block):
+            return False
+        ends = list(accumulate(map(len, self._new_bare[block.new.start : block.new.stop])))
+        for j in block.new:
+            if self._new_bare[j]:
+                self._is_taken[j], self._new_marks[j] = True, _FIRST_MARK + len(self._old) + j
+        offset = 0
+        for i in block.old:
+            if code := self._old_bare[i]:
+                braces = len(code) - len(code.lstrip("{}") or code)
+                j = self._forward[i] = block.new.start + bisect_right(ends, offset + braces)
+                self._old_marks[i] = self._new_marks[j] = _FIRST_MARK + i
+                offset += len(code)
+        return True
 
     def _match_within(self, scope: _Block) -> None:
         blocks = [block for block in self._pair_equal(scope) if block.old or block.new]
@@ -225,15 +257,6 @@ class LineMap:
 @lru_cache(maxsize=32)
 def match_lines(old: str, new: str, file: str = "") -> LineMap:
     return LineMap(old, new, file)
-
-
-@lru_cache(maxsize=16)
-def _text(text: str, file: str) -> _Text:
-    text = "\n".join(split_lines(text)) if "\r" in text else text
-    code = code_of(text, file)
-    bare, whole = (each.replace(" ", "").replace("\t", "").split("\n") for each in (code, text))
-    # The space keeps a line in a block comment apart from the same line as code.
-    return _Text(code.split("\n"), [a or (b and f" {b}") for a, b in zip(bare, whole, strict=True)])
 
 
 def _is_telling(mark: str | int) -> bool:

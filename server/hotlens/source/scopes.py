@@ -11,6 +11,8 @@ _CONTINUES = re.compile(r"[{})\]]|else\b|end(?:do|if)?\b", re.IGNORECASE)
 #: Directives and labels stand at any depth.
 _UNINDENTED = re.compile(r"#|\w+:$")
 _CONTROL = re.compile(r"\W*(?:else)?(?:for|if|elif|while|switch|catch|func|function|return)?\W*")
+_TYPE = re.compile(r"[\w\s:<>,*&]*[\w>*&]")
+_NAME_FIRST = re.compile(r"[\w:~]+ ?\(")
 _SHORTEST_HEAD = 6
 _DEEPEST = 50
 
@@ -25,7 +27,11 @@ class _Scope:
 
 
 def shared_scopes(
-    old: Sequence[str], new: Sequence[str], same_start: int, same_end: int
+    old: Sequence[str],
+    new: Sequence[str],
+    same_start: int,
+    same_end: int,
+    is_same: Callable[[range, range], bool],
 ) -> Iterator[tuple[range, range]]:
     """Yield each one's lines in both texts; if it has changed, after those of its inner ones.
 
@@ -35,28 +41,38 @@ def shared_scopes(
     while start > 0 and not (start < same_start and _is_outermost_head(old[start])):
         start -= 1
     olds, news = (_scopes(lines, start, len(lines) - same_end) for lines in (old, new))
-    return _paired(olds, news, lambda a, b: old[a.start : a.stop] == new[b.start : b.stop])
+    return _paired(olds, news, is_same)
 
 
 def _paired(
-    olds: list[_Scope], news: list[_Scope], is_same: Callable[[_Scope, _Scope], bool]
+    olds: list[_Scope], news: list[_Scope], is_same: Callable[[range, range], bool]
 ) -> Iterator[tuple[range, range]]:
     while olds and news:
         for identity in (_whole_head, _name):
             before, after = _unique(olds, identity), _unique(news, identity)
             pairs = {scope: after[key] for key, scope in before.items() if key in after}
             for old, new in pairs.items():
-                if not is_same(old, new):
+                lines = range(old.start, old.stop), range(new.start, new.stop)
+                if not is_same(*lines):
                     yield from _paired(old.inner, new.inner, is_same)
-                yield range(old.start, old.stop), range(new.start, new.stop)
+                yield lines
             taken = {*pairs, *pairs.values()}
             olds, news = ([each for each in side if each not in taken] for side in (olds, news))
         # A class may have been renamed, or a namespace put around some functions.
-        least = min((scope.depth for scope in olds + news), default=0)
+        heads = [Counter(_whole_head(each.head) for each in _all(side)) for side in (olds, news)]
+        deeper = {head for head, count in heads[0].items() if head and count == 1 == heads[1][head]}
+        waiting = {each for each in olds + news if _whole_head(each.head) in deeper}
+        waiting = waiting if len(waiting) < len(olds + news) else set()
         olds, news = (
-            [part for each in side for part in (each.inner if each.depth == least else [each])]
+            [part for each in side for part in ([each] if each in waiting else each.inner)]
             for side in (olds, news)
         )
+
+
+def _all(scopes: list[_Scope]) -> Iterator[_Scope]:
+    for scope in scopes:
+        yield scope
+        yield from _all(scope.inner)
 
 
 def _is_outermost_head(line: str) -> bool:
@@ -72,6 +88,7 @@ def _scopes(lines: Sequence[str], start: int, stop: int) -> list[_Scope]:
             scope = heads.pop()
             scope.stop = last + 1
             if last > scope.start:
+                scope.start -= scope.start > start and _is_type(lines[scope.start - 1], scope)
                 heads[-1].inner.append(scope)
 
     for at in range(start, len(lines)):
@@ -87,6 +104,13 @@ def _scopes(lines: Sequence[str], start: int, stop: int) -> list[_Scope]:
         last = at
     close(0)
     return heads[0].inner
+
+
+def _is_type(line: str, scope: _Scope) -> bool:
+    """Tell whether the line before a function's name holds its type, as in GNU's style."""
+    shape = _shape(line)
+    is_wrapped = shape and shape[1] == scope.depth and _TYPE.fullmatch(shape[0])
+    return bool(is_wrapped and _NAME_FIRST.match(scope.head) and _name(scope.head))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -111,4 +135,8 @@ def _whole_head(line: str) -> str:
 def _name(line: str) -> str:
     """A function stays the same when its parameters or its type change."""
     name, bracket, _ = line.partition("(")
-    return name.split()[-1] if bracket and not _CONTROL.fullmatch("".join(name.split())) else ""
+    return (
+        name.split()[-1].lstrip("*&")
+        if bracket and not _CONTROL.fullmatch("".join(name.split()))
+        else ""
+    )
