@@ -22,6 +22,8 @@ _LARGE_SAMPLE = 2048
 _SAMPLE, _TRACING_DATA, _FINISHED_ROUND, AUXTRACE = 9, 66, 68, 71
 #: The first kind of record of ``perf record -z``, and the one with a length.
 COMPRESSED = (81, 83)
+#: What does not fit a compressed record of this size waits for more data, even at the end.
+_FULL_RECORD = 65_500
 _LAST_KIND = 255
 #: The decompressor fills this much without growing its buffer.
 _PIECE_BYTES = 1 << 15
@@ -46,13 +48,14 @@ def batches(
 ) -> Iterator[Batch]:
     """Yield the records of one file, those inside ``perf record -z``'s zstd stream too."""
     outer, inner = _Splitter(order), _Splitter(order)
-    stream = _Unpacker(size)
+    stream, is_full = _Unpacker(size), False
     try:
         for piece in pieces:
             for batch in outer.split([piece]):
                 yield batch
                 for kind, _, record in batch.others:
                     if kind in COMPRESSED:
+                        is_full = len(record) >= _FULL_RECORD
                         for unpacked in stream.add(_payload(kind, record, order)):
                             yield from inner.split(unpacked)
         fault = "the file ends inside a record" if outer.is_inside_record else ""
@@ -62,7 +65,10 @@ def batches(
         yield from inner.split(stream.take())
     except _Damage as damage:
         fault = str(damage)
-    if fault or inner.is_inside_record:
+    if is_full and inner.is_inside_record and not fault:
+        cause = "`perf record -z` did not write out its last block, with the run's last moments"
+        problems.append(Problem(cause, severity="note"))
+    elif fault or inner.is_inside_record:
         cause = f"{fault or 'the data ends inside a record'}, so later samples are missing"
         problems.append(Problem(cause, "copy the file again, or record again"))
 
