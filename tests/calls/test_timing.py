@@ -8,7 +8,7 @@ import pytest
 
 from tests.calls.assembling import SOURCES, assembled
 from tests.calls.running import plain, timed
-from tests.support import DATA, ask, program, run, table
+from tests.support import DATA, ask, program, run, status_of, table
 
 pytestmark = pytest.mark.usefixtures("tracing")
 THROWN = [0, 10, None, 30, 40, None, 60, 70, None, 0, 10, None]
@@ -59,6 +59,7 @@ def test_recursive_calls_belong_to_the_outermost(build, tmp_path):
     assert details["returned"] == [fibonacci(10), fibonacci(11)]
     assert "recursive" in details["said"]
     assert "1 more dropped" in details["said"]
+    assert "only the first 2 of 3 calls" in status_of(tmp_path, "t.csv")["message"]
 
 
 def test_threads_keep_their_own_calls(build, tmp_path):

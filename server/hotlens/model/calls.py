@@ -26,6 +26,8 @@ class Calls(Struct, kw_only=True):
     origin: Origin | None = None
     #: False for a damaged row and for a call that did not return. None: all are True.
     is_measured: np.ndarray | None = None
+    #: The later calls, which were beyond the limit.
+    n_dropped: int = 0
 
     def measured(self) -> np.ndarray:
         """Return the numbers of the calls that have a cost."""

@@ -56,11 +56,12 @@ def time_calls(subject: Subject, limit: int) -> Timed:
         thread=records.thread,
         result=records.result,
         origin=function.origin(subject.command),
+        n_dropped=n_calls - len(time),
     )
     return Timed(
         calls=calls,
         status=tracer.status,
-        n_dropped=n_calls - len(time),
+        n_dropped=calls.n_dropped,
         n_recursive=tracer.buffer.n_nested,
         notes=[*tracer.notes, *_notes(tracer, preemptions, is_counted, time)],
     )

@@ -36,6 +36,7 @@ class _Details(Struct, kw_only=True):
     format: Literal["hotlens-calls"]
     version: int
     origin: Origin
+    dropped: int = 0
     start_ns: list[int] = []
     time_ns: list[int] = []
     thread: list[int] = []
@@ -83,6 +84,7 @@ def write_table(file: BinaryIO, calls: Calls) -> None:
 def write_details(file: BinaryIO, calls: Calls) -> None:
     assert calls.origin
     head = {"format": "hotlens-calls", "version": _VERSION, "origin": calls.origin}
+    head |= {"dropped": calls.n_dropped} if calls.n_dropped else {}
     file.write(msgspec.json.encode(head)[:-1])
     columns = {"start_ns": calls.start, "time_ns": calls.time}
     for name, column in (columns | {"thread": calls.thread, "result": calls.result}).items():
@@ -141,5 +143,9 @@ def _add_details(calls: Calls, details: _Details, problems: list[Problem]) -> No
     if count < len(details.time_ns):
         cause = f"it has {count:,} of the {len(details.time_ns):,} calls that were timed"
         problems.append(Problem(cause, "copy the file again"))
+    if details.dropped > 0:
+        cause = f"only the first {count:,} of {count + details.dropped:,} calls were kept"
+        remedy = "to count all, time a shorter run or give `hotlens calls` a larger --max"
+        problems.append(Problem(cause, remedy, title="first calls only"))
     calls.start, calls.time, calls.thread = start, time * calls.is_measured, thread
     calls.result, calls.origin = result, details.origin
