@@ -73,7 +73,8 @@ def _label(report: TaskReport, line: TaskLine) -> str:
     if report.span and line.critical:
         share = format_share(line.critical, report.span)
         gain = format_share(report.span - (line.faster_span or 0), report.span)
-        return f"{share} of the critical path · {report.speedup:g}× faster: span -{gain}"
+        change = f"{gain} shorter" if gain.startswith("<") else f"-{gain}"
+        return f"{share} of the critical path · {report.speedup:g}× faster: span {change}"
     if line.waited:
         return f"{format_share(line.waited, line.self_time)} waiting"
     return f"{format_share(line.work, report.work)} of the work" if line.work else ""

@@ -15,7 +15,7 @@ function exploreFlames(figure) {
     query: "",
     callers: [],
     inverted: [],
-    ...editor?.getState()?.flame,
+    ...recall("flame"),
   };
   const graph = () => (state.view === "inverted" ? "inverted" : "callers");
 
@@ -50,7 +50,7 @@ function exploreFlames(figure) {
     const found = `${isBound ? "at least " : ""}${share.toFixed(share < 0.05 ? 2 : 1)}% matched`;
     const none = isBound ? "no match among the frames drawn" : "no match";
     figure.querySelector(".matched").value = query && (share ? found : none);
-    editor?.setState({ ...editor.getState(), flame: state });
+    remember("flame", state);
   }
 
   const change = (changes) => (Object.assign(state, changes), draw());

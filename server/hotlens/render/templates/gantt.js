@@ -5,8 +5,9 @@ for (const figure of document.querySelectorAll(".gantt")) {
   const pointed = figure.querySelector(".pointed");
   const MARGIN = 130;
   const whole = Math.max(data.duration, 1);
-  let from = 0;
-  let size = whole;
+  // In an editor the zoom outlives a redrawn page, as long as that shows the same stretch of time.
+  const name = `gantt ${whole}`;
+  let [from, size] = recall(name) ?? [0, whole];
 
   const column = (Type, text) => {
     const characters = atob(text);
@@ -113,6 +114,7 @@ for (const figure of document.querySelectorAll(".gantt")) {
   const show = (start, length) => {
     size = length;
     from = Math.min(Math.max(start, 0), whole - size);
+    remember(name, [from, size]);
     cancelAnimationFrame(frame);
     frame = requestAnimationFrame(draw);
   };
@@ -164,5 +166,9 @@ for (const figure of document.querySelectorAll(".gantt")) {
     if (pan) show(from + pan * size, size);
     if (factor) zoom(factor, from + size / 2);
   });
-  new ResizeObserver(() => show(from, size)).observe(figure);
+  // A canvas keeps the colours that it was drawn in, whatever becomes of the theme.
+  const redraw = () => show(from, size);
+  new ResizeObserver(redraw).observe(figure);
+  new MutationObserver(redraw).observe(document.body, { attributes: true });
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 }

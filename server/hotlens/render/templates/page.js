@@ -2,6 +2,10 @@
 const editor = typeof acquireVsCodeApi === "function" ? acquireVsCodeApi() : undefined;
 document.body.classList.toggle("in-editor", Boolean(editor));
 
+// An editor replaces the page whenever the numbers or the lines change.
+const recall = (name) => editor?.getState()?.[name];
+const remember = (name, value) => editor?.setState({ ...editor.getState(), [name]: value });
+
 function runCommand(name, ...values) {
   editor?.postMessage({ type: "command", name, values });
 }
@@ -53,5 +57,10 @@ document.addEventListener("click", ({ target: { dataset } }) => {
   if (dataset.clear) runCommand("clear", dataset.clear);
   if (dataset.thread) runCommand("setThread", Number(dataset.thread));
 });
+for (const details of document.querySelectorAll("details")) {
+  const name = `open ${details.querySelector("summary").textContent}`;
+  details.open = recall(name) ?? details.open;
+  details.addEventListener("toggle", () => remember(name, details.open));
+}
 addEventListener("hashchange", () => reveal(location.hash.slice(1)));
 reveal(location.hash.slice(1))?.scrollIntoView();

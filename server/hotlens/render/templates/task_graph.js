@@ -5,9 +5,8 @@ for (const frame of document.querySelectorAll(".tasks div.graph")) {
   const READABLE = 1.2;
   const LARGEST = 6;
   // Pixels per unit of the drawing, and the point of the drawing at the frame's centre.
-  let scale = READABLE;
-  let x = left + width / 2;
-  let y = top;
+  const name = `graph of ${svg.querySelectorAll(".node").length}`;
+  let [scale, x, y] = recall(name) ?? [READABLE, left + width / 2, top];
   frame.style.height = `min(70vh, ${Math.ceil(height * READABLE) + 2}px)`;
 
   const fitting = () => Math.min(frame.clientWidth / width, frame.clientHeight / height, READABLE);
@@ -22,6 +21,7 @@ for (const frame of document.querySelectorAll(".tasks div.graph")) {
     y = within(y, top, height, down);
     svg.setAttribute("viewBox", `${x - across / 2} ${y - down / 2} ${across} ${down}`);
     frame.dataset.scale = scale;
+    remember(name, [scale, x, y]);
   };
   const pan = (dx, dy) => {
     x += dx / scale;
