@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.editors import browser
 from tests.support import DATA
 
 # The tests start Hotlens a thousand times; without bytecode, each start would compile it anew.
@@ -27,6 +28,26 @@ def workspace(tmp_path):
         return shutil.copytree(DATA / name, tmp_path / (folder or name), ignore=answers)
 
     return copy
+
+
+@pytest.fixture
+def open_page():
+    """Return a function that opens a file in Chromium. No page may log an error."""
+    pytest.importorskip("playwright")
+    if not browser.chromium():
+        pytest.skip("chromium is not installed")
+    errors = []
+
+    def open_file(path, width=1280):
+        page = chromium.new_page(viewport={"width": width, "height": 800})
+        page.on("console", lambda entry: errors.append(entry.text))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(path.as_uri())
+        return page
+
+    with browser.launched() as chromium:
+        yield open_file
+    assert not errors
 
 
 @pytest.hookimpl(tryfirst=True)

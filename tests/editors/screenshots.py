@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests.editors import vscode
 from tests.lsp.client import eventually
-from tests.support import DATA, REPOSITORY
+from tests.support import DATA, REPOSITORY, run
 
 IMAGES = REPOSITORY / "docs" / "images"
 SETTINGS = {
@@ -31,6 +31,10 @@ def main():
         after = shutil.move(root / "after", folder / "after")
         os.utime(root / "perf.data", (os.path.getmtime(after / "perf.data") - 600,) * 2)
         wordstats(window(root, "src/index.cpp", 1280, 720), root, after)
+        root = copy("cmake-project", folder / "similar")
+        vscode.build_with_cmake(root, "RelWithDebInfo")
+        run(root, "record", "--", "build/similar")
+        loop(window(root, "dot.c", 1440, 520))
 
 
 def kernels(window):
@@ -49,7 +53,7 @@ def wordstats(window, root, after):
     eventually(lambda: window.line(16)["hint"])
     window.show_side_view()
     window.go_to(43)
-    save(window, "hover", hover=36)
+    save(window, "hover", hover=(30, 100))
 
     window.go_to(30)
     window.page.keyboard.press("End")
@@ -78,6 +82,13 @@ def wordstats(window, root, after):
     window.run("Hotlens: Show Flame Graph")
     window.panel().locator("[data-view=changes]").click()
     save(window, "flame")
+    window.page.close()
+
+
+def loop(window):
+    window.show_side_view()
+    window.side_row("dependency chain").click()
+    save(window, "loop", hover=(4, 235))
 
 
 def copy(name, target):
@@ -87,7 +98,7 @@ def copy(name, target):
 def save(window, name, hover=None):
     window.page.wait_for_timeout(2500)  # Hints, lenses and heat arrive separately.
     if hover:
-        window.hover(hover)
+        window.hover(*hover)
         window.page.wait_for_timeout(500)
     image = Image.open(io.BytesIO(window.page.screenshot())).convert("RGB")
     small = image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)

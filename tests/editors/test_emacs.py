@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.editors.vscode import find
+from tests.editors.browser import find
 from tests.support import REPOSITORY
 
 

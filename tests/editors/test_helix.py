@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.editors.vscode import find
+from tests.editors.browser import find
 from tests.lsp.client import TIMEOUT, eventually
 from tests.support import DATA, REPOSITORY, program
 

@@ -9,29 +9,15 @@ from tests.editors import vscode
 from tests.support import DATA, overview, table
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = vscode.find("HOTLENS_CHROMIUM", "chromium") or pytest.skip("no chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
-def report(browser):
+def report(open_page):
     """Return a function that opens the report of a workspace."""
-    errors = []
 
     def open_report(root, *recordings, width=1200):
         (root / "report.html").write_text(report_page(*overview(root, *recordings)))
-        page = browser.new_page(viewport={"width": width, "height": 800})
-        page.on("console", lambda entry: errors.append(entry.text))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto((root / "report.html").as_uri())
-        return page
+        return open_page(root / "report.html", width)
 
-    yield open_report
-    assert not errors
+    return open_report
 
 
 def test_search_zoom_and_the_inverted_view(report, tmp_path):

@@ -1,13 +1,11 @@
 """The packaged extension in real VS Code."""
 
+import json
 import re
 import shlex
 import shutil
 import subprocess
 import zipfile
-from contextlib import ExitStack
-
-import pytest
 
 from tests.editors import vscode
 from tests.lsp.client import eventually
@@ -41,17 +39,6 @@ int main(void) {
 }
 """
 HEAVY, LIGHT, SIDE = 4, 7, 10
-
-
-@pytest.fixture
-def start(tmp_path_factory):
-    """Return a function that starts VS Code, and returns one that opens a window."""
-    pytest.importorskip("playwright")
-    if tool := vscode.missing():
-        pytest.skip(f"{tool} is not installed")
-    with ExitStack() as stack:
-        folder = tmp_path_factory.mktemp("vscode")
-        yield lambda **options: stack.enter_context(vscode.running(folder, **options))
 
 
 def is_lit(line):
@@ -112,10 +99,8 @@ def test_read_and_follow_edits(start, workspace):
 
 def test_the_whole_loop(start, tmp_path):
     """Install, record, filter, edit, record, compare and clear, with a real compiler and perf."""
-    compiler, perf = program("cc"), program("perf")
-    probe = [perf, "record", "-qNe", "cpu-clock", "-o", tmp_path / "probe", "true"]
-    if subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("perf may not record here")
+    vscode.skip_without_perf(tmp_path)
+    compiler = program("cc")
     root = tmp_path / "app"
     root.mkdir()
     (root / "app.c").write_text(APP)
@@ -244,6 +229,8 @@ def test_an_untrusted_workspace_is_shown_but_runs_nothing(start, workspace):
     (root / ".venv/bin").mkdir(parents=True)
     (root / ".venv/bin/hotlens").write_text(f"#!/bin/sh\ntouch '{root}/ran'\n")
     (root / ".venv/bin/hotlens").chmod(0o755)
+    entry = {"directory": str(root), "file": "src/cholesky.c", "command": ".venv/bin/hotlens"}
+    (root / "compile_commands.json").write_text(json.dumps([entry]))
     (root / ".vscode").mkdir()
     (root / ".vscode/settings.json").write_text('{"hotlens.serverPath": ".venv/bin/hotlens"}')
     window = start(is_trusted=False)(root, "src/cholesky.c", height=1200)
@@ -252,4 +239,8 @@ def test_an_untrusted_workspace_is_shown_but_runs_nothing(start, workspace):
     window.run("Hotlens: Record…")
     window.answer("The command to profile", ".venv/bin/hotlens")
     window.page.locator(".notification-list-item-message", has_text="only in a trusted").wait_for()
-    assert not (root / "ran").exists()
+    window.run("Notifications: Clear All Notifications")
+    eventually(lambda: not window.messages())
+    window.run("Hotlens: Compile This File at Every Save")
+    eventually(lambda: "only in a trusted" in window.messages())
+    assert not (root / "ran").exists() and "on save" not in str(window.state())

@@ -7,12 +7,16 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pytest
+
+from tests.editors import browser
 from tests.lsp.client import eventually
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, program
 
 CLIENT = REPOSITORY / "vscode-client"
 SETTINGS = {
@@ -27,6 +31,7 @@ SETTINGS = {
     "files.autoSave": "off",
     "security.workspace.trust.startupPrompt": "never",
     "git.enabled": False,
+    "remote.autoForwardPorts": False,
     "telemetry.telemetryLevel": "off",
     "json.schemaDownload.enable": False,
     "extensions.ignoreRecommendations": True,
@@ -54,25 +59,19 @@ _READ_EDITOR = """(group) => {
 }"""
 
 
-def find(variable, *names):
-    """Return the program that an environment variable names, or one on PATH, or None."""
-    return os.environ.get(variable) or next(filter(None, map(shutil.which, names)), None)
-
-
 def missing():
     """Name the first tool that is needed and not installed."""
-    tools = {"code-server": _code_server(), "chromium": _chromium(), "npm": shutil.which("npm")}
+    tools = {
+        "code-server": _code_server(),
+        "chromium": browser.chromium(),
+        "npm": shutil.which("npm"),
+    }
     return next((name for name, path in tools.items() if not path), None)
 
 
 @contextmanager
 def running(folder, settings=None, is_trusted=True, server_path=""):
     """Package and install the extension, and yield a function that opens a window."""
-    from playwright.sync_api import sync_playwright
-
-    if not (CLIENT / "node_modules").exists():
-        subprocess.run(["npm", "ci"], cwd=CLIENT, check=True, capture_output=True)
-    subprocess.run(["npm", "run", "package"], cwd=CLIENT, check=True, capture_output=True)
     (folder / "profile/User").mkdir(parents=True)
     (folder / "profile/User/settings.json").write_text(json.dumps(SETTINGS | (settings or {})))
     (folder / "profile/Machine").mkdir()
@@ -87,7 +86,7 @@ def running(folder, settings=None, is_trusted=True, server_path=""):
     env["VSCODE_CLI"] = "1"  # Keeps this PATH, rather than asking a login shell for one.
     command = [_code_server(), "--user-data-dir", folder / "profile"]
     command += ["--extensions-dir", folder / "extensions"]
-    install = [*command, "--install-extension", CLIENT / "hotlens.vsix"]
+    install = [*command, "--install-extension", _packaged()]
     subprocess.run(install, env=env, check=True, capture_output=True)
     command += ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-proxy"]
     command += ["--disable-telemetry", "--disable-update-check"]
@@ -97,13 +96,11 @@ def running(folder, settings=None, is_trusted=True, server_path=""):
         server = subprocess.Popen(command, env=env, stdout=output, start_new_session=True)
     try:
         host = eventually(lambda: re.search(r"listening on http://([\d.:]+)", log.read_text()))[1]
-        with sync_playwright() as playwright:
-            offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-            browser = playwright.chromium.launch(executable_path=_chromium(), args=[offline])
+        with browser.launched() as chromium:
 
             def window(root, file, width=1400, height=900):
                 size = {"width": width, "height": height}
-                page = browser.new_page(viewport=size)
+                page = chromium.new_page(viewport=size)
                 page.set_default_timeout(60_000)
                 payload = json.dumps([["openFile", f"vscode-remote://{host}{root / file}"]])
                 page.goto(f"http://{host}/?{urlencode({'folder': root, 'payload': payload})}")
@@ -147,22 +144,37 @@ class Window:
 
     def run(self, command):
         """Run a command of the palette."""
-        self.page.keyboard.press("F1")
-        self.pick(command, ">")
+        self._palette(f">{command}", command)
 
-    def pick(self, text, prefix=""):
-        self.page.locator(".quick-input-box input").fill(prefix + text)
+    def _palette(self, typed, row):
+        """An editor that is still opening takes the focus, and so closes the palette."""
+        from playwright.sync_api import TimeoutError
+
+        def attempt():
+            self.page.keyboard.press("F1")
+            with suppress(TimeoutError):
+                self.page.locator(".quick-input-box input").fill(typed, timeout=3000)
+                rows = self.page.locator(".quick-input-list .monaco-list-row", has_text=row)
+                rows.first.wait_for(timeout=5000)
+                return rows.first
+
+        eventually(attempt).click()
+
+    def pick(self, text):
+        self.page.locator(".quick-input-box input").fill(text)
         self.page.locator(".quick-input-list .monaco-list-row", has_text=text).first.click()
 
-    def answer(self, prompt, text):
+    def answer(self, prompt, text=None):
+        """Return what was proposed. Without a text, accept that."""
         self.page.locator(".quick-input-message", has_text=prompt).wait_for()
-        self.page.locator(".quick-input-box input").fill(text)
+        box = self.page.locator(".quick-input-box input")
+        proposed = box.input_value()
+        box.fill(proposed if text is None else text)
         self.page.keyboard.press("Enter")
+        return proposed
 
     def go_to(self, line):
-        self.page.keyboard.press("F1")
-        self.page.locator(".quick-input-box input").fill(f":{line}")
-        self.page.locator(".quick-input-list .monaco-list-row", has_text=str(line)).first.click()
+        self._palette(f":{line}", str(line))
         eventually(lambda: self.cursor() == line)
 
     def hover(self, number, offset=100):
@@ -174,6 +186,16 @@ class Window:
         popup = self.page.locator(".monaco-hover:visible", has_text="total")
         popup.wait_for()
         return popup
+
+    def click_lens(self, number, text):
+        """Click one of the lenses above a line."""
+        eventually(lambda: text in self.line(number)["lens"])
+        y = self.line(number)["y"]
+        links = self.page.locator(".codelens-decoration a:visible", has_text=text).all()
+        min(links, key=lambda link: abs(y - link.bounding_box()["y"])).click()
+
+    def messages(self):
+        return "\n".join(self.page.locator(".notification-list-item-message").all_inner_texts())
 
     def side_row(self, text):
         return self.page.locator(".sidebar .monaco-list-row", has_text=text).first
@@ -200,9 +222,24 @@ def drag(page, element, start, end):
     page.mouse.up()
 
 
+def skip_without_perf(folder):
+    probe = [program("perf"), "record", "-qNe", "cpu-clock", "-o", folder / "probe", "true"]
+    if subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("perf may not record here")
+
+
+def build_with_cmake(root, kind):
+    for arguments in (["-B", "build", f"-DCMAKE_BUILD_TYPE={kind}"], ["--build", "build"]):
+        subprocess.run(["cmake", *arguments], cwd=root, check=True, capture_output=True)
+
+
+@cache
+def _packaged():
+    if not (CLIENT / "node_modules").exists():
+        subprocess.run(["npm", "ci"], cwd=CLIENT, check=True, capture_output=True)
+    subprocess.run(["npm", "run", "package"], cwd=CLIENT, check=True, capture_output=True)
+    return CLIENT / "hotlens.vsix"
+
+
 def _code_server():
-    return find("HOTLENS_CODE_SERVER", "code-server")
-
-
-def _chromium():
-    return find("HOTLENS_CHROMIUM", "chromium", "chromium-browser", "google-chrome")
+    return browser.find("HOTLENS_CODE_SERVER", "code-server")

@@ -161,8 +161,13 @@ def test_from_a_hot_function_to_its_calls(serve, wordstats):
     click(client, lens)
     (task,) = client.sent("hotlens/runTask")
     assert task["arguments"][0] == "calls" and "edit_distance" in task["arguments"][1]
-    assert task["arguments"][2:5] == ["-o", "edit_distance-2.csv", "--"]
-    assert task["arguments"][5].endswith("build/wordstats")
+    assert task["arguments"][2:7] == ["-o", "edit_distance-2.csv", "--max", "1000000", "--"]
+    assert task["arguments"][7].endswith("build/wordstats")
+
+    client.hover(INDEX, 30)
+    client.command("timeCalls", client.uri("lib/distance.cpp"))
+    assert "no hot native function" in client.messages()
+    assert len(client.sent("hotlens/runTask")) == 1
 
 
 def test_extracting_proposes_the_timed_command_and_replaces_nothing_unasked(serve, workspace):
@@ -188,6 +193,34 @@ def test_extracting_proposes_the_timed_command_and_replaces_nothing_unasked(serv
     assert run("runAction", ["", "earlier"], 1) == [
         ["-o", "earlier", "--force", "--", "./ledger", "a b"]
     ]
+
+
+def test_each_of_a_lines_two_actions_can_be_run(serve, workspace):
+    root, file = workspace("chopstix-ledger"), "src/settle.c"
+    result = json.loads((REPOSITORY / "tests/calls/samples/version-1.bench.json").read_text())
+    result["comparison"]["origin"] |= {"function": "settle", "file": str(root / file), "line": 25}
+    (root / "b.bench.json").write_text(json.dumps(result))
+    (root / "b").touch()
+    client = serve(root, capabilities=EXTENDED)
+    client.answers["hotlens/input"] = lambda params: params["value"] or "./ledger"
+
+    def lenses():
+        found = [x for x in client.lenses(file).get(25, ()) if x["command"] == "hotlens.runAction"]
+        return found if len(found) == 2 else None
+
+    def last_run():
+        return client.sent("hotlens/runTask")[-1]["arguments"][0]
+
+    for lens in eventually(lenses):
+        click(client, lens)
+        assert last_run() == ("extract" if "behaviours" in lens["title"] else "bench")
+    assert not client.sent("hotlens/pick")
+    for name in ("extract", "bench"):
+        client.answers["hotlens/pick"] = lambda params, name=name: [
+            item["description"] for item in params["items"]
+        ].index(name)
+        client.command("runAction", client.uri(file), 24)
+        assert last_run() == name
 
 
 def test_an_editor_without_menus_lenses_or_redrawing(serve, tmp_path):

@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 import pytest
 
 from hotlens.model.problems import HotlensError
-from tests.editors import vscode
 from tests.lsp.client import Client, eventually
 from tests.support import DATA, answer, program, run, table
 from tests.tasks.writers import HEADER, events, lines, row, source
@@ -131,25 +130,17 @@ def test_the_editor_gets_a_lens_a_histogram_and_a_panel(workspace):
         client.stop()
 
 
-def test_the_gantt_chart_zooms_and_opens_a_line(workspace):
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = vscode.find("HOTLENS_CHROMIUM", "chromium") or pytest.skip("no chromium")
+def test_the_gantt_chart_zooms_and_opens_a_line(workspace, open_page):
     root = workspace("omp-cholesky")
     answer(root, "report", "-o", root / "report.html")
     longest = max((t for t in TASKS if t["Explicit"] == "1"), key=lambda t: int(t["Duration"]))
     first, last = int(TASKS[0]["Start"]), max(int(task["End"]) for task in TASKS)
     middle = (int(longest["Start"]) + int(longest["Duration"]) / 2 - first) / (last - first)
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page()
-        errors = []
-        page.on("console", lambda entry: errors.append(entry.text))
-        page.on("pageerror", errors.append)
-        page.goto((root / "report.html").as_uri())
-        page.wait_for_selector(".gantt[data-range^='0 ']")
-        canvas = page.locator(".lanes canvas")
-        x = 130 + middle * (canvas.bounding_box()["width"] - 130)
-        canvas.click(position={"x": x, "y": 15 + 30 * int(longest["Resource"])})
-        assert page.locator("tr.opened").get_attribute("id").endswith("-55")
-        canvas.press("+")
-        page.wait_for_selector(".gantt:not([data-range^='0 '])")
-        assert not errors
+    page = open_page(root / "report.html")
+    page.wait_for_selector(".gantt[data-range^='0 ']")
+    canvas = page.locator(".lanes canvas")
+    x = 130 + middle * (canvas.bounding_box()["width"] - 130)
+    canvas.click(position={"x": x, "y": 15 + 30 * int(longest["Resource"])})
+    assert page.locator("tr.opened").get_attribute("id").endswith("-55")
+    canvas.press("+")
+    page.wait_for_selector(".gantt:not([data-range^='0 '])")

@@ -9,7 +9,6 @@ from hotlens.analysis.tasks.scaling import scaling_of
 from hotlens.model.task_answers import LOSS_KINDS, Part, Split, TaskName, TaskReport
 from hotlens.render.tasks import losses
 from hotlens.render.tasks.scaling import scaling_document, scaling_svg
-from tests.editors import vscode
 from tests.support import DATA, answer
 
 ROOT = DATA / "omp-losses"
@@ -122,22 +121,12 @@ def test_one_trace_predicts_the_other_counts_by_amdahls_law():
 
 
 @pytest.fixture
-def report_page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = vscode.find("HOTLENS_CHROMIUM", "chromium") or pytest.skip("no chromium")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page()
-        errors = []
-        page.on("console", lambda entry: errors.append(entry.text))
-        page.on("pageerror", errors.append)
+def report_page(open_page):
+    def show(root, *options):
+        answer(root, "report", "-o", root / "report.html", *options)
+        return open_page(root / "report.html")
 
-        def show(root, *options):
-            answer(root, "report", "-o", root / "report.html", *options)
-            page.goto((root / "report.html").as_uri())
-            return page
-
-        yield show
-        assert not errors
+    return show
 
 
 def test_the_report_leads_with_the_split(workspace, report_page):

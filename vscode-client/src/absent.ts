@@ -56,7 +56,10 @@ export async function install(context: vscode.ExtensionContext): Promise<void> {
   try {
     await vscode.window.withProgress(progress, async () => {
       await run(process.platform === "win32" ? "python" : "python3", "venv", home);
-      await run(path.join(home, SCRIPTS, "python"), "pip", "install", "-qU", expanded(typed));
+      const pip = (what: string) =>
+        run(path.join(home, SCRIPTS, "python"), "pip", "install", "-qU", what);
+      // What draws the task graph is not built for every platform.
+      await pip(`${expanded(typed)}[graphs]`).catch(() => pip(expanded(typed)));
     });
   } catch (error) {
     const { stderr, stdout } = error as { stderr?: string; stdout?: string };

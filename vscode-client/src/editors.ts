@@ -1,7 +1,8 @@
-// Heat, and the lines that belong to the cursor's in the editor beside it.
+// Heat, status, and the lines that belong to the cursor's in the editor beside it.
 
 import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
+import { Item, StatusBar } from "./status";
 
 export const LISTING = "hotlens-listing";
 
@@ -9,7 +10,10 @@ const LEVELS = [1, 2, 3, 4, 5];
 
 interface FileAnswer {
   heat: [line: number, level: number][];
+  /** A listing's instructions that the last compilation brought. */
+  added: number[];
   hasNumbers: boolean;
+  status: { items: Item[] } | null;
 }
 
 export function drawEditors(
@@ -25,21 +29,35 @@ export function drawEditors(
     overviewRulerColor: new vscode.ThemeColor("editorOverviewRuler.rangeHighlightForeground"),
     overviewRulerLane: vscode.OverviewRulerLane.Center,
   });
+  const added = vscode.window.createTextEditorDecorationType({
+    isWholeLine: true,
+    backgroundColor: new vscode.ThemeColor("diffEditor.insertedLineBackground"),
+    overviewRulerColor: new vscode.ThemeColor("editorOverviewRuler.addedForeground"),
+    overviewRulerLane: vscode.OverviewRulerLane.Left,
+  });
+  const bar = new StatusBar();
+  let isDisposed = false;
+  const activeEditor = () => fileEditors().find((each) => each === vscode.window.activeTextEditor);
 
-  async function draw(editor: vscode.TextEditor): Promise<void> {
-    const answer = await client.sendRequest<FileAnswer>("hotlens/file", { uri: uriOf(editor) });
+  /** Without an editor, the status is that of the folder. */
+  async function draw(editor: vscode.TextEditor | undefined): Promise<void> {
+    const uri = editor ? uriOf(editor) : null;
+    const answer = await client.sendRequest<FileAnswer>("hotlens/file", { uri });
+    if (isDisposed) return;
     for (const level of LEVELS) {
-      editor.setDecorations(
+      editor?.setDecorations(
         heat[level - 1],
         answer.heat.filter((each) => each[1] === level).map(([line]) => rangeOf(line)),
       );
     }
-    if (editor !== vscode.window.activeTextEditor) return;
+    editor?.setDecorations(added, answer.added.map(rangeOf));
+    if (editor !== activeEditor()) return;
+    bar.show(answer.status?.items ?? []);
     void vscode.commands.executeCommand("setContext", "hotlens.hasNumbers", answer.hasNumbers);
   }
 
   async function follow(editor: vscode.TextEditor | undefined): Promise<void> {
-    if (!editor || !fileEditors().includes(editor)) return;
+    if (!editor || editor !== activeEditor()) return;
     const others = fileEditors().filter((other) => other !== editor);
     const place = {
       uri: uriOf(editor),
@@ -59,14 +77,18 @@ export function drawEditors(
     });
   }
 
-  const drawAll = () => fileEditors().forEach((editor) => draw(editor).catch(() => {}));
+  const drawAll = () =>
+    new Set([activeEditor(), ...fileEditors()]).forEach((editor) => draw(editor).catch(() => {}));
   drawAll();
   return vscode.Disposable.from(
     ...heat,
     counterpart,
+    added,
+    bar,
+    { dispose: () => (isDisposed = true) },
     onChange(drawAll),
     vscode.window.onDidChangeVisibleTextEditors(drawAll),
-    vscode.window.onDidChangeActiveTextEditor(drawAll),
+    vscode.window.onDidChangeActiveTextEditor(() => draw(activeEditor()).catch(() => {})),
     vscode.window.onDidChangeActiveTextEditor((editor) => follow(editor).catch(() => {})),
     vscode.window.onDidChangeTextEditorSelection((event) =>
       follow(event.textEditor).catch(() => {}),

@@ -9,10 +9,10 @@ import { findProgram, Program } from "./finding";
 import { Node, showOverview } from "./overview";
 import { Panels, showsPanel } from "./panels";
 import { answerPrompts } from "./prompts";
-import { drawStatus } from "./status";
 
 /** These take the cursor's place when they are run without one. */
-const AT_CURSOR = /^hotlens\.(showCode|chooseCode|nextHotLine|previousHotLine|explain|timeCalls)$/;
+const AT_CURSOR =
+  /^hotlens\.((show|choose)Code|(next|previous)HotLine|explain|timeCalls|compile|followSaves)$/;
 const TYPING_MILLISECONDS = 150;
 
 let running: vscode.Disposable | undefined;
@@ -65,7 +65,6 @@ async function start(program: Program): Promise<void> {
     panels,
     vscode.workspace.onDidChangeTextDocument(({ document }) => onEdit(document)),
     vscode.workspace.onDidCloseTextDocument(onEdit),
-    drawStatus(client, changed.event),
     drawEditors(client, changed.event),
     showOverview(client, changed.event),
     changed.event(() => panels.redraw()),
@@ -84,9 +83,15 @@ function createClient([command, ...args]: Program, panels: Panels): LanguageClie
       markdown: { isTrusted: { enabledCommands: ["hotlens.showCode", "hotlens.chooseCode"] } },
       middleware: {
         executeCommand: (name, args, next) => execute(name, args, next, panels),
+        // VS Code's own padding is so thin that `x = 4` and `3.5%` read as `x = 43.5%`.
+        provideInlayHints: async (document, range, token, next) =>
+          (await next(document, range, token))?.map((hint) =>
+            Object.assign(hint, { label: ` ${hint.label}` }),
+          ),
         window: {
-          showDocument: async ({ uri, selection }) => {
-            await show(vscode.Uri.parse(uri), created.protocol2CodeConverter.asRange(selection));
+          showDocument: async ({ uri, selection, takeFocus }) => {
+            const range = created.protocol2CodeConverter.asRange(selection);
+            await show(vscode.Uri.parse(uri), range, takeFocus === false);
             return { success: true };
           },
         },
@@ -122,7 +127,7 @@ async function execute(
 }
 
 /** Sources and listings keep to their own sides of the window, and cover no panel. */
-async function show(uri: vscode.Uri, selection?: vscode.Range): Promise<void> {
+async function show(uri: vscode.Uri, selection?: vscode.Range, preserveFocus = false) {
   const document = await vscode.workspace.openTextDocument(uri);
   const isListing = document.languageId === LISTING;
   const alike = [vscode.window.activeTextEditor, ...vscode.window.visibleTextEditors].filter(
@@ -133,11 +138,11 @@ async function show(uri: vscode.Uri, selection?: vscode.Range): Promise<void> {
   const taken = vscode.window.visibleTextEditors.map((each) => each.viewColumn);
   const free = groups.find((group) => !showsPanel(group) && !taken.includes(group.viewColumn));
   const viewColumn = neighbour?.viewColumn ?? free?.viewColumn ?? groups.length + 1;
-  const editor = await vscode.window.showTextDocument(document, { viewColumn, selection });
+  const options = { viewColumn, selection, preserveFocus };
+  const editor = await vscode.window.showTextDocument(document, options);
   if (selection)
     editor.revealRange(selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
-  if (!isListing) return;
-  await vscode.commands.executeCommand("workbench.action.files.setActiveEditorReadonlyInSession");
+  if (!isListing || preserveFocus) return;
   // In a locked group, "go to definition" opens the source beside the listing and not over it.
   const group = vscode.window.tabGroups.activeTabGroup;
   if (group.viewColumn === editor.viewColumn && group.tabs.length === 1) {

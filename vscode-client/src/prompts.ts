@@ -4,6 +4,13 @@ import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
 import { Program } from "./finding";
 
+interface Run {
+  folder: string;
+  arguments: string[];
+  /** Its terminal comes up only if it fails. */
+  isQuiet?: boolean;
+}
+
 export function answerPrompts(client: LanguageClient, program: Program): void {
   client.onRequest(
     "hotlens/pick",
@@ -25,37 +32,34 @@ export function answerPrompts(client: LanguageClient, program: Program): void {
     const options = { canSelectFiles: kind === file, canSelectFolders: kind === folder };
     return (kind && (await vscode.window.showOpenDialog(options))?.[0].fsPath) ?? null;
   });
-  client.onRequest<boolean, void>(
-    "hotlens/runTask",
-    (task: { folder: string; arguments: string[] }) => {
-      return runTask(
-        [...program, ...task.arguments],
-        vscode.Uri.parse(task.folder),
-        task.arguments[0],
-      );
-    },
-  );
+  client.onRequest("hotlens/runTask", (run: Run) => runTask(program, run));
 }
 
-async function runTask(
-  [command, ...args]: Program,
-  folder: vscode.Uri,
-  name: string,
-): Promise<boolean> {
+async function runTask([command, ...args]: Program, run: Run): Promise<boolean> {
   if (!vscode.workspace.isTrusted) {
     void vscode.window.showWarningMessage("Hotlens runs programs only in a trusted workspace.");
     return false;
   }
-  const scope = vscode.workspace.getWorkspaceFolder(folder) ?? vscode.TaskScope.Workspace;
-  const process = new vscode.ProcessExecution(command, args, { cwd: folder.fsPath });
-  const execution = await vscode.tasks.executeTask(
-    new vscode.Task({ type: "hotlens" }, scope, name, "hotlens", process),
+  const folder = vscode.Uri.parse(run.folder);
+  // VS Code runs one task of a definition at a time, and a long recording must not hold up others.
+  const task = new vscode.Task(
+    { type: "hotlens", words: JSON.stringify(run.arguments) },
+    vscode.workspace.getWorkspaceFolder(folder) ?? vscode.TaskScope.Workspace,
+    run.arguments[0],
+    "hotlens",
+    new vscode.ProcessExecution(command, [...args, ...run.arguments], { cwd: folder.fsPath }),
   );
+  if (run.isQuiet) task.presentationOptions = { reveal: vscode.TaskRevealKind.Silent, clear: true };
+  const execution = await vscode.tasks.executeTask(task);
   return new Promise((resolve) => {
-    const listener = vscode.tasks.onDidEndTaskProcess((event) => {
+    const end = (event: vscode.TaskEndEvent, isSuccess: boolean) => {
       if (event.execution !== execution) return;
-      listener.dispose();
-      resolve(event.exitCode === 0);
-    });
+      listeners.dispose();
+      resolve(isSuccess);
+    };
+    const listeners = vscode.Disposable.from(
+      vscode.tasks.onDidEndTaskProcess((event) => end(event, event.exitCode === 0)),
+      vscode.tasks.onDidEndTask((event) => end(event, false)),
+    );
   });
 }

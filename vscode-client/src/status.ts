@@ -1,7 +1,6 @@
 // The status bar: what is shown, with one item for each choice that a click can clear.
 
 import * as vscode from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
 
 export interface Item {
   text: string;
@@ -9,6 +8,8 @@ export interface Item {
   icon: string | null;
   command: { command: string; arguments: unknown[] } | null;
 }
+
+const CLEARING = ["hotlens.clear", "hotlens.followSaves"];
 
 export class StatusBar {
   private readonly bars: vscode.StatusBarItem[] = [];
@@ -21,7 +22,7 @@ export class StatusBar {
         vscode.StatusBarAlignment.Left,
         -1 - index / 100,
       ));
-      const clears = command?.command === "hotlens.clear";
+      const clears = CLEARING.includes(command?.command ?? "");
       bar.name = "Hotlens";
       bar.text = `${icon ? `$(${icon}) ` : ""}${text}${clears ? " $(close)" : ""}`;
       bar.tooltip = tooltip;
@@ -34,30 +35,4 @@ export class StatusBar {
   dispose(): void {
     this.bars.splice(0).forEach((bar) => bar.dispose());
   }
-}
-
-export function drawStatus(
-  client: LanguageClient,
-  onChange: vscode.Event<void>,
-): vscode.Disposable {
-  const bar = new StatusBar();
-  let latest = 0;
-  async function draw(): Promise<void> {
-    const file = vscode.window.activeTextEditor?.document.uri;
-    const uri = file?.scheme === "file" ? file.toString() : null;
-    const own = ++latest;
-    const { status } = await client.sendRequest<{ status: { items: Item[] } | null }>(
-      "hotlens/file",
-      { uri },
-    );
-    if (own === latest) bar.show(status?.items ?? []);
-  }
-  const redraw = () => void draw().catch(() => {});
-  redraw();
-  return vscode.Disposable.from(
-    bar,
-    { dispose: () => latest++ },
-    onChange(redraw),
-    vscode.window.onDidChangeActiveTextEditor(redraw),
-  );
 }

@@ -30,6 +30,7 @@ _ACTIONS = {
     "previousHotLine": "Previous hot line",
     "explain": "Where are these numbers from, or why are there none?",
 }
+_SHOW_CODE = "hotlens.showCode"
 
 Json = dict[str, Any]
 
@@ -85,8 +86,10 @@ async def code_lenses(session: Session, params: types.CodeLensParams) -> list[Js
         arguments: list[object] = [document.uri]
         if target:
             arguments.append(to.line - 1 if (to := follow(target)) else line)
+        arguments += [title] if action == "runAction" else []
         placed.setdefault((line, title), lens(line, title, action, arguments))
-    for line, title, name, about in known.lenses(document):
+    sampled = {line for (line, _), x in placed.items() if x["command"]["command"] == _SHOW_CODE}
+    for line, title, name, about in known.lenses(document, sampled):
         placed.setdefault((line, title), lens(line, title, name, [document.uri, about]))
     return list(placed.values())
 
@@ -147,7 +150,8 @@ async def _markup(session: Session, uri: str, line: int) -> types.MarkupContent 
     elif found := session.visible_annotations(document):
         session.last_place = uri, line
         await found.watched.add_details([view := found.line(document, line)])
-        known, link = await generated(session, found), _Targets(session, uri, line).code(0)
+        known = await generated(session, found)
+        link = None if view.numbers else _Targets(session, uri, line).code(0)
         blocks = [*known.hover(document, line, link), _hover(session, found, document, line, view)]
         text = "\n\n".join(filter(None, blocks))
     return types.MarkupContent(kind=types.MarkupKind.Markdown, value=text) if text else None

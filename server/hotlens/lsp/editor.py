@@ -33,7 +33,8 @@ class CancelledByUserError(Exception):
 class Editor:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
-        self.name = ""
+        #: Set by the user, for an editor that leaves this out of its capabilities.
+        self.shows_documents = False
         self._menu: Menu | None = None
 
     @property
@@ -78,18 +79,23 @@ class Editor:
         params = types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics)
         self._server.text_document_publish_diagnostics(params)
 
-    def show(self, uri: str, selection: types.Range | None = None) -> types.Location | None:
+    def show(
+        self,
+        uri: str,
+        selection: types.Range | None = None,
+        takes_focus: bool = True,
+        otherwise: str = "open",
+    ) -> types.Location | None:
         """Open a document at a place or, without one, in another program such as a browser."""
-        # Helix opens documents, but leaves that out of its capabilities.
-        if self.can("window.show_document.support") or self.name == "helix":
+        if self.can("window.show_document.support") or self.shows_documents:
             self._server.window_show_document(
                 types.ShowDocumentParams(
-                    uri=uri, selection=selection, take_focus=True, external=selection is None
+                    uri=uri, selection=selection, take_focus=takes_focus, external=selection is None
                 )
             )
         else:
             line = f":{selection.start.line + 1}" if selection else ""
-            self.tell(f"open {to_fs_path(uri)}{line}")
+            self.tell(f"{otherwise} {to_fs_path(uri)}{line}")
         return types.Location(uri=uri, range=selection) if selection else None
 
     async def pick(self, title: str, options: Sequence[Option[_T]]) -> _T:
@@ -118,7 +124,7 @@ class Editor:
         if self.menu:
             self.menu.answer.set_result(None)
         self._menu = menu = write_menu(title, labels)
-        self.show(menu.uri, lines_range(FIRST_LINE))
+        self.show(menu.uri, lines_range(FIRST_LINE), otherwise="choose with a code action, or open")
         if (index := await menu.answer) is None:
             raise CancelledByUserError
         return index

@@ -5,7 +5,8 @@ from typing import Any
 
 from lsprotocol import types
 
-from hotlens.lsp import annotations, listings, menus, navigation, tasks
+from hotlens.lsp import annotations, compiling, listings, menus, navigation, tasks
+from hotlens.lsp.generated import generated
 from hotlens.lsp.session import Session
 from hotlens.lsp.state import choices_of
 from hotlens.model.problems import HotlensError
@@ -68,7 +69,15 @@ async def pick(session: Session, number: int) -> None:
 async def show_code(
     session: Session, uri: str | None = None, line: int | None = None, copy: int | str = 0
 ) -> navigation.Place:
-    return await navigation.show_code(session, *await _or_hottest(session, uri, line), copy)
+    document, line = navigation.place_of(session, *await _or_hottest(session, uri, line))
+    try:
+        return await navigation.show_code(session, document.uri, line, copy)
+    except HotlensError:
+        found = session.annotations(document)
+        if not (found and (await generated(session, found)).compilable.functions):
+            raise
+    await tasks.confirm(session, "No build has debug lines for this file", "Compile it with them")
+    return await compiling.compile(session, document.uri, line)
 
 
 async def choose_code(

@@ -13,6 +13,7 @@ import safer
 from hotlens.index.folders import cache_folder
 from hotlens.model.problems import HotlensError
 
+LISTING_SUFFIX = ".hotasm"
 _KEPT = 100
 
 

@@ -16,7 +16,7 @@ from lsprotocol import types
 from pygls.uris import to_fs_path
 
 from hotlens.lsp.editor import lines_range
-from hotlens.lsp.files import is_written, write_files
+from hotlens.lsp.files import LISTING_SUFFIX, is_written, write_files
 from hotlens.lsp.session import Document, Session
 from hotlens.model.listings import Listing, Origin
 from hotlens.model.paths import relative_to
@@ -26,7 +26,6 @@ from hotlens.render.lines.hover import name_of
 from hotlens.source.matching import match_lines
 from hotlens.workspace.edits import origin_follower
 
-_SUFFIX = ".hotasm"
 _LABEL = re.compile(r"\.L\d+\b")
 
 
@@ -38,7 +37,7 @@ class Key(msgspec.Struct):
 
 
 def is_listing(uri: str) -> bool:
-    return uri.endswith(_SUFFIX)
+    return uri.endswith(LISTING_SUFFIX)
 
 
 def key_of(uri: str) -> Key:
@@ -50,7 +49,11 @@ def key_of(uri: str) -> Key:
 
 
 async def open_listing(
-    session: Session, root: str, listing: Listing, place: tuple[Document, int] | None
+    session: Session,
+    root: str,
+    listing: Listing,
+    place: tuple[Document, int] | None,
+    takes_focus: bool = True,
 ) -> types.Location | None:
     """Show a listing with a 0-based line's instructions selected, or else its hottest."""
     texts = {file: session.document_of(file).text for file in listing.sources}
@@ -58,12 +61,19 @@ async def open_listing(
     rendered = await asyncio.to_thread(render_listing, listing, root, follow)
     key = Key(root, rendered.rows, listing.sources)
     name = re.sub(r"[^\w.-]+", "_", name_of(listing.name), flags=re.ASCII).strip("._") or "code"
-    files = {name + _SUFFIX: rendered.text.encode(), f"{name}.key": msgspec.msgpack.encode(key)}
-    path = write_files(files) / (name + _SUFFIX)
+    files = {
+        name + LISTING_SUFFIX: rendered.text.encode(),
+        f"{name}.key": msgspec.msgpack.encode(key),
+    }
+    path = write_files(files) / (name + LISTING_SUFFIX)
     rows = rows_of(key, *place) if place else []
     run = _hottest_run(key.rows, rows) if rows else [_hottest_row(key.rows)]
     selection = lines_range(run[0], run[-1], session.editor.length(key.rows[run[-1]].text))
-    return session.editor.show(path.as_uri(), selection)
+    return session.editor.show(path.as_uri(), selection, takes_focus)
+
+
+def is_new(row: Row) -> bool:
+    return bool(row.instruction and row.instruction.is_new)
 
 
 def rows_of(key: Key, document: Document, line: int) -> list[int]:
@@ -141,11 +151,15 @@ def _hottest_run(rows: Sequence[Row], wanted: list[int]) -> list[int]:
     """A compiler scatters a line's instructions; return the stretch that matters most."""
     instructions = [number for number, row in enumerate(rows) if row.instruction]
     runs = [list(run) for is_in, run in groupby(instructions, set(wanted).__contains__) if is_in]
-    return max(runs, key=lambda run: (sum(rows[number].share for number in run), len(run)))
+
+    def rank(run: list[int]) -> tuple[float, bool, int]:
+        return sum(rows[n].share for n in run), any(is_new(rows[n]) for n in run), len(run)
+
+    return max(runs, key=rank)
 
 
 def _hottest_row(rows: Sequence[Row]) -> int:
-    return max(range(len(rows)), key=lambda number: rows[number].share)
+    return max(range(len(rows)), key=lambda n: (rows[n].share, is_new(rows[n])))
 
 
 @lru_cache(maxsize=8)

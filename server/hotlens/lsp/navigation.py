@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from lsprotocol import types
+from msgspec.structs import replace
 
 from hotlens.lsp import listings
 from hotlens.lsp.editor import Option, lines_range
+from hotlens.lsp.generated import generated
 from hotlens.lsp.session import Annotations, Document, Session
 from hotlens.model.answers import Copy, ShownRecording
 from hotlens.model.paths import relative_to
@@ -15,6 +17,7 @@ from hotlens.render.common import heat
 from hotlens.render.lines import rankings
 from hotlens.render.lines.hints import SEPARATOR
 from hotlens.render.lines.hover import describe_copy, name_of
+from hotlens.workspace.edits import Texts, line_today
 from hotlens.workspace.explain import explain as explanation_of
 from hotlens.workspace.live.folder import WatchedFolder
 
@@ -39,6 +42,9 @@ async def show_code(
     else:
         question = CodeAtLine(snapshot.recordings, *manner, document.file, line + 1, document.text)
         unsampled = await watched.worker.answer(question)
+        if not unsampled and (await generated(session, found)).instructions(document, line):
+            # The recorded binary has since been built again, from the same text.
+            unsampled = await watched.worker.answer(replace(question, recordings=()))
         if not unsampled:
             causes = (
                 [] if found.index.shown else await watched.worker.answer(WhyNoCode(document.file))
@@ -141,12 +147,14 @@ async def explain(session: Session, uri: str | None = None, line: int | None = N
     return {"reason": reason, "message": message}
 
 
-def whereabouts(session: Session, watched: WatchedFolder, row: rankings.Ranked) -> str:
+def whereabouts(watched: WatchedFolder, row: rankings.Ranked, texts: Texts) -> str:
     """Spell where a row's line is today."""
     if not row.file:
         return row.note
-    place = session.follow(row.shown, row.file, row.line) if row.line else None
-    line = f":{place.range.start.line + 1}" if place else " (deleted)" if row.line else ""
+    line = ""
+    if row.line:
+        match = line_today(row.shown, row.file, row.line, texts(row.file) or "")
+        line = f":{match.line}{' (old)' * match.is_edited}" if match else " (deleted)"
     return SEPARATOR.join(filter(None, [relative_to(watched.root, row.file) + line, row.note]))
 
 
@@ -155,6 +163,16 @@ def place_of(session: Session, uri: str | None, line: int | None) -> tuple[Docum
     if not (uri := uri or last_uri):
         raise HotlensError("open a source file first")
     return session.document(uri), (last_line if uri == last_uri else 0) if line is None else line
+
+
+def source_place_of(session: Session, uri: str | None, line: int | None) -> tuple[Document, int]:
+    """Like ``place_of``, but a listing's row stands for its line in the listed function."""
+    document, line = place_of(session, uri, line)
+    rows = listings.key_of(document.uri).rows
+    for row in sorted(range(len(rows)), key=lambda row: abs(row - line)):
+        for place in listings.sources_of(session, document.uri, row)[-1:]:
+            return session.document(place.uri), place.range.start.line
+    return document, line
 
 
 async def annotations_of(session: Session, document: Document) -> Annotations:
@@ -207,7 +225,8 @@ async def _offer(
 ) -> Place:
     if not rows:
         raise HotlensError(otherwise)
-    options = [Option(r, f"{r.value}  {r.label}", whereabouts(session, watched, r)) for r in rows]
+    texts = session.texts()
+    options = [Option(r, f"{r.value}  {r.label}", whereabouts(watched, r, texts)) for r in rows]
     row = await session.editor.pick(title, options)
     if not (row.file and row.line):
         raise HotlensError("that line was removed between the recordings")

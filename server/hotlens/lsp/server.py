@@ -116,11 +116,6 @@ class _Protocol(LanguageServerProtocol):
         self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE](params)
 
 
-def _initialize(session: Session, params: types.InitializeParams) -> None:
-    session.editor.name = params.client_info.name if params.client_info else ""
-    session.configure(params.initialization_options)
-
-
 def _open_folders(session: Session, server: LanguageServer) -> None:
     folders = [folder.uri for folder in server.workspace.folders.values()]
     for uri in folders or filter(None, [server.workspace.root_uri]):
@@ -149,7 +144,7 @@ def _shut_down(session: Session, params: None) -> None:
 
 
 _FEATURES: dict[str, Callable[[Session, Any], object]] = {
-    types.INITIALIZE: _initialize,
+    types.INITIALIZE: lambda session, p: session.configure(p.initialization_options),
     types.SHUTDOWN: _shut_down,
     types.WORKSPACE_DID_CHANGE_CONFIGURATION: lambda session, p: session.configure(p.settings),
     types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS: _change_folders,

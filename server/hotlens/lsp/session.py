@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from pygls.uris import to_fs_path
 
 from hotlens.lsp import menus
 from hotlens.lsp.editor import Editor, ProgressBar, lines_range
+from hotlens.lsp.files import LISTING_SUFFIX
 from hotlens.lsp.problems import Reporter
 from hotlens.model.answers import ShownRecording
 from hotlens.model.problems import HotlensError
@@ -33,6 +34,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     debuginfod: bool = False
     minimum_percent: float = 0.0
     lenses: bool = True
+    show_document: bool = False
 
 
 @dataclass
@@ -86,6 +88,10 @@ class Session:
         #: False while ``last_place`` is merely the top of the file that was last opened.
         self.knows_line = False
         self._last_place: tuple[str, int] | None = None
+        #: The documents that are compiled at every save, each with the line to show.
+        self.followed: dict[str, int] = {}
+        #: For those that are being compiled, whether they have been saved since.
+        self.saved_again: dict[str, bool] = {}
         #: By document, the lines and the hints of an editor that cannot be told to ask again.
         self._drawn: dict[str, tuple[range, dict[int, str]]] = {}
         self._is_stale = False
@@ -109,6 +115,7 @@ class Session:
             self.settings = msgspec.convert(settings.get("hotlens", settings), Settings)
         except msgspec.ValidationError as error:
             self.editor.tell(f"its settings are ignored: {error}", types.MessageType.Warning)
+        self.editor.shows_documents = self.settings.show_document
         for watched in self.folders.values():
             watched.configure(self._setup(watched.root))
             self._on_update(watched)
@@ -127,7 +134,7 @@ class Session:
 
     def open(self, uri: str, text: str) -> None:
         self.edit(uri, text)
-        if not uri.endswith(menus.SUFFIX):
+        if not uri.endswith((menus.SUFFIX, LISTING_SUFFIX)):
             self._last_place, self.knows_line = (uri, 0), False
 
     def edit(self, uri: str, text: str) -> None:
@@ -160,9 +167,9 @@ class Session:
         return self._saved(self.uri_of(file), file)
 
     def texts(self) -> Texts:
-        """Return a reader of the files as they are now, unsaved edits included."""
+        """Return a reader of today's files, unsaved edits included. It reads each once."""
         unsaved = {document.file: document.text for document in self._open.values()}
-        return lambda file: unsaved[file] if file in unsaved else read_source(file)
+        return cache(lambda file: unsaved[file] if file in unsaved else read_source(file))
 
     def uri_of(self, file: str) -> str:
         for spelt, watched in self.folders.items():

@@ -3,22 +3,26 @@
 import os
 import re
 import shlex
-from itertools import count
+from pathlib import Path
 from typing import Any
 
 from hotlens.binary.names import short_name
 from hotlens.lsp.annotations import lens
 from hotlens.lsp.editor import CancelledByUserError, Option
+from hotlens.lsp.navigation import source_place_of
 from hotlens.lsp.session import Annotations, Document, Session
 from hotlens.model.answers import FunctionCost, ShownRecording
 from hotlens.model.problems import HotlensError
-from hotlens.render.common.plain import printable
+from hotlens.render.common.plain import editor_text, printable
 from hotlens.render.lines.findings import worded
+from hotlens.workflows.destination import unused_path
 from hotlens.workspace.edits import line_today
 from hotlens.workspace.live.folder import WatchedFolder
 
 #: A function is worth timing from this share of a profile, its callees included.
 _HOT = 0.02
+#: A call takes about 65 bytes in the workspace, and a small function has many millions.
+_MOST_CALLS = 1_000_000
 _REPLACE = "--force"
 
 
@@ -35,21 +39,24 @@ async def record(session: Session, *arguments: str) -> None:
         await watched.choose(chosen=())
 
 
-async def run_action(session: Session, uri: str, line: int) -> None:
-    """Run what a line's finding offers, on a command that the user has seen and confirmed."""
+async def run_action(session: Session, uri: str, line: int, label: str | None = None) -> None:
+    """Run what a line's finding offers, on a command that the user has seen and confirmed.
+
+    A lens gives its title as ``label``, since a line may have several.
+    """
     document = session.document(uri)
     found = session.annotations(document)
     offers = [
-        (shown, note.action)
+        (shown, note)
         for shown, finding in (found.line(document, line).findings if found else ())
         for note in worded(finding)
-        if note.action
+        if note.action and label in (None, editor_text(note.label))
     ]
     if not (found and offers):
         raise HotlensError("this line offers no action")
-    shown, action = offers[0]
-    if len(offers) > 1 and session.editor.is_extended:
-        choices = [Option(offer, shlex.join(offer[1][:2])) for offer in offers]
+    shown, action = offers[0][0], offers[0][1].action
+    if len(offers) > 1:
+        choices = [Option((shown, n.action), n.label, n.action[0]) for shown, n in offers]
         shown, action = await session.editor.pick("Run which?", choices)
     _check_subject(action[1])
     options = action[:-1] if action[-1] == "--" else action
@@ -57,7 +64,7 @@ async def run_action(session: Session, uri: str, line: int) -> None:
     if options[0] == "extract":
         if _recorded_words(shown) not in ((), command):
             question = "Another command makes other calls than those that were timed"
-            await _confirm(session, question, "Extract its call of that number anyway")
+            await confirm(session, question, "Extract its call of that number anyway")
         stem = f"{_file_name(options[1])}-benchmark"
         path, is_taken = await _output(session, found.watched, "benchmark", stem, "")
         options = (*options, "-o", path, *[_REPLACE] * is_taken)
@@ -66,10 +73,9 @@ async def run_action(session: Session, uri: str, line: int) -> None:
 
 async def time_calls(session: Session, uri: str | None = None, line: int | None = None) -> None:
     """Time every call of the hot function that is defined on a line, or nearest above it."""
-    last_uri, last_line = session.last_place or ("", 0)
-    document = session.document(uri or last_uri)
+    document, line = source_place_of(session, uri, line)
     hot = _hot_functions(found, document) if (found := session.annotations(document)) else {}
-    above = [at for at in hot if at <= (last_line if line is None else line)]
+    above = [at for at in hot if at <= line]
     if not (found and above):
         raise HotlensError("no hot native function is defined here")
     shown, functions = hot[max(above)]
@@ -79,7 +85,8 @@ async def time_calls(session: Session, uri: str | None = None, line: int | None 
     _check_subject(name := function.symbol or function.name)
     command = await _command_for(session, ("calls", short_name(function.name)), shown)
     path, _ = await _output(session, found.watched, "timings", _file_name(function.name), ".csv")
-    await run_task(session, found.watched, ["calls", name, "-o", path, "--", *command])
+    options = ["-o", path, "--max", str(_MOST_CALLS)]
+    await run_task(session, found.watched, ["calls", name, *options, "--", *command])
 
 
 def timing_lenses(session: Session, uri: str) -> list[dict[str, Any]]:
@@ -135,18 +142,17 @@ async def _output(
     def is_taken(path: str) -> bool:
         return os.path.lexists(os.path.join(watched.root, path))
 
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in count(1))
-    path = next(name for name in names if not is_taken(name))
+    path = unused_path(Path(watched.root, stem), suffix).name
     if session.editor.is_extended:
         typed = await session.editor.input(f"Where to write the {what}", path)
         if not (path := os.path.expanduser(typed.strip())):
             raise CancelledByUserError
     if is_taken(path):
-        await _confirm(session, f"{path} exists", "Replace it")
+        await confirm(session, f"{path} exists", "Replace it")
     return path, is_taken(path)
 
 
-async def _confirm(session: Session, question: str, consent: str) -> None:
+async def confirm(session: Session, question: str, consent: str) -> None:
     if not await session.editor.pick(question, [Option(False, "Cancel"), Option(True, consent)]):
         raise CancelledByUserError
 
@@ -155,16 +161,19 @@ def _file_name(function: str) -> str:
     return re.sub(r"\W+", "_", short_name(function), flags=re.ASCII).strip("_")[:60] or "function"
 
 
-async def run_task(session: Session, watched: WatchedFolder, arguments: list[str]) -> bool:
+async def run_task(
+    session: Session, watched: WatchedFolder, arguments: list[str], *, is_quiet: bool = False
+) -> bool:
     """Run ``hotlens`` in a trusted workspace, and return whether it succeeded.
 
-    What it writes is noticed like any other file.
+    What it writes is noticed like any other file. A quiet one's output is shown if it fails.
     """
     if not session.editor.is_extended:
         session.editor.tell(f"run this in {watched.root}: {shlex.join(['hotlens', *arguments])}")
         return False
     task = {"folder": session.uri_of(watched.root), "arguments": arguments}
-    return bool(await session.editor.request("hotlens/runTask", task))
+    quiet = {"isQuiet": True} if is_quiet else {}
+    return bool(await session.editor.request("hotlens/runTask", task | quiet))
 
 
 def stays_text(text: str) -> bool:

@@ -1,23 +1,27 @@
 """The ``hotlens/`` requests, for what the standard protocol cannot show: heat, status, a tree."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hotlens.lsp import listings
 from hotlens.lsp.editor import Option
+from hotlens.lsp.generated import hot_loops, loops_of
 from hotlens.lsp.navigation import whereabouts
 from hotlens.lsp.session import Document, Session
 from hotlens.lsp.state import Choice, choices_of, recording_names
 from hotlens.model.answers import Status
+from hotlens.model.loops import Loops
 from hotlens.model.metrics import counted
 from hotlens.model.paths import relative_to
+from hotlens.render.code.verdicts import sentence
 from hotlens.render.common import heat
 from hotlens.render.common.plain import editor_text, printable, shortened
 from hotlens.render.lines import rankings
 from hotlens.render.lines.changes import WITHIN_NOISE, is_noise
 from hotlens.render.lines.hints import SEPARATOR
 from hotlens.render.lines.status import origin_of
-from hotlens.workspace.edits import line_today
+from hotlens.workspace.edits import Texts
 from hotlens.workspace.explain import BEING_WRITTEN, being_written, explain
 from hotlens.workspace.live.folder import WatchedFolder
 from hotlens.workspace.selection import at_or_under
@@ -31,21 +35,27 @@ Json = dict[str, Any]
 
 
 def file(session: Session, params: Any) -> Json:
-    """Return a document's 0-based lines by level of heat, and its status.
+    """Return a document's 0-based lines by level of heat, a listing's new ones, and its status.
 
     Without a ``uri``, the status is that of the folder.
     """
     if not params.uri:
-        return {"heat": [], "hasNumbers": False, "status": _status(session, None)}
+        return {"heat": [], "added": [], "hasNumbers": False, "status": _status(session, None)}
     document = session.document(params.uri)
     shares: dict[int, float] = {}
+    rows = listings.key_of(document.uri).rows
     if listings.is_listing(document.uri):
         if any(watched.choices.is_on for watched in session.folders.values()):
-            shares = {n + 1: row.share for n, row in enumerate(listings.key_of(document.uri).rows)}
+            shares = {n + 1: row.share for n, row in enumerate(rows)}
     elif found := session.visible_annotations(document):
         shares = rankings.line_shares(found.index, document.text, found.display)
     levels = [[line - 1, level] for line, share in shares.items() if (level := heat.level(share))]
-    return {"heat": levels, "hasNumbers": bool(shares), "status": _status(session, document)}
+    return {
+        "heat": levels,
+        "added": [number for number, row in enumerate(rows) if listings.is_new(row)],
+        "hasNumbers": bool(shares),
+        "status": _status(session, document),
+    }
 
 
 def counterparts(session: Session, params: Any) -> list[list[int]]:
@@ -63,13 +73,15 @@ def counterparts(session: Session, params: Any) -> list[list[int]]:
 
 def overview(session: Session, params: Any) -> list[Json]:
     """Return the side view of the folder that the user is working in."""
-    if not session.folders or not (watched := session.active()).snapshot.statuses:
+    if not session.folders:
         return []
-    snapshot, display = watched.snapshot, session.display(watched)
+    if not (watched := session.active()).snapshot.statuses:
+        return [] if watched.is_ready.is_set() else [_section("Reading the recordings…", [])]
+    snapshot, display, texts = watched.snapshot, session.display(watched), session.texts()
     recordings = [s for s in snapshot.statuses if s.recording.kind != "companion" or s.message]
     nodes = [_recording(watched, status) for status in recordings[:_MOST_RECORDINGS]]
     nodes += [_node(str(problem), icon="warning") for problem in snapshot.problems]
-    changes = _ranking(session, watched, rankings.largest_changes(snapshot, display))
+    changes = _ranking(watched, rankings.largest_changes(snapshot, display), texts)
     sections = [
         _section("Shown", map(_choice, choices_of(watched, display))),
         _section("Recordings", nodes),
@@ -77,12 +89,17 @@ def overview(session: Session, params: Any) -> list[Json]:
     ]
     for number, column in enumerate(display.columns(snapshot.shown)):
         name = relative_to(watched.root, column.shown.recording.path)
-        for title, rows in (
-            ("Hottest lines", rankings.hottest_lines(column, display)),
-            ("Kernels", rankings.hottest_functions(column, display, kernels=True)),
-            ("Functions", rankings.hottest_functions(column, display, kernels=False)),
+        kernels = rankings.hottest_functions(column, display, kernels=True)
+        functions = rankings.hottest_functions(column, display, kernels=False)
+        loops = [
+            x for x in loops_of(session, watched) if x.recording == column.shown.recording.path
+        ]
+        for title, children in (
+            ("Hottest lines", _ranking(watched, rankings.hottest_lines(column, display), texts)),
+            ("Loops", _folded(_loops(watched, loops, texts))),
+            ("Kernels", _ranking(watched, kernels, texts)),
+            ("Functions", _ranking(watched, functions, texts)),
         ):
-            children = _ranking(session, watched, rows)
             sections.append(_section(title, children, name, is_open=number == 0))
     return [section for section in sections if section["children"]]
 
@@ -122,6 +139,10 @@ def _status(session: Session, document: Document | None) -> Json | None:
         elif choice.name in ("Recording", "Metric") and watched.snapshot.shown:
             item = _item(choice.brief, f"{choice.name}: {choice.value}", [choice.command])
             defaults += [] if items[0]["text"].startswith(item["text"]) else [item]
+    for uri in session.followed:
+        name = os.path.basename(session.document(uri).file)
+        tooltip = f"{name} is compiled at every save. Click to stop."
+        items.append(_item(f"compiling {name} on save", tooltip, ["followSaves", uri, 0]))
     return _summed_up(items) | {"items": [items[0], *defaults, *items[1:]]}
 
 
@@ -197,28 +218,48 @@ def _unchanged(session: Session, watched: WatchedFolder) -> Iterator[Json]:
                 yield _node(f"{counted(count, 'line')} {WITHIN_NOISE}")
 
 
-def _ranking(
-    session: Session, watched: WatchedFolder, rows: Iterable[rankings.Ranked]
-) -> list[Json]:
+def _loops(watched: WatchedFolder, found: list[Loops], texts: Texts) -> list[Json]:
+    rows = []
+    for file in dict.fromkeys(loop.file for loops in found for loop in loops.loops if loop.file):
+        statements = hot_loops(found, Document("", file, texts(file) or ""))
+        for hot in (each for statement in statements for each in statement.by_kernel()):
+            loop, place = hot.copies[0], f"{relative_to(watched.root, file)}:{hot.line + 1}"
+            value, _, label = hot.title.removeprefix("Loop ").partition(SEPARATOR)
+            tooltip = "\n".join([place, *(sentence(loop, cause) for cause in loop.causes)])
+            command: list[object] = ["openLine", file, hot.line + 1]
+            if loop.is_jit:
+                place, command = loop.code, ["showFunction", loop.code, watched.root]
+            node = _node(f"{_aligned(value)}  {label}", place, command, tooltip=tooltip)
+            rows.append((sum(hot.loops.share(each.self) or 0 for each in hot.copies), node))
+    return [node for _, node in sorted(rows, key=lambda row: -row[0])]
+
+
+def _ranking(watched: WatchedFolder, rows: Iterable[rankings.Ranked], texts: Texts) -> list[Json]:
+    return _folded([_ranked(watched, row, texts) for row in rows])
+
+
+def _folded(nodes: list[Json]) -> list[Json]:
     """Fold all but the first rows, so that the sections below stay in view."""
-    nodes = [_ranked(session, watched, row) for row in rows]
     if len(nodes) <= _FIRST_ROWS + 1:
         return nodes
     return [*nodes[:_FIRST_ROWS], _section("More", nodes[_FIRST_ROWS:], is_open=False)]
 
 
-def _ranked(session: Session, watched: WatchedFolder, row: rankings.Ranked) -> Json:
+def _ranked(watched: WatchedFolder, row: rankings.Ranked, texts: Texts) -> Json:
     command: list[object] | None = None
     if row.file and row.line:
         command = ["showLine", row.shown.recording.path, row.file, row.line]
     elif row.name:
         command = ["showFunction", row.name, watched.root]
-    place = whereabouts(session, watched, row)
-    if row.file and row.line:
-        match = line_today(row.shown, row.file, row.line, session.document_of(row.file).text)
-        place += " (old)" if match and match.is_edited else ""
-    value = row.value.rjust(len("10.0%"), "\N{FIGURE SPACE}")
-    return _node(f"{value}  {row.label}", place, command, tooltip=f"{row.label}\n{place}")
+    place, label = (
+        whereabouts(watched, row, texts),
+        f"{_aligned(row.value)}  {' '.join(row.label.split())}",
+    )
+    return _node(label, place, command, tooltip=f"{row.label}\n{place}")
+
+
+def _aligned(value: str) -> str:
+    return value.rjust(len("10.0%"), "\N{FIGURE SPACE}")
 
 
 def _section(title: str, children: Iterable[Json], note: str = "", is_open: bool = True) -> Json:

@@ -6,27 +6,42 @@ import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from hotlens.children import Channel
 from hotlens.index.discovery import Inventory, remember_listing
 from hotlens.index.settings import read_settings
 from hotlens.model.answers import Selection, Snapshot, Status
+from hotlens.model.listings import GeneratedLines
 from hotlens.model.problems import HotlensError
 from hotlens.model.questions import Answer, Overview, Question
 from hotlens.model.recordings import Recording
 from hotlens.workspace.core import Setup, Workspace
 from hotlens.workspace.explain import BEING_WRITTEN
+from hotlens.workspace.live.building import build_stamp, compilable
 from hotlens.workspace.live.growing import growing
 from hotlens.workspace.live.watching import Watcher
 
 _PROGRESS_SECONDS = 0.1
 
 
-class Scan(Question[tuple[list[Recording], bool]], frozen=True):
-    """Return the recordings that are complete, and whether every file was looked at."""
+class Scanned(NamedTuple):
+    #: Those that are complete.
+    recordings: list[Recording]
+    #: Whether every file was looked at.
+    is_complete: bool
+    #: Changes when the workspace is configured or built.
+    builds: int
 
+
+class Scan(Question[Scanned], frozen=True):
     listed: Inventory | None = None
+
+
+class Compilable(Question[GeneratedLines], frozen=True):
+    """Return a file's functions, if the workspace says how to compile it."""
+
+    file: str
 
 
 class Watch(Question[None], frozen=True):
@@ -68,7 +83,12 @@ class _WatchedWorkspace(Workspace):
     def answer(self, question: Question[Answer]) -> Answer:
         if isinstance(question, Scan):
             self.scan(question.listed)
-            return cast(Answer, (self.recordings(), self.indexer.environment.inventory.is_complete))
+            inventory = self.indexer.environment.inventory
+            stamp = build_stamp(self.root, inventory)
+            return cast(Answer, Scanned(self.recordings(), inventory.is_complete, stamp))
+        if isinstance(question, Compilable):
+            inventory = self.indexer.environment.inventory
+            return cast(Answer, compilable(self.root, inventory, question.file))
         if isinstance(question, Watch):
             self._watch()
             return cast(Answer, None)

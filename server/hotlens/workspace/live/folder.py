@@ -52,6 +52,7 @@ class WatchedFolder:
         self._setup, self._on_update, self._on_progress = setup, on_update, on_progress
         self._is_stale, self._updating = asyncio.Event(), asyncio.Lock()
         self._recordings: list[Recording] = []
+        self._builds = 0
         self._is_cancellable = self._was_cancelled = False
         self.worker = self._new_worker()
         self._task = asyncio.create_task(self._keep_current())
@@ -117,7 +118,7 @@ class WatchedFolder:
 
     async def _update(self, scan: _Scan) -> None:
         async with self._updating:
-            snapshot, was_complete = self.snapshot, self.is_complete
+            snapshot, before = self.snapshot, (self.is_complete, self._builds)
             self._was_cancelled = False
             try:
                 try:
@@ -133,7 +134,7 @@ class WatchedFolder:
                 self._on_progress(None, None)
         if self.snapshot.shown or self.is_complete:
             self.is_ready.set()
-        if self.snapshot is not snapshot or self.is_complete != was_complete:
+        if self.snapshot is not snapshot or (self.is_complete, self._builds) != before:
             self._on_update(self)
 
     async def _read(self, scan: _Scan) -> None:
@@ -144,7 +145,7 @@ class WatchedFolder:
         try:
             if scan:
                 listed = await self._list_while_starting() if scan == "quick" else None
-                self._recordings, is_complete = await self.worker.answer(Scan(listed))
+                self._recordings, is_complete, self._builds = await self.worker.answer(Scan(listed))
                 self._follow_baseline()
             changed = await self._overview()
             while self._carry_choices(changed or self._answer, is_complete):
@@ -240,4 +241,9 @@ class WatchedFolder:
         return self._setup._replace(others=(*self._setup.others, *self.choices.opened))
 
     def _new_worker(self) -> Worker:
-        return Worker(self._whole_setup(), self._on_progress, self._is_stale.set)
+        return Worker(self._whole_setup(), self._report_progress, self._is_stale.set)
+
+    def _report_progress(self, message: str | None, fraction: float | None) -> None:
+        """One bar lasts through all the questions of an update."""
+        if message is not None or not self._is_cancellable:
+            self._on_progress(message, fraction)

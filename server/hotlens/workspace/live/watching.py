@@ -1,4 +1,4 @@
-"""Noticing that recordings, binaries or sampled sources have changed."""
+"""Noticing that recordings, binaries, objects or sampled sources have changed."""
 
 import logging
 import os
@@ -84,7 +84,8 @@ class Watcher(events.FileSystemEventHandler):
         *folders, name = path.removeprefix(self._root).split(os.sep)
         if SKIPPED_FOLDERS.intersection(folders) or _is_under(path, self._own_folders):
             return False
-        return not name.endswith(SKIPPED_SUFFIXES) or name == FILE_NAME or path in self.sources
+        is_wanted = name == FILE_NAME or name.endswith(".o") or path in self.sources
+        return is_wanted or not name.endswith(SKIPPED_SUFFIXES)
 
     def _report(self) -> None:
         while True:

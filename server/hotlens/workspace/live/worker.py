@@ -30,9 +30,10 @@ class Worker:
     def __init__(
         self,
         setup: Setup,
-        on_progress: Callable[[str, float | None], None],
+        on_progress: Callable[[str | None, float | None], None],
         on_change: Callable[[], None],
     ) -> None:
+        """``on_progress`` gets None when the question that it was about is answered."""
         self.setup = setup
         #: Set while it reads a recording, which can take long.
         self.is_reading = False
@@ -94,6 +95,8 @@ class Worker:
             self.is_reading = True
             self._on_progress(*value)
         else:
+            if self.is_reading:
+                self._on_progress(None, None)
             self.is_reading = False
             if not (answer := self._answers.popleft()).cancelled():
                 is_error = isinstance(value, HotlensError)
