@@ -1,6 +1,7 @@
 """What the readers and writers of other profilers' files have in common."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from hotlens.model.facts import Facts
 
 NANOSECONDS = {"nanoseconds": 1, "microseconds": 10**3, "milliseconds": 10**6, "seconds": 10**9}
+_ONE_LINE = (
+    "Every function has one line in this file: it may be its first or last, not the running one."
+)
+_NOT_LISTED = "the report leaves it out"
 NO_LINES = "the profile names no source line"
 
 
@@ -56,6 +61,41 @@ def named_site(function: str, file: str = "", line: int = 0) -> Site:
     if file.startswith("<") and file.endswith(">"):  # Python's <string> and <frozen os>.
         return Site(function=function, module=file)
     return Site((SourceLine(file, line_number(line), function),), function)
+
+
+def note_lines(facts: "Facts") -> None:
+    """Say so if a profile names files but no lines, or only one for each function."""
+    named = {line for site in facts.frames if isinstance(site, Site) for line in site.lines}
+    lines = [line for line in named if line.line]
+    if lines and len(lines) == len({(line.file, line.function) for line in lines}):
+        facts.run.caveats = [_ONE_LINE]
+    elif named and not lines:
+        is_python = any(line.file.endswith(".py") for line in named)
+        remedy = "run py-spy without --nolineno" * is_python
+        facts.problems.append(Problem("it names functions but no lines", remedy, "note"))
+
+
+def facts_of_table(metric: Metric, rows: Sequence[tuple[Site, int, int]], whole: int) -> "Facts":
+    """Make facts of a report's self and total for each site. It may list only part of the whole."""
+    from hotlens.model.facts import FactsBuilder, samples_from_rows
+
+    check_sum(abs(whole) + sum(abs(own) + abs(total) for _, own, total in rows))
+    rest = whole - sum(own for _, own, _ in rows)
+    # Less than this is what rounding the rows has lost.
+    if whole and rest > whole / 500:
+        rows = [*rows, (Site(function="[not listed]", unresolved=_NOT_LISTED), rest, rest)]
+    builder = FactsBuilder()
+    frames, callee = (
+        [builder.frame(row[0]) for row in rows],
+        builder.frame(Site(function="[calls]")),
+    )
+    own = samples_from_rows([builder.stack([f]) for f in frames], {metric: [r[1] for r in rows]})
+    stacks = [builder.stack([callee, frame]) for frame in frames]
+    calls = samples_from_rows(stacks, {metric: [total - own for _, own, total in rows]})
+    own.meaning, calls.meaning = "leaf", "listed calls"
+    facts = builder.facts()
+    facts.samples = [own, calls]
+    return facts
 
 
 def weights_by_stack(facts: "Facts") -> "dict[Metric, np.ndarray]":

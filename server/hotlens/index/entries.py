@@ -1,6 +1,6 @@
 """A recording's located facts in the store: each stage is run once, and again only to do better."""
 
-import secrets
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -86,11 +86,12 @@ class Stages:
         if old:
             locating.own_modules = list({*locating.own_modules, *old.header.locating.own_modules})
             locating.is_guess |= old.header.locating.is_guess or old.header.requests.is_guess
+            is_edited |= not self._reading.edited.isdisjoint(old.header.source_files)
             if not _may_replace(old, requests, facts, is_edited, bool(is_afresh)):
                 facts, read_sizes = old.facts, old.header.read_sizes
         header = describe(self._recording, facts)
         header.requests, header.locating, header.read_sizes = requests, locating, read_sizes
-        header.token = secrets.token_hex(8)
+        header.token = os.urandom(8).hex()
         if self._recording.format == "pack":
             with open_bytes(self._recording.path, []) as file:
                 header.anchors = read_header(file).anchors

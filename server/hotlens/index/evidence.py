@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from functools import cached_property, lru_cache
+from itertools import accumulate
+from typing import NamedTuple
 
 from hotlens.binary.names import short_name
 from hotlens.model.frames import SourceLine
@@ -22,7 +24,8 @@ _CUDA_REACH = 4
 #: Python's functions start at their first decorator.
 _DECORATOR_REACH = 12
 _SCOPE_LINES = 4
-_WORD = re.compile(r"\w+")
+#: Searching for so many names takes as long as finding every head.
+_MOST_SEARCHES = 100
 _SCOPE = re.compile(r"[^(){};]*::\s*")
 _MADE_UP = re.compile(
     r"operator|lambda|\{|_omp_|omp_outlined|\.(func|gowrap|deferwrap)\d|\.init$|>$"
@@ -47,6 +50,14 @@ class Standing(Enum):
     ABSENT = auto()
     #: A macro, an alias or the compiler may have named it.
     UNKNOWN = auto()
+
+
+class Landmark(NamedTuple):
+    """A recorded line whose place in a text can be checked."""
+
+    line: int
+    #: How the text contradicts it; empty if it is in place.
+    misfit: str = ""
 
 
 def likeness(file: str, known: SourceVersion, lines: Collection[SourceLine]) -> Likeness:
@@ -75,7 +86,8 @@ class Comparison:
 
     def __init__(self, file: str, text: str, lines: Collection[SourceLine]) -> None:
         self.rows = split_lines(text)
-        self._file, self._text, self._lines = file.lower(), "\n".join(self.rows), lines
+        self.file, self._text, self._lines = file.lower(), "\n".join(self.rows), lines
+        self._searched: dict[str, list[int]] = {}
 
     def likeness(self) -> Likeness:
         found = list(self._standings.values())
@@ -90,15 +102,22 @@ class Comparison:
             agreement = Agreement.CONTRADICTED if absent > n_judged / 2 else Agreement.POSSIBLE
         return Likeness(agreement, (2 * placed + moved) / (2 * len(found)))
 
-    def n_calls_spelt(self, calls: Collection[tuple[int, str]]) -> int:
-        """Count the lines, given with a function that each called, that name that function."""
-        return sum(_written_name(f) in re.findall(r"\w+", self._row(line)) for line, f in calls)
+    @cached_property
+    def numbers(self) -> set[int]:
+        """The recorded lines, and those on which their functions start."""
+        return {n for line in self._lines for n in (line.line, line.function_line)} - {0}
+
+    @cached_property
+    def landmarks(self) -> list[Landmark]:
+        standings = self._standings.items()
+        placed = [Landmark(s) for (s, _, _), how in standings if s and how is Standing.IN_PLACE]
+        empty = [Landmark(n, f"line {n} no longer holds code") for n in self._empty_lines]
+        return [*placed, *self._moved, *empty]
 
     @cached_property
     def misfits(self) -> list[str]:
         """The ways in which the text contradicts the recording."""
-        empty = [f"line {number} no longer holds code" for number in self._empty_lines]
-        return [*self._moved, *empty]
+        return [mark.misfit for mark in self.landmarks if mark.misfit]
 
     @property
     def is_other_version(self) -> bool:
@@ -106,7 +125,7 @@ class Comparison:
         n_moved, n_empty = len(self._moved), len(self._empty_lines)
         n_placed = list(self._standings.values()).count(Standing.IN_PLACE)
         n_lines = len({line.line for line in self._lines if line.line > 1})
-        if self._file.endswith(TYPESCRIPT) and (n_moved or self._is_collapsed(n_placed)):
+        if self.file.endswith(TYPESCRIPT) and (n_moved or self._is_collapsed(n_placed)):
             return True
         return n_moved > (n_moved + n_placed) / 4 or n_empty > max(1, n_lines / 12)
 
@@ -117,21 +136,21 @@ class Comparison:
         return is_v8 and last <= 2 and not n_placed and any(map(str.strip, self.rows[2:]))
 
     @cached_property
-    def _moved(self) -> list[str]:
+    def _moved(self) -> list[Landmark]:
         return [
-            f"{name} is no longer defined on line {start}"
+            Landmark(start, f"{name} is no longer defined on line {start}")
             if start
-            else f"line {line} is no longer in {name}"
+            else Landmark(line, f"line {line} is no longer in {name}")
             for (start, line, name), standing in sorted(self._standings.items())
             if standing is Standing.MOVED
         ]
 
     @cached_property
     def _empty_lines(self) -> list[int]:
-        is_braced = self._file.endswith((*_COMPILED, *_JAVASCRIPT))
-        comment = "//" if is_braced else "#" if self._file.endswith(".py") else ()
+        is_braced = self.file.endswith((*_COMPILED, *_JAVASCRIPT))
+        comment = "//" if is_braced else "#" if self.file.endswith(".py") else ()
         numbers = sorted({line.line for line in self._lines if line.line > 1})
-        return [n for n in numbers if not (row := self._row(n).strip()) or row.startswith(comment)]
+        return [n for n in numbers if not (row := self.row(n).strip()) or row.startswith(comment)]
 
     @cached_property
     def _standings(self) -> dict[tuple[int, int, str], Standing]:
@@ -139,34 +158,34 @@ class Comparison:
         keys = {
             (line.function_line, 0 if line.function_line else line.line, name)
             for line in self._lines
-            if (name := _written_name(line.function))
+            if (name := written_name(line.function))
         }
         return {key: self._standing(*key) for key in keys}
 
     def _standing(self, start: int, line: int, name: str) -> Standing:
-        if self._file.endswith(".py"):
+        if self.file.endswith(".py"):
             return self._in_python(start, line, name)
         if not start:
-            heads = self._heads.get(name, ())
+            heads = self._heads(name)
             # Such a line may be of code that was inlined into the function.
             if heads and heads[0] <= line <= len(self.rows):
                 return Standing.IN_PLACE
-            is_sure = self._file.endswith(".go") and name not in self._words
+            is_sure = self.file.endswith(".go") and name not in self._words
             return Standing.ABSENT if is_sure else Standing.UNKNOWN
-        is_script = self._file.endswith(_JAVASCRIPT)
-        reach = _CUDA_REACH if self._file.endswith((".cu", ".cuh")) else int(is_script)
+        is_script = self.file.endswith(_JAVASCRIPT)
+        reach = _CUDA_REACH if self.file.endswith((".cu", ".cuh")) else int(is_script)
         # gcc gives the line where `Class::` starts, although the name may follow on a later one.
         scope = _SCOPE.match("\n".join(self.rows[start - 1 : start + _SCOPE_LINES]))
         end = start + (scope[0].count("\n") if scope else 0)
         near = "\n".join(self.rows[max(start - 1 - reach, 0) : end])
         # An alias or a link name may lack the prefix or the suffix that is written.
-        if name in _WORD.findall(near) or re.search(rf"(?<![^\W_]){name}(?![^\W_])", near):
+        if any(not _is_within_word(near, at, name) for at in _places(near, name)):
             return Standing.IN_PLACE
-        heads = self._heads.get(name, ())
-        has_macros = self._file.endswith((*C_SUFFIXES, ".rs"))
-        if not (is_script or self._file.endswith(_COMPILED)):
+        heads = self._heads(name)
+        has_macros = self.file.endswith((*C_SUFFIXES, ".rs"))
+        if not (is_script or self.file.endswith(_COMPILED)):
             return Standing.UNKNOWN
-        if has_macros and not heads and _MACRO_USE.search(self._row(start)):
+        if has_macros and not heads and _MACRO_USE.search(self.row(start)):
             return Standing.UNKNOWN
         if heads and not (has_macros and self._is_macro_line(start)):
             # V8 names a constructor after its class.
@@ -177,15 +196,15 @@ class Comparison:
         return Standing.UNKNOWN if is_renamed or name in self._words else Standing.ABSENT
 
     def _is_macro_line(self, number: int) -> bool:
-        return bool(re.match(r"[A-Z][A-Z0-9_]{2,}\(|\s*\w+!|\s*#\[derive", self._row(number)))
+        return bool(re.match(r"[A-Z][A-Z0-9_]{2,}\(|\s*\w+!|\s*#\[derive", self.row(number)))
 
     def _in_python(self, start: int, line: int, name: str) -> Standing:
-        if not (heads := self._heads.get(name)):
+        if not (heads := self._heads(name)):
             return Standing.UNKNOWN if name in self._words else Standing.ABSENT
         number = start or line
         if not number:
             return Standing.UNKNOWN
-        ahead = _DECORATOR_REACH if self._row(number).lstrip().startswith("@") else 0
+        ahead = _DECORATOR_REACH if self.row(number).lstrip().startswith("@") else 0
         fits = any(number <= head <= number + ahead for head in heads) or (
             not start and any(self._is_in_block(head, line) for head in heads)
         )
@@ -195,35 +214,55 @@ class Comparison:
         """Only another definition ends a block for certain: a string may be indented anyhow."""
         if not head <= line <= len(self.rows):
             return False
-        depth = len(self._row(head)) - len(self._row(head).lstrip())
+        depth = len(self.row(head)) - len(self.row(head).lstrip())
         sibling = re.compile(rf"\s{{0,{depth}}}(?:async def|def|class) \w+ ?[(:\[]")
         return not any(map(sibling.match, self.rows[head:line]))
 
-    def _row(self, number: int) -> str:
+    def row(self, number: int) -> str:
         return self.rows[number - 1] if 0 < number <= len(self.rows) else ""
 
     @cached_property
     def _words(self) -> set[str]:
         return set(re.findall(r"\w+", self._text))
 
+    def _heads(self, name: str) -> list[int]:
+        """Return the lines that look like definitions of a name."""
+        text, known = self._text, self._searched
+        if name not in known and len(known) < _MOST_SEARCHES and self.file.endswith(C_SUFFIXES):
+            found = filter(None, (_BRACED_HEAD.match(text, at) for at in _places(text, name)))
+            known[name] = [bisect_right(self._starts, h.start()) for h in found if h[1] == name]
+        return known[name] if name in known else self._every_head.get(name, [])
+
     @cached_property
-    def _heads(self) -> dict[str, list[int]]:
-        """By name, the lines that look like its definitions."""
-        starts = [0, *(found.end() for found in re.finditer("\n", self._text))]
+    def _starts(self) -> list[int]:
+        return list(accumulate((len(row) + 1 for row in self.rows), initial=0))
+
+    @cached_property
+    def _every_head(self) -> dict[str, list[int]]:
         heads = defaultdict(list)
         for found in sorted(self._find_heads(), key=lambda found: found.start(1)):
-            heads[found[1]].append(bisect_right(starts, found.start(1)))
+            heads[found[1]].append(bisect_right(self._starts, found.start(1)))
         return heads
 
     def _find_heads(self) -> Iterator[re.Match[str]]:
-        if not self._file.endswith(C_SUFFIXES):
+        if not self.file.endswith(C_SUFFIXES):
             yield from _KEYWORD_HEAD.finditer(self._text)
-        if not self._file.endswith((".py", ".rs", ".go")):
+        if not self.file.endswith((".py", ".rs", ".go")):
             yield from _BRACED_HEAD.finditer(self._text)
 
 
+def _places(text: str, name: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(name, at + 1)) >= 0:
+        yield at
+
+
+def _is_within_word(text: str, at: int, name: str) -> bool:
+    return text[at - 1 : at].isalnum() or text[at + len(name) : at + len(name) + 1].isalnum()
+
+
 @lru_cache(maxsize=65536)
-def _written_name(function: str) -> str:
+def written_name(function: str) -> str:
     """Return the word that a function's definition must spell, if there is one."""
     name = short_name(function.replace("[...]", ""))
     word = re.split(r"::|\.", name)[-1].lstrip("~")

@@ -4,6 +4,7 @@ All that is found out is kept in the checkout, so the facts are loaded and sourc
 when there is something new.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from hotlens.index.dates import modified
 from hotlens.index.lookup import Environment
 from hotlens.index.paths import PathMapping
 from hotlens.index.remap import MOST_MAPS, remap
-from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress, SourceLine
+from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress, Site, SourceLine
 from hotlens.model.likeness import Agreement, Likeness
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
@@ -28,6 +29,7 @@ from hotlens.source import source_maps
 from hotlens.source.text import read_source
 
 if TYPE_CHECKING:
+    from hotlens.index.shifts import Activity
     from hotlens.model.facts import Facts
 
 
@@ -80,15 +82,40 @@ class Sources:
             self._remapped = remap(self._facts, self._generated).lines_by_file()
         return self._remapped
 
-    def _calls_in(self, path: str) -> set[tuple[int, str]]:
-        sites = self._facts.sites
-        return {
-            (caller.line, callee.function)
-            for inner, outer in self._neighbours
-            if sites[outer].lines and sites[inner].lines
-            for callee, caller in pairwise((sites[inner].lines[-1], *sites[outer].lines))
-            if caller.file == path
+    def _activity_in(self, path: str) -> "Activity":
+        from hotlens.index.shifts import Activity
+
+        costs = self._self_costs[path]
+        hottest = next((n for n, cost in costs.most_common(1) if 2 * cost > costs.total()), 0)
+        whole = {
+            code.definition for code in self._facts.codes if code.kind != "jit" and code.offsets
         }
+        starts = {each.line for each in whole if each and each.file == path}
+        lines = sorted(self._lines.get(path, ()), key=lambda line: line.line)
+        ends = {line.function_line: line.line for line in lines if line.function_line in starts}
+        return Activity(self._calls[path], hottest, set(ends.values()))
+
+    @cached_property
+    def _calls(self) -> dict[str, set[tuple[int, str]]]:
+        sites, calls = self._facts.sites, defaultdict(set)
+        for inner, outer in self._neighbours:
+            if sites[outer].lines and sites[inner].lines:
+                for callee, caller in pairwise((sites[inner].lines[-1], *sites[outer].lines)):
+                    calls[caller.file].add((caller.line, callee.function))
+        return calls
+
+    @cached_property
+    def _self_costs(self) -> dict[str, Counter[int]]:
+        from hotlens.model.columns import add_up
+
+        facts, costs = self._facts, defaultdict[str, Counter[int]](Counter)
+        for samples in facts.samples[:1]:
+            leaves = facts.stacks.firsts()[samples.stack] + 1
+            sums = add_up(leaves, samples.weights[0].values, len(facts.sites) + 1)[1:]
+            for site, cost in zip(facts.sites, sums.tolist(), strict=True):
+                for line in site.lines[: bool(cost)]:
+                    costs[line.file][line.line] += cost
+        return costs
 
     @cached_property
     def _neighbours(self) -> list[tuple[int, int]]:
@@ -108,7 +135,9 @@ class Sources:
             with suppress(ValueError):
                 if found := finder.find(module)[0]:
                     checkout.anchors[module.path] = Path(found.path).relative_to(root).as_posix()
-        checkout.system_paths = sorted(set(self._facts.files()) - self._paths_of_own_modules())
+        checkout.system_paths = []
+        if set(map(type, self._facts.frames)) - {Site}:  # Only addresses have modules.
+            checkout.system_paths = sorted(set(self._facts.files()) - self._paths_of_own_modules())
         checkout.anchored, checkout.likenesses, self.is_changed = header.token, {}, True
 
     def _paths_of_own_modules(self) -> set[str]:
@@ -169,6 +198,7 @@ class Sources:
         }
         if not lacking:
             return
+        from hotlens.index.evidence import TYPESCRIPT
         from hotlens.index.versions import Dates, find_version
 
         binaries = (str(self.environment.root / path) for path in self._anchors.values())
@@ -179,21 +209,34 @@ class Sources:
             for path, each in self._generated.items()
             for original, _ in (each.originals.values() if path in files else ())
         }
+        # Its lines are the compiled code's, even where a function starts on the same line in both.
+        is_ts_node = any("/node_modules/ts-node/" in path for path in self.header.source_files)
         for path, file in lacking.items():
-            by_file, lines = snapshots.setdefault(path, {}), self._lines.get(path, set())
-            own = dates
+            by_file, own = snapshots.setdefault(path, {}), dates
             if path in compiled:
                 settled = min(dates.settled, compiled[path])
                 own = replace(dates, recorded=min(dates.recorded, settled), settled=settled)
-            known, calls = self._recorded_version(path), partial(self._calls_in, path)
-            snapshot = by_file.pop("", None) or find_version(path, file, known, lines, calls, own)
+            known, ran = self._recorded_version(path), partial(self._activity_in, path)
+            lines = self._lines.get(path, ()) if known.text is None else ()
+            snapshot = by_file.pop("", None)
+            if is_ts_node and file.endswith(TYPESCRIPT) and not (path in compiled or known.text):
+                snapshot = SourceSnapshot(version=SourceVersion(is_lost=True), is_transpiled=True)
+            snapshot = snapshot or find_version(path, file, known, lines, ran, own)
             text = snapshot.version.text
-            if file in by_file and text is not None and not snapshot.version.md5:
+            is_whole, old = text is not None and not snapshot.withheld, by_file.get(file)
+            if old and old.withheld and not (is_whole and text == read_source(file)):
+                # A further edit takes no line from those that were sure, and settles no doubt.
+                snapshot, text, is_whole = old, None, False
+            elif old and is_whole and not snapshot.version.md5:
                 # It has been restored, which is why it is new.
                 snapshot = SourceSnapshot(version=SourceVersion(text=text))
-            if text is None:
+            if not is_whole:
                 snapshot.tried = digest(file_signature(file))
-            elif file.endswith(source_maps.SUFFIXES) and text == read_source(file):
+            if (
+                text is not None
+                and file.endswith(source_maps.SUFFIXES)
+                and text == read_source(file)
+            ):
                 self._follow_source_map(path, file, text, snapshot)
             by_file[file] = snapshot
         self.is_changed = True

@@ -8,7 +8,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from hotlens.formats._runtimes.contract import FUNCTIONS_ONLY
 from hotlens.index.dates import WRITTEN_LATER
 from hotlens.index.discovery import SKIPPED_FOLDERS
 from hotlens.index.indexer import Entry
@@ -18,7 +17,7 @@ from hotlens.index.settings import read_settings
 from hotlens.model import limits
 from hotlens.model.answers import Filter, ShownRecording, Snapshot, Summary
 from hotlens.model.paths import relative_to
-from hotlens.model.problems import Problem
+from hotlens.model.problems import FUNCTIONS_ONLY, Problem
 from hotlens.model.recordings import Recording
 from hotlens.source.text import C_SUFFIXES
 
@@ -150,8 +149,8 @@ def source_problems(entry: Entry) -> Iterator[Problem]:
         if snapshot.is_transpiled:
             cause = f"the lines recorded for {name} do not fit it, so its numbers are withheld"
             remedy = (
-                "tsx and ts-node leave no source map: compile with one (`tsc --sourceMap`), "
-                "and profile the JavaScript"
+                "tsx and ts-node leave no source map on disk: record with `node --prof`, whose "
+                "log holds it, or profile the JavaScript from `tsc --sourceMap`"
             )
             yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
         elif version.text is None and not version.is_lost:
@@ -163,6 +162,12 @@ def source_problems(entry: Entry) -> Iterator[Problem]:
             cause = f"{name} has changed since the recording{why}, so its numbers are withheld"
             remedy = "the recorded version was not found in git: restore it, or record again"
             yield Problem(cause, remedy, file=file, title=SOURCE_CHANGED)
+        elif snapshot.withheld:
+            first, last = min(snapshot.withheld), max(snapshot.withheld)
+            lines = f"line {first}" if first == last else f"lines {first} to {last}"
+            cause = f"{name} has changed since the recording ({version.note})"
+            cause += f", so numbers are withheld on {lines}"
+            yield Problem(cause, "record again", file=file, title=SOURCE_CHANGED)
         elif snapshot.is_doubtful:
             remedy = "record again to be sure"
             yield Problem(f"{name}: {version.note}", remedy, file=file, title=SOURCE_CHANGED)
