@@ -106,7 +106,7 @@ def test_the_whole_loop(start, tmp_path):
     (root / "app.c").write_text(APP)
     build = [compiler, "-g", "-O1", "-pthread", "app.c", "-o", "app"]
     subprocess.run(build, cwd=root, check=True)
-    window = start(server_path="/nowhere/hotlens")(root, "app.c", 1700, 1100)
+    window = start(server_path=str(tmp_path / "hotlens"))(root, "app.c", 1700, 1100)
     page, panel = window.page, window.panel()
 
     def share(line):
@@ -127,6 +127,10 @@ def test_the_whole_loop(start, tmp_path):
     eventually(lambda: window.status() == "Hotlens: no server")
     page.locator(".activitybar a[aria-label^='Hotlens']").click()
     page.locator(".sidebar").get_by_text("The Hotlens server is not installed").wait_for()
+    (tmp_path / "hotlens").write_text("#!/bin/sh\necho No module named hotlens >&2; exit 1\n")
+    (tmp_path / "hotlens").chmod(0o755)
+    page.locator(".sidebar").get_by_text("Try Again").click()
+    eventually(lambda: "could not start (No module named hotlens)" in window.messages())
     page.locator(".sidebar").get_by_text("Install…").click()
     window.answer("The path of Hotlens's wheel", str(wheel_of_this_checkout(tmp_path)))
     eventually(lambda: window.status() == "no recording", timeout=200)
@@ -161,8 +165,7 @@ def test_the_whole_loop(start, tmp_path):
     eventually(lambda: window.active_tab() == "app.c" and window.cursor() == HEAVY)
     assert frame.is_visible()
 
-    row(first).hover()
-    row(first).get_by_label("Set Baseline").click()
+    vscode.press_button(row(first), "Set Baseline")
     eventually(lambda: "record again to compare" in row("Baseline").inner_text())
     window.go_to(HEAVY)
     page.keyboard.press("End")
@@ -195,8 +198,7 @@ def test_the_whole_loop(start, tmp_path):
             " · -" not in window.line(HEAVY + 1)["hint"] and "none" in row("Baseline").inner_text()
         )
     )
-    row("Filter").hover()
-    row("Filter").get_by_label("Clear").click()
+    vscode.press_button(row("Filter"), "Clear")
     eventually(lambda: share(SIDE + 1) and len(window.state()) == 2)
     row(first).click()
     eventually(lambda: "pinned" in row("Recording").inner_text() and window.status() == first)

@@ -222,6 +222,19 @@ def drag(page, element, start, end):
     page.mouse.up()
 
 
+def press_button(row, label):
+    """A row shows its buttons under the mouse, and may move away from there as the view changes."""
+    from playwright.sync_api import TimeoutError
+
+    def attempt():
+        row.hover()
+        with suppress(TimeoutError):
+            row.get_by_label(label).click(timeout=3000)
+            return True
+
+    eventually(attempt)
+
+
 def skip_without_perf(folder):
     probe = [program("perf"), "record", "-qNe", "cpu-clock", "-o", folder / "probe", "true"]
     if subprocess.run(probe, capture_output=True).returncode:

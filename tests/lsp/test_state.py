@@ -126,6 +126,37 @@ def test_the_old_numbers_stay_while_a_recorder_holds_its_file(serve, tmp_path):
     assert "recording…" not in items(client, "app.py") and not client.messages()
 
 
+def test_a_third_run_does_not_pass_for_the_baseline(serve, tmp_path):
+    root = tiny(tmp_path / "app")
+    client = serve(root, capabilities=EXTENDED)
+    client.command("setBaseline", "run.folded")
+
+    def record(samples):
+        """As perf does, keep only the run before."""
+        (root / "run.folded").rename(root / "old.folded")
+        (root / "run.folded").write_text(f"work (app.py:2) {samples}\n")
+        os.utime(root / "run.folded", (1e9 + samples, 1e9 + samples))
+        client.command("refresh")
+
+    record(100)
+    assert shown(client)["Baseline"] == "old.folded" and "+97" in client.hints("app.py")[2]
+    record(500)
+    assert shown(client)["Baseline"] == "not compared: old.folded"
+    assert client.hints("app.py") == {2: "100.0%"} and "has been overwritten" in client.messages()
+
+
+def test_a_pin_ends_with_its_recording(serve, tmp_path):
+    root = tiny(tmp_path / "app")
+    os.utime(shutil.copy(root / "run.folded", root / "old.folded"), (9e8, 9e8))
+    client = serve(root, capabilities=EXTENDED)
+    client.command("chooseRecording", "old.folded")
+    (root / "old.folded").rename(tmp_path / "aside")
+    eventually(lambda: "old.folded is gone" in client.messages())
+    (tmp_path / "aside").rename(root / "old.folded")
+    eventually(lambda: len(sections(client)["Recordings"]) == 2)
+    assert shown(client)["Recording"] == "newest: run.folded"
+
+
 def test_a_partial_recording_says_why(serve, wordstats):
     replace(wordstats / "perf.data", (DATA / "perf-cpp/perf.data").read_bytes()[:200_000])
     client = serve(wordstats, capabilities=EXTENDED)

@@ -136,6 +136,8 @@ def test_the_report_leads_with_the_split(workspace, report_page):
     assert bar["y"] < page.locator("table").first.bounding_box()["y"] < 720
     work = page.locator(".bar .use-work").bounding_box()["width"] / bar["width"]
     assert work == pytest.approx(2625 / (4 * 2290), abs=0.01)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth === 390")
     page.locator(".losses td", has_text=f"planted.c:{line_of('middle')}").first.click()
     assert page.locator("tr.opened").get_attribute("id").endswith(f"-{line_of('middle')}")
 

@@ -34,6 +34,15 @@ export async function findProgram(): Promise<Program | undefined> {
   return (isTrusted && (await inActivePython())) || first([...local, ...onPath(NAME)]);
 }
 
+/** Rejects with the program's last words. The language client would tell only of a closed pipe. */
+export function checkRuns([command, ...args]: Program): Promise<void> {
+  return new Promise((resolve, reject) =>
+    execFile(command, [...args, "--version"], { cwd: homedir() }, (error, _, stderr) =>
+      error ? reject(stderr.trim().split("\n").at(-1) || error.message) : resolve(),
+    ),
+  );
+}
+
 /** In an untrusted workspace VS Code gives only the user's own value. */
 export function configured(): string {
   const setting = vscode.workspace.getConfiguration("hotlens").get("serverPath", "");

@@ -5,7 +5,7 @@ import * as vscode from "vscode";
 import { ExecuteCommandSignature, LanguageClient } from "vscode-languageclient/node";
 import { install, standIn } from "./absent";
 import { drawEditors, LISTING } from "./editors";
-import { findProgram, Program } from "./finding";
+import { checkRuns, findProgram, Program } from "./finding";
 import { Node, showOverview } from "./overview";
 import { Panels, showsPanel } from "./panels";
 import { answerPrompts } from "./prompts";
@@ -47,6 +47,7 @@ export async function deactivate(): Promise<void> {
 }
 
 async function start(program: Program): Promise<void> {
+  await checkRuns(program);
   const panels = new Panels((name) => client!.sendRequest("hotlens/panel", { name }));
   const changed = new vscode.EventEmitter<void>();
   client = createClient(program, panels);

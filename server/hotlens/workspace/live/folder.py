@@ -147,13 +147,14 @@ class WatchedFolder:
                 listed = await self._list_while_starting() if scan == "quick" else None
                 self._recordings, is_complete, self._builds = await self.worker.answer(Scan(listed))
                 self._follow_baseline()
+                self._unpin_deleted()
             changed = await self._overview()
             while self._carry_choices(changed or self._answer, is_complete):
                 changed = await self._overview() or changed
         finally:
             self._is_cancellable = False
         self._answer, self.is_complete = changed or self._answer, is_complete
-        lost = [] if self._answer.comparison else self._overwritten_baseline()
+        lost = self._overwritten_baseline()
         if changed or self.snapshot.problems != self._answer.problems + lost:
             self.snapshot = structs.replace(self._answer, problems=self._answer.problems + lost)
 
@@ -208,9 +209,20 @@ class WatchedFolder:
         baseline = tuple((place(path, date), date) for path, date in self.choices.baseline)
         self.choices = structs.replace(self.choices, baseline=baseline)
 
+    def _unpin_deleted(self) -> None:
+        """Nothing would show such a pin, until another recording took its name."""
+        if gone := [path for path in self.choices.chosen if not os.path.lexists(path)]:
+            chosen = tuple(path for path in self.choices.chosen if path not in gone)
+            self.choices = structs.replace(self.choices, chosen=chosen)
+            self.notices.append(f"{relative_to(self.root, gone[0])} is gone, and no longer pinned")
+            with suppress(HotlensError):
+                self._save()
+
     async def _selection(self) -> Selection:
         """Keep a baseline on show until something newer is recorded, rather than an older one."""
         selection = self.choices.selection
+        if self._overwritten_baseline():  # Another run now has its name.
+            return structs.replace(selection, baseline=())
         if not (pinned := at_or_under(self._recordings, selection.baseline)):
             return selection
         ordered = await asyncio.to_thread(newest_first, self._recordings)
