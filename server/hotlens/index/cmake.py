@@ -85,7 +85,7 @@ def _ninja_lines(folder: str, name: str, seen: set[str]) -> Iterator[str]:
 
 
 def _lines(folder: str, name: str) -> list[str]:
-    return split_lines(read_source(os.path.join(folder, name)) or "")
+    return [line.rstrip() for line in split_lines(read_source(os.path.join(folder, name)) or "")]
 
 
 def _substituted(variable: str, text: str, values: dict[str, str]) -> str:
