@@ -29,6 +29,7 @@ class Command(NamedTuple):
     directory: str
     file: str
     command: str
+    output: str
 
 
 def databases(root: Path, inventory: Inventory) -> list[str]:
@@ -54,7 +55,8 @@ def _of_make(folder: str) -> Iterator[Command]:
             command = _with_dollars(command)
             with suppress(ValueError):
                 directory = shlex.split(_with_dollars(recipe[1]))[0] if recipe[1] else folder
-                yield Command(directory, shlex.split(command)[-1], _without_linter(command))
+                *_, output, _, file = shlex.split(command)
+                yield Command(directory, file, _without_linter(command), output)
 
 
 def _of_ninja(folder: str) -> Iterator[Command]:
@@ -72,7 +74,7 @@ def _of_ninja(folder: str) -> Iterator[Command]:
             known = {name: _unescaped(value) for name, value in values.items()}
             known |= {"in": shlex.quote(file), "out": shlex.quote(output)}
             command = _substituted(r"\$\{?(\w+)\}?", rule, known)
-            yield Command(folder, file, _without_linter(_with_dollars(command)))
+            yield Command(folder, file, _without_linter(_with_dollars(command)), output)
 
 
 def _ninja_lines(folder: str, name: str, seen: set[str]) -> Iterator[str]:
