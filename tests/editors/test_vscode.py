@@ -1,13 +1,11 @@
 """The packaged extension in real VS Code."""
 
+import json
 import re
 import shlex
 import shutil
 import subprocess
 import zipfile
-from contextlib import ExitStack
-
-import pytest
 
 from tests.editors import vscode
 from tests.lsp.client import eventually
@@ -41,17 +39,6 @@ int main(void) {
 }
 """
 HEAVY, LIGHT, SIDE = 4, 7, 10
-
-
-@pytest.fixture
-def start(tmp_path_factory):
-    """Return a function that starts VS Code, and returns one that opens a window."""
-    pytest.importorskip("playwright")
-    if tool := vscode.missing():
-        pytest.skip(f"{tool} is not installed")
-    with ExitStack() as stack:
-        folder = tmp_path_factory.mktemp("vscode")
-        yield lambda **options: stack.enter_context(vscode.running(folder, **options))
 
 
 def is_lit(line):
@@ -112,16 +99,14 @@ def test_read_and_follow_edits(start, workspace):
 
 def test_the_whole_loop(start, tmp_path):
     """Install, record, filter, edit, record, compare and clear, with a real compiler and perf."""
-    compiler, perf = program("cc"), program("perf")
-    probe = [perf, "record", "-qNe", "cpu-clock", "-o", tmp_path / "probe", "true"]
-    if subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("perf may not record here")
+    vscode.skip_without_perf(tmp_path)
+    compiler = program("cc")
     root = tmp_path / "app"
     root.mkdir()
     (root / "app.c").write_text(APP)
     build = [compiler, "-g", "-O1", "-pthread", "app.c", "-o", "app"]
     subprocess.run(build, cwd=root, check=True)
-    window = start(server_path="/nowhere/hotlens")(root, "app.c", 1700, 1100)
+    window = start(server_path=str(tmp_path / "hotlens"))(root, "app.c", 1700, 1100)
     page, panel = window.page, window.panel()
 
     def share(line):
@@ -142,6 +127,10 @@ def test_the_whole_loop(start, tmp_path):
     eventually(lambda: window.status() == "Hotlens: no server")
     page.locator(".activitybar a[aria-label^='Hotlens']").click()
     page.locator(".sidebar").get_by_text("The Hotlens server is not installed").wait_for()
+    (tmp_path / "hotlens").write_text("#!/bin/sh\necho No module named hotlens >&2; exit 1\n")
+    (tmp_path / "hotlens").chmod(0o755)
+    page.locator(".sidebar").get_by_text("Try Again").click()
+    eventually(lambda: "could not start (No module named hotlens)" in window.messages())
     page.locator(".sidebar").get_by_text("Install…").click()
     window.answer("The path of Hotlens's wheel", str(wheel_of_this_checkout(tmp_path)))
     eventually(lambda: window.status() == "no recording", timeout=200)
@@ -176,8 +165,7 @@ def test_the_whole_loop(start, tmp_path):
     eventually(lambda: window.active_tab() == "app.c" and window.cursor() == HEAVY)
     assert frame.is_visible()
 
-    row(first).hover()
-    row(first).get_by_label("Set Baseline").click()
+    vscode.press_button(row(first), "Set Baseline")
     eventually(lambda: "record again to compare" in row("Baseline").inner_text())
     window.go_to(HEAVY)
     page.keyboard.press("End")
@@ -210,8 +198,7 @@ def test_the_whole_loop(start, tmp_path):
             " · -" not in window.line(HEAVY + 1)["hint"] and "none" in row("Baseline").inner_text()
         )
     )
-    row("Filter").hover()
-    row("Filter").get_by_label("Clear").click()
+    vscode.press_button(row("Filter"), "Clear")
     eventually(lambda: share(SIDE + 1) and len(window.state()) == 2)
     row(first).click()
     eventually(lambda: "pinned" in row("Recording").inner_text() and window.status() == first)
@@ -244,6 +231,8 @@ def test_an_untrusted_workspace_is_shown_but_runs_nothing(start, workspace):
     (root / ".venv/bin").mkdir(parents=True)
     (root / ".venv/bin/hotlens").write_text(f"#!/bin/sh\ntouch '{root}/ran'\n")
     (root / ".venv/bin/hotlens").chmod(0o755)
+    entry = {"directory": str(root), "file": "src/cholesky.c", "command": ".venv/bin/hotlens"}
+    (root / "compile_commands.json").write_text(json.dumps([entry]))
     (root / ".vscode").mkdir()
     (root / ".vscode/settings.json").write_text('{"hotlens.serverPath": ".venv/bin/hotlens"}')
     window = start(is_trusted=False)(root, "src/cholesky.c", height=1200)
@@ -252,4 +241,8 @@ def test_an_untrusted_workspace_is_shown_but_runs_nothing(start, workspace):
     window.run("Hotlens: Record…")
     window.answer("The command to profile", ".venv/bin/hotlens")
     window.page.locator(".notification-list-item-message", has_text="only in a trusted").wait_for()
-    assert not (root / "ran").exists()
+    window.run("Notifications: Clear All Notifications")
+    eventually(lambda: not window.messages())
+    window.run("Hotlens: Compile This File at Every Save")
+    eventually(lambda: "only in a trusted" in window.messages())
+    assert not (root / "ran").exists() and "on save" not in str(window.state())

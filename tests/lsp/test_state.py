@@ -126,6 +126,37 @@ def test_the_old_numbers_stay_while_a_recorder_holds_its_file(serve, tmp_path):
     assert "recording…" not in items(client, "app.py") and not client.messages()
 
 
+def test_a_third_run_does_not_pass_for_the_baseline(serve, tmp_path):
+    root = tiny(tmp_path / "app")
+    client = serve(root, capabilities=EXTENDED)
+    client.command("setBaseline", "run.folded")
+
+    def record(samples):
+        """As perf does, keep only the run before."""
+        (root / "run.folded").rename(root / "old.folded")
+        (root / "run.folded").write_text(f"work (app.py:2) {samples}\n")
+        os.utime(root / "run.folded", (1e9 + samples, 1e9 + samples))
+        client.command("refresh")
+
+    record(100)
+    assert shown(client)["Baseline"] == "old.folded" and "+97" in client.hints("app.py")[2]
+    record(500)
+    assert shown(client)["Baseline"] == "not compared: old.folded"
+    assert client.hints("app.py") == {2: "100.0%"} and "has been overwritten" in client.messages()
+
+
+def test_a_pin_ends_with_its_recording(serve, tmp_path):
+    root = tiny(tmp_path / "app")
+    os.utime(shutil.copy(root / "run.folded", root / "old.folded"), (9e8, 9e8))
+    client = serve(root, capabilities=EXTENDED)
+    client.command("chooseRecording", "old.folded")
+    (root / "old.folded").rename(tmp_path / "aside")
+    eventually(lambda: "old.folded is gone" in client.messages())
+    (tmp_path / "aside").rename(root / "old.folded")
+    eventually(lambda: len(sections(client)["Recordings"]) == 2)
+    assert shown(client)["Recording"] == "newest: run.folded"
+
+
 def test_a_partial_recording_says_why(serve, wordstats):
     replace(wordstats / "perf.data", (DATA / "perf-cpp/perf.data").read_bytes()[:200_000])
     client = serve(wordstats, capabilities=EXTENDED)
@@ -161,8 +192,13 @@ def test_from_a_hot_function_to_its_calls(serve, wordstats):
     click(client, lens)
     (task,) = client.sent("hotlens/runTask")
     assert task["arguments"][0] == "calls" and "edit_distance" in task["arguments"][1]
-    assert task["arguments"][2:5] == ["-o", "edit_distance-2.csv", "--"]
-    assert task["arguments"][5].endswith("build/wordstats")
+    assert task["arguments"][2:7] == ["-o", "edit_distance-2.csv", "--max", "1000000", "--"]
+    assert task["arguments"][7].endswith("build/wordstats")
+
+    client.hover(INDEX, 30)
+    client.command("timeCalls", client.uri("lib/distance.cpp"))
+    assert "no hot native function" in client.messages()
+    assert len(client.sent("hotlens/runTask")) == 1
 
 
 def test_extracting_proposes_the_timed_command_and_replaces_nothing_unasked(serve, workspace):
@@ -188,6 +224,34 @@ def test_extracting_proposes_the_timed_command_and_replaces_nothing_unasked(serv
     assert run("runAction", ["", "earlier"], 1) == [
         ["-o", "earlier", "--force", "--", "./ledger", "a b"]
     ]
+
+
+def test_each_of_a_lines_two_actions_can_be_run(serve, workspace):
+    root, file = workspace("chopstix-ledger"), "src/settle.c"
+    result = json.loads((REPOSITORY / "tests/calls/samples/version-1.bench.json").read_text())
+    result["comparison"]["origin"] |= {"function": "settle", "file": str(root / file), "line": 25}
+    (root / "b.bench.json").write_text(json.dumps(result))
+    (root / "b").touch()
+    client = serve(root, capabilities=EXTENDED)
+    client.answers["hotlens/input"] = lambda params: params["value"] or "./ledger"
+
+    def lenses():
+        found = [x for x in client.lenses(file).get(25, ()) if x["command"] == "hotlens.runAction"]
+        return found if len(found) == 2 else None
+
+    def last_run():
+        return client.sent("hotlens/runTask")[-1]["arguments"][0]
+
+    for lens in eventually(lenses):
+        click(client, lens)
+        assert last_run() == ("extract" if "behaviours" in lens["title"] else "bench")
+    assert not client.sent("hotlens/pick")
+    for name in ("extract", "bench"):
+        client.answers["hotlens/pick"] = lambda params, name=name: [
+            item["description"] for item in params["items"]
+        ].index(name)
+        client.command("runAction", client.uri(file), 24)
+        assert last_run() == name
 
 
 def test_an_editor_without_menus_lenses_or_redrawing(serve, tmp_path):
