@@ -252,8 +252,8 @@ def _lack_of_debug_info(recorded: str, found: FoundBinary, identity: Identity) -
         remedy = "for all of its functions' names, install its debug package"
         return _problem(recorded, cause, remedy, path)
     remedy = (
-        "build it unstripped and with -g (in Cargo, `debug = true`; in Go, without -s or -w) "
-        "and record again, "
+        "build it unstripped and with -g (in CMake, RelWithDebInfo; in Cargo, `debug = true`; "
+        "in Go, without -s or -w) and record again, "
         "or put its debug file in the workspace"
     )
     return _problem(recorded, cause, remedy, path, "no debug info")

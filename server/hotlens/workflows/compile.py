@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 import safer
 
+from hotlens.index import cmake
 from hotlens.index.compiled import MANIFEST, Compiled, compiled_folder, compiled_units
 from hotlens.index.dates import modified
 from hotlens.index.discovery import Inventory
@@ -96,7 +97,7 @@ def _entry_of(
 
     The third value has the headers that are precompiled, by the path of the result.
     """
-    found = [str(root / path) for path in inventory.files_named([_DATABASE]).get(_DATABASE, ())]
+    found = cmake.databases(root, inventory)
     databases = [named] if named else sorted(found, key=modified, reverse=True)
     if not databases:
         raise HotlensError(
@@ -130,7 +131,10 @@ def _entry_of(
 
 
 def _read(database: str) -> list[_Entry]:
-    entries = msgspec.convert(json.loads(Path(database).read_bytes()), list[_Entry])
+    if os.path.basename(database) == cmake.CACHE:
+        entries = [_Entry(**each._asdict()) for each in cmake.cmake_commands(database)]
+    else:
+        entries = msgspec.convert(json.loads(Path(database).read_bytes()), list[_Entry])
     for entry in entries:
         entry.directory = os.path.join(os.path.dirname(os.path.realpath(database)), entry.directory)
         entry.file = os.path.realpath(os.path.join(entry.directory, entry.file))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from hotlens.model.alike import counterpart, distinct_commands
 from hotlens.model.answers import Change, Comparison, LineCost, Selection, ShownRecording
 from hotlens.model.metrics import GENERATED, Metric
 from hotlens.model.paths import common_end
@@ -47,7 +48,9 @@ def compare(
 ) -> Comparison:
     """Compare two sets of repeated runs; lines are those of the first run of each."""
     runs = [*before, *after]
-    metrics = [m for m in after[0].summary.metrics if all(m in r.summary.metrics for r in runs)]
+    metrics = [
+        m for m in after[0].summary.metrics if all(counterpart(m, r.summary.metrics) for r in runs)
+    ]
     if not metrics:
         sides = (", ".join(sorted({m.name for m in s[0].summary.metrics})) for s in (before, after))
         raise HotlensError("the recordings share no metric: {} against {}".format(*sides))
@@ -92,7 +95,7 @@ def compare(
     return Comparison(
         lines=[change for change in changes if change.file],
         totals=[c for c in changes if not c.file and c.metric in metrics],
-        commands=list(dict.fromkeys(filter(None, (run.summary.run.command for run in runs)))),
+        commands=distinct_commands(run.summary.run.command for run in runs),
         cpus=list(dict.fromkeys(filter(None, (run.summary.run.cpu for run in runs)))),
         lost_files=sorted({f for run in runs for f, v in run.sources.items() if v.text is None}),
         is_share=is_share,
@@ -112,7 +115,8 @@ def compare_parts(
     is_share, units = selection.compare == "share" and metric.role != "size", []
     for run, scale in zip(runs, _scales(selection, len(runs) - 1, 1), strict=True):
         metrics, accounts = run.summary.metrics, run.summary.accounting
-        whole, counter = accounts[metrics.index(metric)].whole, _counter(metrics, metric)
+        own = counterpart(metric, metrics) or metric
+        whole, counter = accounts[metrics.index(own)].whole, _counter(metrics, own)
         per_sample = 0 if counter is None else whole / (accounts[counter].whole or 1)
         scale = 100 / (whole or 1) if is_share else 1 if metric.role == "size" else scale
         units.append((scale, per_sample * scale**2))
@@ -217,6 +221,7 @@ def _measures(
     is_share: bool,
 ) -> dict[_Key, _Measure]:
     metrics, accounting = run.summary.metrics, run.summary.accounting
+    metric = counterpart(metric, metrics) or metric
     if metric not in metrics:
         counts = {key: sum(cost.instructions for cost in costs) for key, costs in lines.items()}
         return {key: _Measure(count, 0) for key, count in counts.items() if count}
