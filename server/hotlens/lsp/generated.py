@@ -17,7 +17,7 @@ from hotlens.model.loops import Loops, MachineLoop
 from hotlens.model.metrics import counted
 from hotlens.model.problems import HotlensError
 from hotlens.model.questions import FindLoops, LinesWithCode
-from hotlens.render.code.loops import loop_hover, loop_lens
+from hotlens.render.code.loops import loop_hover, loop_lens, remarks_on
 from hotlens.render.common import markdown
 from hotlens.render.lines.hints import SEPARATOR
 from hotlens.source.matching import LineMap, match_lines
@@ -97,10 +97,9 @@ class Generated:
             if at == line:
                 yield from ["⚠ This loop has been edited since the recording."] * is_old
                 yield from loop_hover(loops, copies)
-            elif remarks := [remark for loop in copies for remark in loop.remarks]:
-                recorded = _since(loops.sources[document.file], document).backward(line + 1)
-                messages = dict.fromkeys(each.message for each in remarks if each.line in recorded)
-                yield from (markdown.text(f"Compiler: {message}") for message in messages)
+        for loops in self.loops:
+            recorded = _since(loops.sources.get(document.file, ""), document)
+            yield from remarks_on(loops, document.file, recorded.backward(line + 1))
 
     def instructions(self, document: Document, line: int) -> int:
         if not self.built.instructions:
