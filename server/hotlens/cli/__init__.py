@@ -54,10 +54,15 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    if sys.argv[1:2] and sys.argv[1] in PARAMETERS:  # No program of the user's will inherit it.
+    is_question = bool(sys.argv[1:2]) and sys.argv[1] in PARAMETERS
+    if is_question:  # No program of the user's will inherit it.
         # Importing numpy would start a spinning thread on every core.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
         _hotlens(prog_name="hotlens")
+    except SystemExit as end:
+        if is_question and not end.code:
+            os._exit(0)  # click has flushed all output, and freeing every object takes time.
+        raise
     finally:
         gc.freeze()  # Or the interpreter searches a whole recording for cycles as it ends.

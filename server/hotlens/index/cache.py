@@ -91,6 +91,7 @@ class Cache:
             self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with closing(sqlite3.connect(self.path, timeout=5)) as database, database:
                 database.execute("PRAGMA synchronous = OFF")
+                database.execute("PRAGMA page_size = 32768")  # Answers reach megabytes.
                 database.execute(_SCHEMA)
                 for text, *values in statements:
                     rows = database.execute(text, values).fetchall()

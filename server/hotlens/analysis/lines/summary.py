@@ -207,9 +207,8 @@ def _unplaced(selected: SelectedFacts, pair: int) -> Unplaced:
     site, cause = selected.site(pair >> 32), (pair & 0xFFFFFFFF) + _WITHHELD
     name = site.function or os.path.basename(site.module) or "[unknown]"
     if cause == _OUTSIDE:
-        is_own = site.code >= 0 and any(
-            x.file in selected.placement.files.mapped for x in site.lines
-        )
+        lineless = {each.file for each in site.lines if not each.line} if site.code >= 0 else ()
+        is_own = not selected.placement.files.mapped.keys().isdisjoint(lineless)
         return Unplaced(name, "outside", _LINE_ZERO * is_own, (), waiting=waiting_in(site))
     if cause == _WITHHELD:
         return Unplaced(name, "withheld", "", ())

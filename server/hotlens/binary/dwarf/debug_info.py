@@ -25,10 +25,10 @@ from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
 from hotlens.model.stack_table import TableBuilder
 
-#: This much of ``.debug_info`` takes about three times as long to search as a process costs.
-SHARE_BYTES = 12 << 20
+#: This much of ``.debug_info`` takes about twice as long to search as a process costs.
+SHARE_BYTES = 8 << 20
 #: An address takes about as long as this many bytes of its unit.
-_ADDRESS_BYTES = 100
+_ADDRESS_BYTES = 40
 #: How much of the units that were referred to stays in memory from one unit to the next.
 _KEPT_BYTES = 32 << 20
 _SECTIONS = [f".debug_{name}" for name in "info str line abbrev rnglists ranges".split()]

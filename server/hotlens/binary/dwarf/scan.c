@@ -18,13 +18,13 @@ static u64 fail(struct reader *r) {
   return 0;
 }
 
-static u64 skip(struct reader *r, u64 size) {
+static inline u64 skip(struct reader *r, u64 size) {
   if (r->at > r->in.size || size > r->in.size - r->at) return fail(r);
   r->at += size;
   return 0;
 }
 
-static u64 word(struct reader *r, u64 size) {
+static inline u64 word(struct reader *r, u64 size) {
   u64 start = r->at, value = skip(r, size);
   if (*r->failed || size > 8) return fail(r);
   while (size--) value = value << 8 | r->in.data[start + size];
@@ -43,7 +43,9 @@ static u64 leb(struct reader *r, bool is_signed) {
   return fail(r);
 }
 
-static u64 uleb(struct reader *r) { return leb(r, false); }
+static inline u64 uleb(struct reader *r) {
+  return r->at < r->in.size && r->in.data[r->at] < 0x80 ? r->in.data[r->at++] : leb(r, false);
+}
 
 /* Line programs */
 
