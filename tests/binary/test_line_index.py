@@ -21,7 +21,7 @@ def look_up(binary, chosen):
     index = LineIndex(FoundBinary(str(binary), str(binary), True), lambda share: None)
     symbols = index.program.symbols()[chosen]
     addresses = {s.address + s.size // 2: s for s in symbols} | {1: None}
-    codes, lines = index.look_up(symbols, addresses)
+    codes, lines = index.look_up(symbols, addresses, is_whole=True)
     return [codes[symbol] for symbol in symbols], {a: lines[a] for a in addresses}
 
 

@@ -89,7 +89,7 @@ class Program:
         self, symbols: Sequence[Symbol], others: Callable[[list[Code]], list[int]]
     ) -> tuple[list[Code], dict[int, Stack]]:
         """Like ``codes``; the same pass looks up the addresses that ``others`` gives."""
-        codes = [self._decoded(symbol) for symbol in symbols]
+        codes = list(map(self.decoded, symbols))
         sizes = np.array([len(code.offsets) for code in codes], np.int64)
         addresses = np.fromiter(chain.from_iterable(code.offsets for code in codes), np.uint64)
         addresses += np.repeat(np.array([code.address for code in codes], np.uint64), sizes)
@@ -97,6 +97,10 @@ class Program:
         table, keys = self._stacks_at(np.append(addresses, np.array(loose, np.uint64)))
         _set_origins(codes, table, Ragged.from_lengths(sizes, keys[: len(addresses)]))
         return codes, dict(zip(loose, table.stacks(keys[len(addresses) :]), strict=True))
+
+    def main_sources(self, addresses: Sequence[int]) -> set[str]:
+        """Return the paths of the sources that were compiled to these ascending addresses."""
+        return self._ask_dwarf(lambda dwarf: dwarf.main_sources(addresses)) or set()
 
     def checksums(self) -> dict[str, str]:
         """Return the MD5, by path, of the sources that answers named, where DWARF 5 has one."""
@@ -181,7 +185,8 @@ class Program:
         symbol = self.symbol_at(address)
         return symbol.name if symbol else ""
 
-    def _decoded(self, symbol: Symbol) -> Code:
+    def decoded(self, symbol: Symbol) -> Code:
+        """Disassemble a function, and look up no lines."""
         name, table = demangle(symbol.name), self._symbols
         code = Code(
             name=name,

@@ -33,6 +33,8 @@ class RecordedCode:
     """What a recording sampled or dumped, which outlives its binaries."""
 
     codes: list[Code]
+    #: Gives lines to the codes of other people's binaries.
+    opened: Callable[[list[Code]], list[Code]] = list
 
     def at_lines(self, is_file: Callable[[str], bool], lines: Collection[int]) -> list[Code]:
         return [
@@ -48,9 +50,9 @@ class RecordedCode:
         is_named = cache(lambda function: names.matches(name, function))
         return [
             code
-            for code in self.codes
+            for code, whole in zip(self.codes, self.opened(self.codes), strict=True)
             if code.kind != "jit"
-            and any(is_named(x.function) for stack in code.stacks for x in stack[:-1])
+            and any(is_named(x.function) for stack in whole.stacks for x in stack[:-1])
         ]
 
     def named(self, name: str) -> list[Code]:

@@ -1,7 +1,7 @@
 """What a reader gets when it asks the workspace for a file, and the record of what it asked."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
@@ -84,6 +84,8 @@ class RecordingLookup:
         """Tell whether any request of an earlier reading now has another answer."""
         if earlier.revision < self.requests.revision:
             return True
+        if earlier.absent_names and self.environment.inventory.files_named(earlier.absent_names):
+            return True
         for module, had_code in earlier.modules:
             found, _ = self._finder.find(module)
             if found and (found.debug_path or not had_code):
@@ -155,6 +157,13 @@ class RecordingLookup:
         found = {path: edits[file] for path, file in files.items() if file in edits}
         self.edited.update(path for path, edit in found.items() if edit.earlier is not None)
         return found
+
+    def has_namesakes(self, recorded_paths: Iterable[str]) -> bool:
+        names = {path.replace("\\", "/").rpartition("/")[2] for path in recorded_paths}
+        if self.environment.inventory.files_named(names):
+            return True
+        self.requests.absent_names = sorted(names.union(self.requests.absent_names))
+        return False
 
     def progress(self, message: str, fraction: float | None = None) -> None:
         self.environment.progress(f"{os.path.basename(self.recording.path)}: {message}", fraction)

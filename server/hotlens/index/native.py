@@ -41,12 +41,14 @@ def locate_addresses(facts: Facts, lookup: Lookup, remembered: Facts | None) -> 
     for module, addresses in modules.items():
         progress = partial(lookup.progress, f"reading {os.path.basename(module.path)}")
         progress(0)
-        if memory.has_lines(addresses):
+        if memory.has_lines(addresses) and module not in memory.unfinished:
             addresses = {i: address for i, address in addresses.items() if not memory.restore(i)}
             if not addresses:
                 continue
         found = lookup.binary(module)
-        sites = _locate(facts, module, found, addresses, leaves, progress) if found else None
+        sites = None
+        if found:
+            sites = _locate(facts, module, found, addresses, leaves, progress, lookup.has_namesakes)
         for index in addresses:
             if sites:
                 facts.sites[index] = _merged(facts.frames[index], sites[index])
@@ -63,6 +65,7 @@ def _locate(
     frames: dict[int, Address],
     leaves: set[int],
     progress: Callable[[float], None],
+    has_namesakes: Callable[[Iterable[str]], bool],
 ) -> dict[int, Site] | None:
     """Return a site for every frame; None if the binary turns out to be another build."""
     line_index = LineIndex(found, progress)
@@ -71,7 +74,14 @@ def _locate(
     symbols = {a: program.symbol_at(a) for a in set(addresses.values()) if a is not None}
     sampled = {addresses[index] for index in leaves.intersection(frames)}
     wanted = sorted({s for a, s in symbols.items() if s and (found.debug_path or a in sampled)})
-    by_symbol, lines = line_index.look_up(wanted, symbols)
+    # The instructions of an installed binary whose sources are elsewhere get lines when opened.
+    is_whole = not (is_system(module.path) and found.is_verified and found.debug_path)
+    is_whole = is_whole or has_namesakes(program.main_sources(sorted(a for a in symbols if a >= 0)))
+    by_symbol, lines = line_index.look_up(wanted, symbols, is_whole=is_whole)
+    if not is_whole and has_namesakes({line.file for a in symbols for line in lines[a]}):
+        by_symbol, lines = line_index.look_up(wanted, symbols, is_whole=True)
+    elif not is_whole:
+        by_symbol = {symbol: replace(code, lines_in=module) for symbol, code in by_symbol.items()}
     codes = {a: by_symbol[s] for a, s in symbols.items() if s in by_symbol and by_symbol[s].data}
     # A broken call chain holds stray pointers, which say nothing about the binary.
     evidence = [a for index, a in addresses.items() if a is not None or index in leaves]
@@ -173,6 +183,8 @@ class _Memory:
         self._facts, self._earlier = facts, earlier
         self._sites = dict(zip(earlier.frames, earlier.sites, strict=False))
         self._codes = {-1: -1}
+        #: The binaries whose instructions had no lines yet. Their build ids prove them the same.
+        self.unfinished = {code.lines_in for code in earlier.codes}
 
     def has_lines(self, indexes: Iterable[int]) -> bool:
         """Say whether a binary once gave lines for any of these frames."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hotlens.model.frames import SourceLine
+from hotlens.model.frames import Module, SourceLine
 from hotlens.model.resources import Resources
 
 
@@ -44,6 +44,8 @@ class Code(Struct, kw_only=True, omit_defaults=True):
     #: file, whose bytes are not yet patched, a relocation's name is at its instruction's address.
     targets: dict[int, str] = {}
     definition: SourceLine | None = None
+    #: The binary that has its instructions' lines, if those have not been looked up yet.
+    lines_in: Module | None = None
     #: What else is known, such as ``layer``, ``primitive``, ``implementation`` and ``shape``.
     labels: dict[str, str] = {}
     resources: Resources | None = None

@@ -1,6 +1,6 @@
 """The contract between a format's reader and the index."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -58,6 +58,9 @@ class Lookup(Protocol):
 
     def edits(self, paths: Mapping[str, Build | None]) -> Mapping[str, Edit]:
         """Return those of these recorded or absolute paths whose files may have changed since."""
+
+    def has_namesakes(self, recorded_paths: Iterable[str]) -> bool:
+        """Say whether any file of the workspace has the name of one of these."""
 
     def progress(self, message: str, fraction: float | None = None) -> None:
         """Say how far a long read has come."""

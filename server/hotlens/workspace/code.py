@@ -15,6 +15,7 @@ from hotlens.binary.cuda.nvdisasm import find_nvdisasm, with_sass
 from hotlens.binary.mentions import may_mention
 from hotlens.index.cache import file_signature
 from hotlens.index.code import CodeSource, CompiledCode, RecordedCode, opened
+from hotlens.index.line_index import with_lines
 from hotlens.model.code import Code
 from hotlens.model.frames import ElfAddress, FileOffset, KnownAddress
 from hotlens.model.listings import GeneratedLines, Listing
@@ -220,9 +221,10 @@ def _from_recordings(
 
 
 def _recorded(
-    _: Workspace, __: Recording, selected: SelectedFacts, ___: str
+    workspace: Workspace, recording: Recording, selected: SelectedFacts, _: str
 ) -> Iterator[CodeSource]:
-    yield RecordedCode([code for _, code in selected.facts.selected_codes()])
+    codes = [code for _, code in selected.facts.selected_codes()]
+    yield RecordedCode(codes, partial(opened_codes, workspace, recording.path))
 
 
 def unchanged_binaries(
@@ -294,8 +296,11 @@ def _list(
     codes: list[Code],
 ) -> list[Listing]:
     indexes = {id(code): index for index, code in enumerate(selected.facts.codes)}
-    has_sass = any(code.kind == "gpu" for code in codes)
-    spelt, note = with_sass(codes, find_nvdisasm(workspace.root)) if has_sass else (codes, "")
+    has_sass, whole = (
+        any(code.kind == "gpu" for code in codes),
+        opened_codes(workspace, recording, codes),
+    )
+    spelt, note = with_sass(whole, find_nvdisasm(workspace.root)) if has_sass else (whole, "")
     listings = []
     for code, with_text in zip(codes, spelt, strict=True):
         listing = list_code(selected, with_text, indexes.get(id(code), -1), question.syntax)
@@ -303,8 +308,16 @@ def _list(
         listing.notes += [note] if note and not with_text.texts else []
         if not (code.data or code.offsets):
             listing.notes.append("The recording does not hold this code's bytes.")
+        if with_text.lines_in:
+            listing.notes.append("Its lines are not known: the recorded build is no longer there.")
         listings.append(listing)
     return listings
+
+
+def opened_codes(workspace: Workspace, recording: str, codes: Sequence[Code]) -> list[Code]:
+    """Return a recording's codes, each with its instructions' lines."""
+    finder = cache(lambda: workspace.indexer.environment.finder(recording))
+    return with_lines(codes, lambda module: finder().find(module)[0])
 
 
 def _once_each(listings: Iterable[Listing]) -> list[Listing]:

@@ -18,6 +18,7 @@ from hotlens.model.frames import Site, SourceLine
 from hotlens.model.origins import Origin
 from hotlens.model.problems import HotlensError
 from hotlens.model.recordings import Recording, SourceVersion
+from hotlens.workspace.code import opened_codes
 from hotlens.workspace.core import Setup, Workspace
 from hotlens.workspace.dask import dask_client
 from hotlens.workspace.lineage import Lineage, filtered
@@ -40,7 +41,8 @@ def pack(
     with_command: bool,
 ) -> None:
     selected = workspace.select(recording, filter)
-    facts = selected.facts if with_command else _without_command(selected.facts)
+    facts = _standing_alone(workspace, recording, selected.facts)
+    facts = facts if with_command else _without_command(facts)
     if not with_sources:
         sources = {path: SourceVersion(md5=v.md5, size=v.size) for path, v in facts.sources.items()}
         facts = structs.replace(facts, sources=sources)
@@ -92,6 +94,10 @@ def merge(
     return facts
 
 
+def _standing_alone(workspace: Workspace, recording: Recording, facts: Facts) -> Facts:
+    return structs.replace(facts, codes=opened_codes(workspace, recording.path, facts.codes))
+
+
 def _without_command(facts: Facts) -> Facts:
     """Arguments may be secrets. Profilers also put them in the names of processes and threads."""
     command = facts.run.command
@@ -136,7 +142,8 @@ def _merge_share(
         name = workspace.relative(recording.path)
         if not selected.facts.samples or selected.facts.spans or selected.facts.is_code:
             raise HotlensError(f"{name}: only recordings of samples or counts can be added")
-        facts = with_paths(selected.facts, selected.placement.files.mapped)
+        facts = _standing_alone(workspace, recording, selected.facts)
+        facts = with_paths(facts, selected.placement.files.mapped)
         facts.run = structs.replace(facts.run, date=recording.date)
         problems = [problem for problem in facts.problems if problem.severity == "partial"]
         problems += show(workspace, recording, filter).filter_problems if selected.notes else []

@@ -24,6 +24,7 @@ from hotlens.model.columns import changes, distinct
 from hotlens.model.frames import SourceLine
 from hotlens.model.problems import Problem
 from hotlens.model.stack_table import TableBuilder
+from hotlens.source.text import C_SUFFIXES
 
 #: This much of ``.debug_info`` takes about twice as long to search as a process costs.
 SHARE_BYTES = 8 << 20
@@ -31,6 +32,7 @@ SHARE_BYTES = 8 << 20
 _ADDRESS_BYTES = 40
 #: How much of the units that were referred to stays in memory from one unit to the next.
 _KEPT_BYTES = 32 << 20
+_ONE_SOURCE = (*C_SUFFIXES, ".S", ".s")
 _SECTIONS = [f".debug_{name}" for name in "info str line abbrev rnglists ranges".split()]
 
 
@@ -95,6 +97,18 @@ class DebugInfo:
             owners[held] = smallest = sizes.index(min(sizes))
             sizes[smallest] += size
         return [np.flatnonzero(owners == share) for share in range(n_shares)]
+
+    def main_sources(self, addresses: Sequence[int]) -> set[str]:
+        """Return what the units that hold these ascending addresses were compiled from."""
+        paths = set()
+        for unit in self._units_near(addresses):
+            with self._reading(unit):
+                if len(within(self._ranges_of(unit), addresses)):
+                    paths.add(name := unit.root_string(dw.AT_NAME))
+                    # LTO's and Rust's units are named after no file.
+                    if not name.endswith(_ONE_SOURCE) and (table := unit.line_table):
+                        paths.update(file.path for file in table.files())
+        return paths
 
     def addresses_of_line(self, is_wanted_file: Callable[[str], bool], line: int) -> set[int]:
         """Return where each piece of a line's code may start, calls inlined at it included."""

@@ -40,6 +40,8 @@ class Requests(Struct, kw_only=True, omit_defaults=True):
     listings: dict[str, str] = {}
     #: The file names that ``sources`` covers; ``*`` stands for all C and C++ sources.
     source_names: list[str] = []
+    #: File names that the workspace did not have.
+    absent_names: list[str] = []
     #: The modules that were found in the workspace.
     own_modules: list[Module] = []
     #: Whether an answer was that workspace's guess, so that the result holds for no other.
