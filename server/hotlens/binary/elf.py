@@ -6,7 +6,7 @@ import stat
 import struct
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from operator import itemgetter
@@ -266,21 +266,6 @@ class Elf:
         size = left if size is None else min(size, left)
         return self.read(found.offset + start, size) if size > 0 else b""
 
-    def unpack_together(self, names: Iterable[str]) -> None:
-        """Decompress sections side by side. Damage shows when one is asked for."""
-
-        def unpack(section: Section) -> None:
-            with suppress(ElfError):
-                self.data(section, 0, 0)
-
-        sections = [s for s in map(self.section, names) if s and s.is_compressed]
-        if self.path and hasattr(os, "pread"):
-            threads = [threading.Thread(target=unpack, args=(s,), daemon=True) for s in sections]
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                thread.join()
-
     def read_at_address(self, address: int, size: int) -> bytes:
         """Return the bytes at a link-time address, as far as one segment holds them."""
         for segment in self.segments:
@@ -370,6 +355,25 @@ class Elf:
             return unpack(stored[start:], size, "zlib" if method == 1 else "zstd")
         except ValueError as error:
             raise ElfError(f"its compressed section {section.name} {error}") from error
+
+
+def unpack_together(files: Iterable[Elf], names: Collection[str]) -> None:
+    """Decompress sections side by side. Damage shows when one is asked for."""
+
+    def unpack(elf: Elf, section: Section) -> None:
+        with suppress(ElfError):
+            elf.data(section, 0, 0)
+
+    threads = [
+        threading.Thread(target=unpack, args=(elf, section), daemon=True)
+        for elf in files
+        for section in map(elf.section, names)
+        if section and section.is_compressed and elf.path and hasattr(os, "pread")
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
 
 
 def text_at(data: bytes, offset: int) -> str:

@@ -17,7 +17,7 @@ from hotlens.binary.dwarf.other_files import SplitUnits, open_dwarf
 from hotlens.binary.dwarf.ranges import Range
 from hotlens.binary.dwarf.scopes import Declarations, Function, Scope, find_scopes, within
 from hotlens.binary.dwarf.units import Unit
-from hotlens.binary.elf import Elf
+from hotlens.binary.elf import Elf, unpack_together
 from hotlens.binary.names import MANGLED, demangle
 from hotlens.model import limits
 from hotlens.model.columns import changes, distinct
@@ -48,8 +48,7 @@ class DebugInfo:
         self.checksums: dict[str, str] = {}
         self._binary, self._symbol_at, self._problems = binary, symbol_at, problems
         self._file = open_dwarf(elf)
-        for file in filter(None, (self._file, self._file.supplement)):
-            file.elf.unpack_together(_SECTIONS)
+        unpack_together((f.elf for f in (self._file, self._file.supplement) if f), _SECTIONS)
         self._split_units = SplitUnits([binary, elf.path])
         self._declarations = Declarations()
         self._demangle, self._readable = cache(demangle), cache(self._with_readable_name)
