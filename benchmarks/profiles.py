@@ -75,7 +75,9 @@ def main(rows):
         # perf finds the binaries at their recorded paths under --symfs.
         root = Path(scratch, "home/dev/perf-cpp")
         shutil.copytree(DATA / "perf-cpp", root, ignore=shutil.ignore_patterns("after"))
-        Path(scratch, "usr").symlink_to("/usr")
+        Path(scratch, "usr/lib").mkdir(parents=True)
+        for recorded, here in (("x86_64-debian-12", "x86_64-linux-gnu"), ("debug", "debug")):
+            Path(scratch, "usr/lib", recorded).symlink_to(f"/usr/lib/{here}")
 
         def lines(name, user_folder=None):
             return lambda: measure([*HOTLENS, "lines", "--only", name], root, user_folder)

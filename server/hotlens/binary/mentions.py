@@ -10,6 +10,7 @@ from hotlens.binary.dwarf.encoding import DAMAGE
 from hotlens.binary.dwarf.line_columns import line_columns
 from hotlens.binary.dwarf.units import DwarfFile
 from hotlens.binary.elf import Elf, ElfError
+from hotlens.model.columns import distinct
 
 _NAMING = (".debug_line_str", ".debug_line", ".debug_str", ".strtab", ".dynstr")
 
@@ -38,4 +39,6 @@ def addresses_in_files(elf: Elf, is_wanted: Callable[[str], bool]) -> Iterator[i
                 files = {n for n, f in enumerate(table.files()) if f.path and is_wanted(f.path)}
                 if files:
                     rows = line_columns(table)
-                    yield from np.unique(rows.address[np.isin(rows.file, list(files))]).tolist()
+                    yield from distinct(
+                        rows.address[np.isin(rows.file, list(files), kind="table")]
+                    ).tolist()

@@ -3,7 +3,6 @@
 import re
 
 from msgspec.structs import replace
-from rapidfuzz.distance import Indel
 
 from hotlens.model.listings import Instruction, Listing
 
@@ -13,6 +12,8 @@ _MOVING = re.compile(r"# \.\S+$")
 
 def mark_changes(listing: Listing, before: Listing | None) -> None:
     """Mark the instructions that the earlier listing lacks, and count those that only it has."""
+    from rapidfuzz.distance import Indel
+
     old, new = (list(map(_key, each.instructions)) if each else [] for each in (before, listing))
     listing.n_removed = 0
     for edit in Indel.editops(old, new):

@@ -70,7 +70,9 @@ class LineColumns(NamedTuple):
         ends, has_rows = np.roll(self.address, -1), self.n_rows > 0
         ends[np.cumsum(self.n_rows)[has_rows] - 1] = self.end[has_rows]
         is_wanted = np.repeat(is_live, self.n_rows) & (self.line == line) & (self.address < ends)
-        return list(self.address[is_wanted & np.isin(self.file, list(files))].tolist())
+        return list(
+            self.address[is_wanted & np.isin(self.file, list(files), kind="table")].tolist()
+        )
 
     def _keys(self, sequences: np.ndarray, addresses: np.ndarray) -> np.ndarray:
         distances = np.minimum(addresses - self.first[sequences], _FARTHEST).view(np.int64)

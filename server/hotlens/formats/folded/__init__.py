@@ -36,6 +36,8 @@ def _evidence(head: Head) -> Literal["", "shape", "sure"]:
     if ";" not in head.text and not is_named:
         return ""
     lines = [line.rstrip() for line in head.text.split("\n") if line.strip()]
+    if 2 * sum(line[-1] in "0123456789." for line in lines) < len(lines) - 1:
+        return ""  # Most text ends here, before any pattern is tried.
     # py-spy has a line for the samples that had no stack.
     lines = [line for line in lines if not re.fullmatch(r" \d+", line)]
     if len(head.data) == HEAD_BYTES and lines:
