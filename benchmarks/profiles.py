@@ -75,9 +75,10 @@ def main(rows):
         # perf finds the binaries at their recorded paths under --symfs.
         root = Path(scratch, "home/dev/perf-cpp")
         shutil.copytree(DATA / "perf-cpp", root, ignore=shutil.ignore_patterns("after"))
-        Path(scratch, "usr/lib").mkdir(parents=True)
-        for recorded, here in (("x86_64-debian-12", "x86_64-linux-gnu"), ("debug", "debug")):
-            Path(scratch, "usr/lib", recorded).symlink_to(f"/usr/lib/{here}")
+        Path(scratch, "usr").symlink_to("/usr")
+        # perf's addr2line ends it if a library's path is not there.
+        for path in (root / "perf.data", root / "variants/dwarf.data"):
+            path.write_bytes(path.read_bytes().replace(b"x86_64-debian-12", b"x86_64-linux-gnu"))
 
         def lines(name, user_folder=None):
             return lambda: measure([*HOTLENS, "lines", "--only", name], root, user_folder)
