@@ -1,7 +1,7 @@
 """Locating the frames that are addresses in compiled binaries."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -39,16 +39,13 @@ def locate_addresses(facts: Facts, lookup: Lookup, remembered: Facts | None) -> 
     memory = _Memory(facts, remembered or Facts())
     leaves = set(facts.stacks.firsts().tolist()) if modules else set()
     for module, addresses in modules.items():
-        progress = partial(lookup.progress, f"reading {os.path.basename(module.path)}")
-        progress(0)
+        _progress(lookup, module, 0)
         if memory.has_lines(addresses) and module not in memory.unfinished:
             addresses = {i: address for i, address in addresses.items() if not memory.restore(i)}
             if not addresses:
                 continue
         found = lookup.binary(module)
-        sites = None
-        if found:
-            sites = _locate(facts, module, found, addresses, leaves, progress, lookup.has_namesakes)
+        sites = _locate(facts, module, found, addresses, leaves, lookup) if found else None
         for index in addresses:
             if sites:
                 facts.sites[index] = _merged(facts.frames[index], sites[index])
@@ -64,24 +61,16 @@ def _locate(
     found: FoundBinary,
     frames: dict[int, Address],
     leaves: set[int],
-    progress: Callable[[float], None],
-    has_namesakes: Callable[[Iterable[str]], bool],
+    lookup: Lookup,
 ) -> dict[int, Site] | None:
     """Return a site for every frame; None if the binary turns out to be another build."""
-    line_index = LineIndex(found, progress)
+    line_index = LineIndex(found, partial(_progress, lookup, module))
     program = line_index.program
     addresses = {index: _link_address(program, frame) for index, frame in frames.items()}
     symbols = {a: program.symbol_at(a) for a in set(addresses.values()) if a is not None}
     sampled = {addresses[index] for index in leaves.intersection(frames)}
     wanted = sorted({s for a, s in symbols.items() if s and (found.debug_path or a in sampled)})
-    # The instructions of an installed binary whose sources are elsewhere get lines when opened.
-    is_whole = not (is_system(module.path) and found.is_verified and found.debug_path)
-    is_whole = is_whole or has_namesakes(program.main_sources(sorted(a for a in symbols if a >= 0)))
-    by_symbol, lines = line_index.look_up(wanted, symbols, is_whole=is_whole)
-    if not is_whole and has_namesakes({line.file for a in symbols for line in lines[a]}):
-        by_symbol, lines = line_index.look_up(wanted, symbols, is_whole=True)
-    elif not is_whole:
-        by_symbol = {symbol: replace(code, lines_in=module) for symbol, code in by_symbol.items()}
+    by_symbol, lines = _look_up(line_index, module, found, wanted, symbols, lookup)
     codes = {a: by_symbol[s] for a, s in symbols.items() if s in by_symbol and by_symbol[s].data}
     # A broken call chain holds stray pointers, which say nothing about the binary.
     evidence = [a for index, a in addresses.items() if a is not None or index in leaves]
@@ -104,6 +93,28 @@ def _locate(
         }
     no_code = Site(module=found.path, unresolved=_reason(module, "has no code at this address"))
     return {index: no_code if a is None else sites[a] for index, a in addresses.items()}
+
+
+def _look_up(
+    index: LineIndex,
+    module: Module,
+    found: FoundBinary,
+    wanted: list[Symbol],
+    symbols: dict[int, Symbol | None],
+    lookup: Lookup,
+) -> tuple[dict[Symbol, Code], dict[int, Stack]]:
+    """The instructions of an installed binary whose sources are elsewhere get no lines yet."""
+    is_installed = is_system(module.path) and found.is_verified and found.debug_path
+    addresses = sorted(address for address in symbols if address >= 0)
+    if is_installed and not lookup.has_namesakes(index.program.main_sources(addresses)):
+        codes, lines = index.look_up(wanted, symbols, is_whole=False)
+        if not lookup.has_namesakes({line.file for a in symbols for line in lines[a]}):
+            return {symbol: replace(code, lines_in=module) for symbol, code in codes.items()}, lines
+    return index.look_up(wanted, symbols, is_whole=True)
+
+
+def _progress(lookup: Lookup, module: Module, share: float) -> None:
+    lookup.progress(f"reading {os.path.basename(module.path)}", share)
 
 
 def _add_codes(facts: Facts, sites: dict[int, Site], codes: dict[int, Code]) -> None:
