@@ -149,6 +149,25 @@ float sum(Range range, float s) {
     assert loop["causes"] == ["unoptimized"]
 
 
+@pytest.mark.parametrize(("level", "causes"), [("-O1", []), ("-O2", []), ("-O0", ["unoptimized"])])
+def test_a_volatile_counter_is_no_sign_of_an_unoptimized_build(tmp_path, level, causes):
+    source = """int spin(int sum) {
+    for (volatile long i = 0; i < 30000000; i++)
+        sum += i;
+    return sum;
+}
+"""
+    assert [loop["causes"] for loop in loops_of(tmp_path, source, level)] == [causes]
+
+
+def test_a_function_of_another_library_is_not_to_be_inlined(tmp_path):
+    source = '#include <unistd.h>\nint main(void) {\n    while (!access("hold", 0)) {}\n}\n'
+    (tmp_path / "a.c").write_text(source)
+    subprocess.run([program("gcc"), "-g", "-O2", "a.c", "-o", "a"], cwd=tmp_path, check=True)
+    (loop,) = hotlens.open(tmp_path).loops()["loops"]
+    assert loop["verdicts"][0]["remedy"].startswith("call it less often")
+
+
 def test_what_follows_a_call_that_never_returns_makes_no_loop(tmp_path):
     body = "1: test %edi, %edi; jz 2f; ret; 2: call abort; jmp 1b"
     assert loops_of(tmp_path, f'void f(void) {{ __asm__("{body}"); }}', "-O2") == []

@@ -42,6 +42,8 @@ class Evidence:
     callees: Mapping[str, Callee] = field(default_factory=dict)
     #: Whether its statement is written with intrinsics.
     has_intrinsics: bool = False
+    #: How many variables its function declares `volatile`, which no optimiser keeps in registers.
+    n_volatile: int = 0
     #: Its instructions that come from the C++ library's hash tables.
     hashing: Collection[int] = ()
 
@@ -53,7 +55,9 @@ class Evidence:
 def causes_of(evidence: Evidence, *, is_outer: bool) -> list[Cause]:
     iteration = evidence.iteration
     if not evidence.is_jit and _is_unoptimized(iteration):
-        return [Cause("unoptimized", count=len(frame_accesses(iteration)))]
+        accesses = frame_accesses(iteration)
+        is_meant = len({each.address for each in accesses}) <= evidence.n_volatile
+        return [] if is_meant else [Cause("unoptimized", count=len(accesses))]
     if is_outer:  # Most of what its registers carry passes through the loops within it.
         if not evidence.costs:
             return []
@@ -149,7 +153,8 @@ def _call(evidence: Evidence) -> Iterator[Cause]:
         if kind == "large" and share is not None and share < _MUCH:
             return  # Only a tiny callee's samples skid to its caller.
     else:  # A function of the workspace with so many samples would be known.
-        kind = library_kind(callee) or ("library" if (share or 0) >= _MUCH else "direct")
+        is_foreign = (share or 0) >= _MUCH or calls[at].callee.endswith("@plt")
+        kind = library_kind(callee) or ("library" if is_foreign else "direct")
     yield Cause("call", kind, callee, len(calls), share=share)
 
 

@@ -88,6 +88,7 @@ def find_loops(selected: SelectedFacts, codes: Sequence[tuple[int, Code]]) -> Lo
             each.iteration, each.listing.architecture, each.listing.kind == "jit", each.bits, {}
         )
         evidence.callees, evidence.has_intrinsics = callees, _has_intrinsics(each)
+        evidence.n_volatile = _n_volatile(each)
         evidence.hashing = [
             at
             for at in each.iteration.of_kind("divide")
@@ -146,6 +147,17 @@ def _has_intrinsics(found: _Found) -> bool:
         return False
     rows = split_lines(found.listing.sources.get(statement.file, ""))
     return any(map(_INTRINSIC.search, rows[statement.line - 1 : statement.last_line]))
+
+
+def _n_volatile(found: _Found) -> int:
+    if not (statement := found.statement):
+        return 0
+    if "volatile" not in (text := found.listing.sources.get(statement.file, "")):
+        return 0
+    origins = (origin for each in found.listing.instructions for origin in each.frames)
+    first = min([statement.line, *(o.line for o in origins if o.file == statement.file)])
+    body = "\n".join(split_lines(text)[first - 1 : statement.last_line])
+    return sum(1 + names.count(",") for names in re.findall(r"\bvolatile\s+(\w[^;(){}]*)", body))
 
 
 def _assign_roles(copies: list[_Found]) -> None:
