@@ -113,9 +113,8 @@ def test_the_whole_loop(start, tmp_path):
         return float(window.line(line)["hint"].partition("%")[0].lstrip("<") or 0)
 
     def row(label):
-        return page.locator(
-            ".sidebar .monaco-list-row", has=page.get_by_text(label, exact=True)
-        ).first
+        name = page.locator(".label-name").get_by_text(label, exact=True)
+        return page.locator(".sidebar .monaco-list-row", has=name).first
 
     def record(while_running):
         (root / "hold").touch()
@@ -187,7 +186,7 @@ def test_the_whole_loop(start, tmp_path):
     assert window.status() != first and thread != window.state()[-1].strip() and not share(SIDE + 1)
     assert window.state()[-1].startswith("thread")
     row("Changes").wait_for()
-    row(first).click()
+    vscode.click_row(row(first))
     panel.locator("[data-view=changes]:enabled").click()
     frame.locator("rect.less").wait_for()
     assert f"baseline {first}" in window.state()
@@ -200,7 +199,7 @@ def test_the_whole_loop(start, tmp_path):
     )
     vscode.press_button(row("Filter"), "Clear")
     eventually(lambda: share(SIDE + 1) and len(window.state()) == 2)
-    row(first).click()
+    vscode.click_row(row(first))
     eventually(lambda: "pinned" in row("Recording").inner_text() and window.status() == first)
     window.status_items().filter(has_text="pinned").click()
     eventually(lambda: "newest" in row("Recording").inner_text() and window.status() != first)

@@ -222,6 +222,13 @@ def drag(page, element, start, end):
     page.mouse.up()
 
 
+def click_row(row):
+    """Click where a row is: a list that is drawn anew gives the same element to another row."""
+    place = "(rows) => rows.map((row) => row.getBoundingClientRect().toJSON())[0]"
+    box = eventually(lambda: row.evaluate_all(place))
+    row.page.mouse.click(box["x"] + box["width"] / 3, box["y"] + box["height"] / 2)
+
+
 def press_button(row, label):
     """A row shows its buttons under the mouse, and may move away from there as the view changes."""
     from playwright.sync_api import TimeoutError

@@ -26,7 +26,9 @@ export class StatusBar {
       bar.name = "Hotlens";
       bar.text = `${icon ? `$(${icon}) ` : ""}${text}${clears ? " $(close)" : ""}`;
       bar.tooltip = tooltip;
-      bar.command = command ? { title: text, ...command } : undefined;
+      // Setting a command withdraws the earlier one, and with it a click that is under way.
+      const action = command ? { title: "Hotlens", ...command } : undefined;
+      if (JSON.stringify(action) !== JSON.stringify(bar.command)) bar.command = action;
       bar.show();
     });
     this.bars.slice(items.length).forEach((bar) => bar.hide());
