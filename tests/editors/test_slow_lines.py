@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.editors.vscode import build_with_cmake, click_row, skip_without_perf
+from tests.editors.vscode import build_with_cmake, skip_without_perf
 from tests.lsp.client import eventually
 from tests.support import program
 
@@ -57,7 +57,7 @@ def test_a_new_user_learns_why_the_hottest_loop_is_slow(start, workspace, tmp_pa
     assert "waits for the one before (addss" in window.hover(LOOP).inner_text()
     assert window.line(SCALED)["lens"] == "Show instructions"
     window.show_side_view()
-    click_row(window.side_row("dependency chain"))
+    window.side_row("dependency chain").click()
     eventually(lambda: window.cursor() == LOOP)
 
     window.click_lens(DOT, "Time calls")

@@ -160,8 +160,9 @@ def test_the_whole_loop(start, tmp_path):
     eventually(
         lambda: window.state()[-1] == thread and not panel.locator("[data-clear=time]").count()
     )
-    frame.locator("rect").click()
-    eventually(lambda: window.active_tab() == "app.c" and window.cursor() == HEAVY)
+    vscode.click_until(
+        frame.locator("rect"), lambda: window.active_tab() == "app.c" and window.cursor() == HEAVY
+    )
     assert frame.is_visible()
 
     vscode.press_button(row(first), "Set Baseline")
@@ -186,7 +187,7 @@ def test_the_whole_loop(start, tmp_path):
     assert window.status() != first and thread != window.state()[-1].strip() and not share(SIDE + 1)
     assert window.state()[-1].startswith("thread")
     row("Changes").wait_for()
-    vscode.click_row(row(first))
+    row(first).click()
     panel.locator("[data-view=changes]:enabled").click()
     frame.locator("rect.less").wait_for()
     assert f"baseline {first}" in window.state()
@@ -199,8 +200,9 @@ def test_the_whole_loop(start, tmp_path):
     )
     vscode.press_button(row("Filter"), "Clear")
     eventually(lambda: share(SIDE + 1) and len(window.state()) == 2)
-    vscode.click_row(row(first))
-    eventually(lambda: "pinned" in row("Recording").inner_text() and window.status() == first)
+    eventually(lambda: "none" in row("Filter").inner_text())
+    vscode.click_until(row(first), lambda: window.status() == first)
+    eventually(lambda: "pinned" in row("Recording").inner_text())
     window.status_items().filter(has_text="pinned").click()
     eventually(lambda: "newest" in row("Recording").inner_text() and window.status() != first)
     assert not re.search(

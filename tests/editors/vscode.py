@@ -222,11 +222,15 @@ def drag(page, element, start, end):
     page.mouse.up()
 
 
-def click_row(row):
-    """Click where a row is: a list that is drawn anew gives the same element to another row."""
-    place = "(rows) => rows.map((row) => row.getBoundingClientRect().toJSON())[0]"
-    box = eventually(lambda: row.evaluate_all(place))
-    row.page.mouse.click(box["x"] + box["width"] / 3, box["y"] + box["height"] / 2)
+def click_until(element, has_worked):
+    """A redrawn list hands its elements to other rows, and a panel may keep the focus."""
+
+    def attempt():
+        element.click()
+        with suppress(AssertionError):
+            return eventually(has_worked, timeout=5)
+
+    eventually(attempt)
 
 
 def press_button(row, label):
