@@ -318,12 +318,8 @@ class Elf:
         return status.st_size, status.st_mtime_ns
 
     def _table(self, record: str, offset: int, count: int, fields: str) -> Iterator[_Row]:
-        size = _layout(self.order, self.is_64, record, fields)[0].size
-        return self._rows(record, self.read(offset, count * size), fields)
-
-    def _rows(self, record: str, data: bytes, fields: str) -> Iterator[_Row]:
         row, reorder = _layout(self.order, self.is_64, record, fields)
-        rows = row.iter_unpack(data[: len(data) - len(data) % row.size])
+        rows = row.iter_unpack(self.read(offset, count * row.size))
         return map(reorder, rows) if reorder else rows
 
     def _columns(self, record: str, data: bytes, fields: str) -> "np.ndarray":

@@ -159,7 +159,7 @@ class RecordingLookup:
         return found
 
     def has_namesakes(self, recorded_paths: Iterable[str]) -> bool:
-        names = {path.replace("\\", "/").rpartition("/")[2] for path in recorded_paths}
+        names = {PureWindowsPath(path).name for path in recorded_paths}
         if self.environment.inventory.files_named(names):
             return True
         self.requests.absent_names = sorted(names.union(self.requests.absent_names))

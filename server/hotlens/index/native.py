@@ -105,8 +105,8 @@ def _look_up(
 ) -> tuple[dict[Symbol, Code], dict[int, Stack]]:
     """The instructions of an installed binary whose sources are elsewhere get no lines yet."""
     is_installed = is_system(module.path) and found.is_verified and found.debug_path
-    addresses = sorted(address for address in symbols if address >= 0)
-    if is_installed and not lookup.has_namesakes(index.program.main_sources(addresses)):
+    addresses = (address for address in symbols if address >= 0)
+    if is_installed and not lookup.has_namesakes(index.program.main_sources(sorted(addresses))):
         codes, lines = index.look_up(wanted, symbols, is_whole=False)
         if not lookup.has_namesakes({line.file for a in symbols for line in lines[a]}):
             return {symbol: replace(code, lines_in=module) for symbol, code in codes.items()}, lines

@@ -67,12 +67,11 @@ class Thinner:
 
     def _replace(self, file: BinaryIO) -> None:
         header = read_header(file, [])
-        self.factor = 2 if self._is_large() else 1
-        if self.factor > 1 and not all(event.word_of(PERIOD) for event in header.events):
-            self.factor = 1
+        is_large = self._is_large()
+        if is_large and not all(event.word_of(PERIOD) for event in header.events):
             return
+        self.factor, limit = (2, self._limit) if is_large else (1, math.inf)
         kept = _Kept(self._path, header, _start(file, header))
-        limit = self._limit if self.factor > 1 else math.inf
         for records in _thinned(self._pieces(file, header.start), header, lambda: self.factor):
             kept.add(records)
             if kept.size() > limit:

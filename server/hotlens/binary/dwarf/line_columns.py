@@ -40,7 +40,7 @@ class LineColumns(NamedTuple):
     def rows_at(self, addresses: np.ndarray, live: range) -> np.ndarray:
         """Return each address's row, or -1. Of sequences that start together, the first wins."""
         rows = np.full(len(addresses), -1)
-        is_live = self.is_placed & (self.first >= live.start) & (self.first < live.stop)
+        is_live = self._is_live(live)
         if not (is_live.any() and len(self.address)):
             return rows
         order = np.flatnonzero(is_live)[np.argsort(self.first[is_live], kind="stable")]
@@ -66,13 +66,17 @@ class LineColumns(NamedTuple):
 
     def starts_of(self, files: set[int], line: int, live: range) -> list[int]:
         """Return the addresses of a line's rows that cover any code."""
-        is_live = self.is_placed & (self.first >= live.start) & (self.first < live.stop)
+        is_live = self._is_live(live)
         ends, has_rows = np.roll(self.address, -1), self.n_rows > 0
         ends[np.cumsum(self.n_rows)[has_rows] - 1] = self.end[has_rows]
         is_wanted = np.repeat(is_live, self.n_rows) & (self.line == line) & (self.address < ends)
         return list(
             self.address[is_wanted & np.isin(self.file, list(files), kind="table")].tolist()
         )
+
+    def _is_live(self, live: range) -> np.ndarray:
+        """Tell, per sequence, whether the linker kept its code."""
+        return np.asarray(self.is_placed & (self.first >= live.start) & (self.first < live.stop))
 
     def _keys(self, sequences: np.ndarray, addresses: np.ndarray) -> np.ndarray:
         distances = np.minimum(addresses - self.first[sequences], _FARTHEST).view(np.int64)
